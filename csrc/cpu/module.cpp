@@ -1,0 +1,119 @@
+// foothill._native: the kernels' plans, the two settings, and access to arrays' memory.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+#include <sys/mman.h>
+
+#include "float_mode.h"
+#include "isa.h"
+#include "threads.h"
+
+namespace nb = nanobind;
+
+namespace foothill {
+namespace {
+
+template <class Plan, class... Fields>
+void bind_plan(nb::module_& module, const char* name) {
+  nb::class_<Plan>(module, name)
+      .def(nb::init<Fields...>())
+      .def("__call__", [](const Plan& plan, nb::args arguments) {
+        Addresses addresses{};
+        for (size_t i = 0; i < arguments.size(); ++i) {
+          addresses.at(i) = reinterpret_cast<char*>(nb::cast<uintptr_t>(arguments[i]));
+        }
+        const nb::gil_scoped_release unlocked;
+        const StandardFloatMode mode;
+        run(plan, addresses);
+      });
+}
+
+using Table = nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void construct_spans(Spans* spans, const Table& begin, const Table& end) {
+  const auto padded = [&](const Table& table) {
+    std::vector<int32_t> values(table.size() + Spans::kPadding, end(end.size() - 1));
+    std::copy_n(table.data(), table.size(), values.begin());
+    return values;
+  };
+  new (spans) Spans{padded(begin), padded(end)};
+}
+
+// Asks for no format, since NumPy has none for bfloat16. Many times faster than `array.ctypes`.
+uintptr_t buffer_address(nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto address = reinterpret_cast<uintptr_t>(buffer.buf);
+  PyBuffer_Release(&buffer);
+  return address;
+}
+
+nb::tuple read_dlpack(nb::ndarray<nb::ro, nb::device::cpu> array) {
+  const std::vector<int64_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  const std::vector<int64_t> strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
+  const nb::dlpack::dtype type = array.dtype();
+  const nb::capsule owner(new auto(array),
+                          [](void* held) noexcept { delete static_cast<decltype(array)*>(held); });
+  return nb::make_tuple(reinterpret_cast<uintptr_t>(array.data()), shape, strides,
+                        nb::make_tuple(type.code, type.bits, type.lanes), owner);
+}
+
+void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t begin = (address + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+  // Only advice: where it is refused, the memory works all the same.
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::enum_<Type>(module, "Type")
+      .value("float16", Type::float16)
+      .value("bfloat16", Type::bfloat16)
+      .value("float32", Type::float32)
+      .value("float64", Type::float64)
+      .value("int32", Type::int32)
+      .value("int8", Type::int8)
+      .value("hifloat8", Type::hifloat8)
+      .value("float8_e5m2", Type::float8_e5m2)
+      .value("float8_e4m3fn", Type::float8_e4m3fn);
+  nb::class_<Axes>(module, "Axes").def(nb::init<std::vector<std::pair<int64_t, int64_t>>>());
+  nb::class_<Matrix>(module, "Matrix").def(nb::init<Type, Axes, Axes>());
+  nb::class_<Volume>(module, "Volume").def(nb::init<Type, Axes, int64_t, int64_t, Axes>());
+  nb::class_<Spans>(module, "Spans").def("__init__", construct_spans);
+
+  bind_plan<AddRmsNormQuantPlan, std::vector<std::optional<Matrix>>, double, bool, bool>(
+      module, "AddRmsNormQuant");
+  bind_plan<UpsamplePlan, Volume, Volume, Spans, Spans, Spans, int64_t, bool>(module, "Upsample");
+  bind_plan<ExpSegsumPlan, Matrix, Matrix>(module, "ExpSegsum");
+  bind_plan<ExpSegsumBackwardPlan, Matrix, Matrix, Matrix>(module, "ExpSegsumBackward");
+  bind_plan<NormPlan, Matrix, Matrix>(module, "Norm");
+  bind_plan<PrefixNormsPlan, Matrix, int64_t>(module, "PrefixNorms");
+  bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
+  bind_plan<TrafficPlan, std::vector<int64_t>, std::vector<int64_t>, bool>(module, "Traffic");
+  bind_plan<MemcpyPlan, int64_t>(module, "Memcpy");
+  nb::exception<ZeroScale>(module, "ZeroScale");
+
+  nb::enum_<Isa>(module, "Isa")
+      .value("baseline", Isa::baseline)
+      .value("avx2", Isa::avx2)
+      .value("avx512", Isa::avx512);
+  module.def("supported_isas", supported_isas);
+  module.def("active_isa", active_isa);
+  module.def("set_active_isa", set_active_isa);
+  module.def("default_thread_limit", default_thread_limit);
+  module.def("thread_limit", thread_limit);
+  module.def("set_thread_limit", set_thread_limit);
+
+  module.def("buffer_address", buffer_address);
+  module.def("read_dlpack", read_dlpack, nb::arg().noconvert());
+  module.def("advise_huge_pages", advise_huge_pages);
+}
+
+}  // namespace foothill

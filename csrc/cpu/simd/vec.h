@@ -1,0 +1,242 @@
+// Sixteen lanes on every instruction set, held in as many registers as that takes. A kernel
+// written over Vec adds in the same order, and so gives the same bytes, on each of them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "isa.h"
+
+#ifdef __x86_64__
+// GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#define INLINE inline __attribute__((always_inline))
+
+// A hot loop: compiled on its own, with all that it calls inlined.
+#define LOOP __attribute__((noinline, flatten))
+
+// The namespace keeps the linker from giving one instruction set another's copy of a function.
+namespace foothill {
+inline namespace FOOTHILL_ISA {
+
+constexpr Isa kIsa = Isa::FOOTHILL_ISA;
+constexpr int kRegisterBytes = kIsa == Isa::avx512 ? 64 : kIsa == Isa::avx2 ? 32 : 16;
+constexpr int kLanes = 16;
+
+template <class T, int kCount>
+struct Native {
+  typedef T type __attribute__((vector_size(kCount * sizeof(T))));
+};
+
+template <class To, class From>
+INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
+template <class T>
+struct Vec {
+  using Lane = T;
+  static constexpr int kPartLanes = std::min<int>(kLanes, kRegisterBytes / sizeof(T));
+  static constexpr int kParts = kLanes / kPartLanes;
+  using Part = typename Native<T, kPartLanes>::type;
+  // A comparison sets every bit of the lanes where it holds.
+  using Mask = Vec<std::conditional_t<sizeof(T) == 8, int64_t,
+                                      std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>>;
+
+  Part parts[kParts];
+
+  Vec() = default;
+  INLINE Vec(T value) {
+    for (int i = 0; i < kParts; ++i) parts[i] = value - Part{};
+  }
+
+  // Builds each register from its index.
+  template <class F>
+  static INLINE Vec from_parts(F part) {
+    Vec result;
+#pragma GCC unroll 8
+    for (int i = 0; i < kParts; ++i) result.parts[i] = (Part)part(i);
+    return result;
+  }
+
+  static INLINE Vec load(const void* address) {
+    return from_parts([&](int i) {
+      Part part;
+      std::memcpy(&part, static_cast<const char*>(address) + i * sizeof part, sizeof part);
+      return part;
+    });
+  }
+
+  INLINE void store(void* address) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < kParts; ++i) {
+      const Part part = parts[i];
+      std::memcpy(static_cast<char*>(address) + i * sizeof part, &part, sizeof part);
+    }
+  }
+
+  // The same bits as another type of the same size.
+  template <class U>
+  INLINE Vec<U> as() const {
+    return Vec<U>::from_parts([&](int i) { return parts[i]; });
+  }
+
+#define LANEWISE(Result, op)                                                    \
+  friend INLINE Result operator op(const Vec& a, const Vec& b) {                \
+    return Result::from_parts([&](int i) { return a.parts[i] op b.parts[i]; }); \
+  }
+  LANEWISE(Vec, +)
+  LANEWISE(Vec, -)
+  LANEWISE(Vec, *)
+  LANEWISE(Vec, /)
+  LANEWISE(Vec, &)
+  LANEWISE(Vec, |)
+  LANEWISE(Mask, <)
+  LANEWISE(Mask, >)
+  LANEWISE(Mask, ==)
+  LANEWISE(Mask, !=)
+#undef LANEWISE
+
+  friend INLINE Vec operator<<(const Vec& a, int bits) {
+    return from_parts([&](int i) { return a.parts[i] << bits; });
+  }
+  friend INLINE Vec operator>>(const Vec& a, int bits) {
+    return from_parts([&](int i) { return a.parts[i] >> bits; });
+  }
+  friend INLINE Vec select(const Mask& mask, const Vec& yes, const Vec& no) {
+    return from_parts([&](int i) { return mask.parts[i] ? yes.parts[i] : no.parts[i]; });
+  }
+
+  // Both give `b` where either is NaN.
+  friend INLINE Vec min(const Vec& a, const Vec& b) {
+    return from_parts([&](int i) {
+      const Part x = a.parts[i], y = opaque(b.parts[i]);
+      return x < y ? x : y;
+    });
+  }
+  friend INLINE Vec max(const Vec& a, const Vec& b) {
+    return from_parts([&](int i) {
+      const Part x = a.parts[i], y = opaque(b.parts[i]);
+      return x > y ? x : y;
+    });
+  }
+
+ private:
+  // GCC turns a floating-point minimum with a known constant into a comparison and a blend.
+  static INLINE Part opaque(Part part) {
+#if defined(__x86_64__) && !defined(FOOTHILL_PORTABLE)
+    if constexpr (std::is_floating_point_v<T>) asm("" : "+v"(part));
+#endif
+    return part;
+  }
+};
+
+using F32 = Vec<float>;
+using F64 = Vec<double>;
+using I16 = Vec<int16_t>;
+using I32 = Vec<int32_t>;
+using U32 = Vec<uint32_t>;
+using U64 = Vec<uint64_t>;
+
+INLINE I32 lane_indices() {
+  static constexpr int32_t kIndices[kLanes] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                               8, 9, 10, 11, 12, 13, 14, 15};
+  return I32::load(kIndices);
+}
+
+// The first `count` lanes, and zeros after them.
+INLINE F32 first_lanes(const F32& values, int64_t count) {
+  return (values.as<int32_t>() & (lane_indices() < static_cast<int32_t>(count))).as<float>();
+}
+
+template <class T, int kCount>
+INLINE T fold(typename Native<T, kCount>::type part) {
+  if constexpr (kCount == 2) {
+    return part[0] + part[1];
+  } else {
+    typename Native<T, kCount / 2>::type low, high;
+    std::memcpy(&low, &part, sizeof low);
+    std::memcpy(&high, reinterpret_cast<char*>(&part) + sizeof low, sizeof high);
+    return fold<T, kCount / 2>(low + high);
+  }
+}
+
+// Adds the upper half of the lanes to the lower half until one is left.
+template <class T>
+INLINE T sum_lanes(Vec<T> values) {
+#pragma GCC unroll 4
+  for (int half = Vec<T>::kParts / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) values.parts[i] += values.parts[i + half];
+  }
+  return fold<T, Vec<T>::kPartLanes>(values.parts[0]);
+}
+
+// table[indices[lane]] for each lane.
+template <class T>
+INLINE Vec<T> pick(const T* table, const I32& indices) {
+  int32_t index[kLanes];
+  indices.store(index);
+  return Vec<T>::from_parts([&](int i) {
+    typename Vec<T>::Part part{};
+#pragma GCC unroll 16
+    for (int lane = 0; lane < Vec<T>::kPartLanes; ++lane) {
+      part[lane] = table[index[i * Vec<T>::kPartLanes + lane]];
+    }
+    return part;
+  });
+}
+
+// table[indices[lane] - origin] by a shuffle, for 32-bit lanes. Each register's indices must be
+// less than two registers past its first. SSE2 has no such shuffle.
+constexpr bool kCanPickNear = kIsa != Isa::baseline;
+
+template <class T>
+INLINE Vec<T> pick_near(const T* table, const int32_t* indices, int32_t origin) {
+  constexpr int kWidth = Vec<T>::kPartLanes;
+  const I32 all = I32::load(indices);
+  return Vec<T>::from_parts([&](int i) {
+    const int32_t first = indices[i * kWidth];
+    const I32::Part offsets = all.parts[i] - first;
+    typename Vec<T>::Part low, high;
+    std::memcpy(&low, table + (first - origin), sizeof low);
+    std::memcpy(&high, table + (first - origin) + kWidth, sizeof high);
+#ifdef __clang__
+    return offsets < kWidth ? __builtin_shufflevector(low, offsets)
+                            : __builtin_shufflevector(high, offsets);
+#else
+    return __builtin_shuffle(low, high, offsets);
+#endif
+  });
+}
+
+// Fetches the cache line `bytes` past `address`, which need not exist.
+INLINE void prefetch(const void* address, int64_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes));
+}
+
+// A lane count known to be kLanes.
+using AllLanes = std::integral_constant<int64_t, kLanes>;
+
+// Calls visit(index, lanes) on each vector of the range; only the last can have fewer lanes.
+template <class F>
+INLINE void for_each_vector(Range range, F visit) {
+  int64_t index = range.begin;
+  for (; index + kLanes <= range.end; index += kLanes) visit(index, AllLanes{});
+  if (index < range.end) visit(index, range.end - index);
+}
+
+}  // namespace FOOTHILL_ISA
+}  // namespace foothill

@@ -1,0 +1,72 @@
+#include "threads.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+
+#include "float_mode.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace foothill {
+namespace {
+
+// Linux flags a process that forked and has not called exec since. That finds a fork that came
+// before this library was loaded.
+bool began_as_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  char status[512] = {};
+  std::FILE* file = std::fopen("/proc/self/stat", "r");
+  if (!file) return false;
+  const bool read = std::fread(status, 1, sizeof status - 1, file) > 0;
+  std::fclose(file);
+  const char* after_name = read ? std::strrchr(status, ')') : nullptr;
+  unsigned flags = 0;
+  return after_name && std::sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & kForkedWithoutExec);
+}
+
+// A forked child inherits OpenMP's pool without its threads, and would wait for them for ever.
+bool forked = began_as_fork();
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+std::atomic<int> limit{1};
+
+}  // namespace
+
+#ifdef _OPENMP
+int default_thread_limit() { return std::min(omp_get_max_threads(), omp_get_num_procs()); }
+int thread_limit() { return forked ? 1 : limit.load(std::memory_order_relaxed); }
+#else
+int default_thread_limit() { return 1; }
+int thread_limit() { return 1; }
+#endif
+
+void set_thread_limit(int threads) { limit = threads; }
+
+int threads_for(int64_t items, double bytes) {
+  // Below this, waking a thread costs more than it saves.
+  constexpr double kBytesPerThread = 64 << 10;
+  const double worthwhile = std::min(static_cast<double>(items), bytes / kBytesPerThread);
+  return static_cast<int>(std::clamp<double>(worthwhile, 1, thread_limit()));
+}
+
+void run_shares(int shares, void (*task)(const void*, int), const void* context) {
+  const auto run_share = [&](int share) {
+    const StandardFloatMode mode;
+    task(context, share);
+  };
+  if (shares == 1) run_share(0);
+  if (shares <= 1) return;
+#ifdef _OPENMP
+  // Always the whole pool: libgomp ends the threads that a smaller team leaves out.
+#pragma omp parallel for schedule(static, 1) num_threads(thread_limit())
+#endif
+  for (int share = 0; share < shares; ++share) run_share(share);
+}
+
+}  // namespace foothill

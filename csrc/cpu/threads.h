@@ -1,0 +1,54 @@
+// Divides a kernel's work among OpenMP's threads.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "layout.h"
+
+namespace foothill {
+
+int default_thread_limit();
+int thread_limit();
+void set_thread_limit(int);
+
+// How many threads are worth waking for `items` independent items that move `bytes` in all.
+int threads_for(int64_t items, double bytes);
+
+// Calls task(context, share) for each share, in parallel and in the standard float mode.
+void run_shares(int shares, void (*task)(const void* context, int share), const void* context);
+
+// One worker for each thread. Workers own all scratch memory and are made before any of them
+// runs, so an allocation that fails leaves the outputs untouched.
+template <class Worker>
+class Team {
+ public:
+  template <class... Arguments>
+  explicit Team(int size, const Arguments&... arguments) {
+    workers_.reserve(size);
+    for (int i = 0; i < size; ++i) workers_.emplace_back(arguments...);
+  }
+
+  Worker& leader() { return workers_.front(); }
+
+  // Calls work(worker, range) on even, consecutive shares of `items`.
+  template <class F>
+  void split(Range items, F work) {
+    const int shares = static_cast<int>(std::min<int64_t>(workers_.size(), items.size()));
+    const auto bound = [&](int64_t share) {
+      return items.begin + items.size() / shares * share + std::min(share, items.size() % shares);
+    };
+    const auto task = [&](int share) {
+      work(workers_[share], Range{bound(share), bound(share + 1)});
+    };
+    run_shares(
+        shares,
+        [](const void* context, int share) { (*static_cast<decltype(&task)>(context))(share); },
+        &task);
+  }
+
+ private:
+  std::vector<Worker> workers_;
+};
+
+}  // namespace foothill
