@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "layout.h"
@@ -22,9 +23,9 @@ struct AddRmsNormQuantPlan {
   bool divide, stepwise;
 };
 
-// Thrown before anything is written. The message is the operand's name.
+// Thrown before anything is written. The message is the operand's number.
 struct ZeroScale : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit ZeroScale(int operand) : runtime_error(std::to_string(operand)) {}
 };
 
 // A batch of depth x height lines. A line holds width x channels elements.

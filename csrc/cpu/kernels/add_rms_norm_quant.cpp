@@ -70,7 +70,9 @@ LOOP void quantize_row(const float* sum, float rstd, const Quantizer quantizer, 
     if (quantizer.beta) value = round_to<Step>(value + F32::load(quantizer.beta + i));
     const F32 scale = F32::load(quantizer.scales + i);
     value = quantizer.divide ? value / scale : value * scale;
-    store<Output>(y, i, value + F32::load(quantizer.zero_points + i), lanes);
+    // A missing zero point is added too: that turns -0 into 0.
+    const F32 zero_point = quantizer.zero_points ? F32::load(quantizer.zero_points + i) : 0.0f;
+    store<Output>(y, i, value + zero_point, lanes);
   });
 }
 
@@ -152,8 +154,8 @@ class Worker {
   }
 
   void refuse_zero_scales(Range columns) {
-    if (scales_[0].has_zero(columns)) throw ZeroScale("scales1");
-    if (scales_[1].has_zero(columns)) throw ZeroScale("scales2");
+    if (scales_[0].has_zero(columns)) throw ZeroScale(Plan::kScales1);
+    if (scales_[1].has_zero(columns)) throw ZeroScale(Plan::kScales2);
   }
 
   // Finds each row's sum of squares over `columns`, and writes no output.

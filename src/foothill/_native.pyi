@@ -1,0 +1,90 @@
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Type(Enum):
+    float16 = 0
+    bfloat16 = 1
+    float32 = 2
+    float64 = 3
+    int32 = 4
+    int8 = 5
+    hifloat8 = 6
+    float8_e5m2 = 7
+    float8_e4m3fn = 8
+
+class Isa(Enum):
+    baseline = 0
+    avx2 = 1
+    avx512 = 2
+
+class Axes:
+    def __init__(self, sizes_and_strides: Sequence[tuple[int, int]], /) -> None: ...
+
+class Matrix:
+    def __init__(self, type: Type, rows: Axes, columns: Axes, /) -> None: ...
+
+class Volume:
+    def __init__(self, type: Type, batch: Axes, depth: int, height: int, line: Axes, /) -> None: ...
+
+class Spans:
+    def __init__(self, begin: NDArray[np.int32], end: NDArray[np.int32], /) -> None: ...
+
+class _Kernel:
+    def __call__(self, *addresses: int) -> None: ...
+
+class AddRmsNormQuant(_Kernel):
+    def __init__(
+        self, operands: Sequence[Matrix | None], epsilon: float, divide: bool, stepwise: bool, /
+    ) -> None: ...
+
+class Upsample(_Kernel):
+    def __init__(
+        self,
+        source: Volume,
+        target: Volume,
+        depth: Spans,
+        height: Spans,
+        width: Spans,
+        channels: int,
+        copies_bits: bool,
+        /,
+    ) -> None: ...
+
+class ExpSegsum(_Kernel):
+    def __init__(self, x: Matrix, out: Matrix, /) -> None: ...
+
+class ExpSegsumBackward(_Kernel):
+    def __init__(self, grad_output: Matrix, output: Matrix, grad_input: Matrix, /) -> None: ...
+
+class Norm(_Kernel):
+    def __init__(self, a: Matrix, out: Matrix, /) -> None: ...
+
+class PrefixNorms(_Kernel):
+    def __init__(self, a: Matrix, count: int, /) -> None: ...
+
+class HiFloat8(_Kernel):
+    def __init__(self, source: Matrix, target: Matrix, /) -> None: ...
+
+class Traffic(_Kernel):
+    def __init__(self, read: Sequence[int], written: Sequence[int], bypass: bool, /) -> None: ...
+
+class Memcpy(_Kernel):
+    def __init__(self, size: int, /) -> None: ...
+
+class ZeroScale(Exception): ...
+
+def supported_isas() -> list[Isa]: ...
+def active_isa() -> Isa: ...
+def set_active_isa(isa: Isa, /) -> None: ...
+def default_thread_limit() -> int: ...
+def thread_limit() -> int: ...
+def set_thread_limit(threads: int, /) -> None: ...
+def buffer_address(array: object, /) -> int: ...
+def read_dlpack(
+    array: object, /
+) -> tuple[int, list[int], list[int], tuple[int, int, int], Any]: ...
+def advise_huge_pages(address: int, size: int, /) -> None: ...

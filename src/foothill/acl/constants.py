@@ -1,0 +1,37 @@
+"""The enumerations of the C interface."""
+
+from typing import Final
+
+ACL_SUCCESS: Final = 0
+ACL_ERROR_INVALID_PARAM: Final = 100000
+ACL_ERROR_BAD_ALLOC: Final = 200000
+ACL_ERROR_INTERNAL_ERROR: Final = 500000
+
+ACLNN_SUCCESS: Final = 0
+ACLNN_ERR_PARAM_NULLPTR: Final = 161001
+ACLNN_ERR_PARAM_INVALID: Final = 161002
+
+ACL_DT_UNDEFINED: Final = -1
+ACL_FLOAT: Final = 0
+ACL_FLOAT16: Final = 1
+ACL_INT8: Final = 2
+ACL_INT32: Final = 3
+ACL_UINT8: Final = 4
+ACL_INT16: Final = 6
+ACL_UINT16: Final = 7
+ACL_UINT32: Final = 8
+ACL_INT64: Final = 9
+ACL_UINT64: Final = 10
+ACL_DOUBLE: Final = 11
+ACL_BOOL: Final = 12
+ACL_BF16: Final = 27
+ACL_HIFLOAT8: Final = 34
+ACL_FLOAT8_E5M2: Final = 35
+ACL_FLOAT8_E4M3FN: Final = 36
+
+ACL_FORMAT_UNDEFINED: Final = -1
+ACL_FORMAT_NCHW: Final = 0
+ACL_FORMAT_NHWC: Final = 1
+ACL_FORMAT_ND: Final = 2
+ACL_FORMAT_NDHWC: Final = 27
+ACL_FORMAT_NCDHW: Final = 30

@@ -1,0 +1,136 @@
+"""The pages' two-phase calls. A first phase returns (workspace size, executor, status)."""
+
+from typing import Any
+
+from foothill import attributes, dtypes
+from foothill.acl import tensors
+from foothill.acl.executors import Executor, FirstPhase, first_phase, second_phase
+from foothill.acl.status import reports
+from foothill.errors import AclError, require
+from foothill.ops import add_rms_norm_quant, exp_segsum, upsample_nearest3d
+from foothill.ops.call import Call
+from foothill.ops.upsample_nearest3d import LAYOUTS, Scale, Sizes
+from foothill.products import Product
+
+
+@reports(0, None)
+def aclnnAddRmsNormQuantGetWorkspaceSize(
+    x1: Any,
+    x2: Any,
+    gamma: Any,
+    scales1: Any,
+    scales2Optional: Any,
+    zeroPoints1Optional: Any,
+    zeroPoints2Optional: Any,
+    axis: int,
+    epsilon: float,
+    divMode: bool,
+    y1Out: Any,
+    y2Out: Any,
+    xOut: Any,
+) -> FirstPhase:
+    require(x1=x1, x2=x2, gamma=gamma, scales1=scales1, y1Out=y1Out, y2Out=y2Out, xOut=xOut)
+    require(axis=axis, epsilon=epsilon, divMode=divMode)
+    options = add_rms_norm_quant.Options(
+        attributes.real("epsilon", epsilon),
+        attributes.flag("divMode", divMode),
+        axis=attributes.integer("axis", axis),
+    )
+
+    def bind(product: Product) -> Call:
+        inputs = [
+            tensors.view("x1", x1),
+            tensors.view("x2", x2),
+            tensors.view("gamma", gamma),
+            None,  # beta
+            tensors.view("scales1", scales1),
+            tensors.optional_view("zeroPoints1Optional", zeroPoints1Optional),
+            tensors.optional_view("scales2Optional", scales2Optional),
+            tensors.optional_view("zeroPoints2Optional", zeroPoints2Optional),
+        ]
+        named = {"y1Out": y1Out, "y2Out": y2Out, "xOut": xOut}
+        outputs = [tensors.view(name, each, output=True) for name, each in named.items()]
+        for y in outputs[:2]:
+            if y.spec.dtype == dtypes.UINT8:
+                raise AclError(
+                    f"{y.spec.name} is uint8, which is not an output type; for HiFloat8 codes, "
+                    "give the tensor the type ACL_HIFLOAT8"
+                )
+        return add_rms_norm_quant.bind(inputs, outputs, options, product)
+
+    return first_phase("aclnnAddRmsNormQuant", bind)
+
+
+@reports(0, None)
+def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
+    gradOut: Any,
+    outputSize: Any,
+    inputSize: Any,
+    scalesD: float,
+    scalesH: float,
+    scalesW: float,
+    gradInput: Any,
+) -> FirstPhase:
+    given_scales = {"scalesD": scalesD, "scalesH": scalesH, "scalesW": scalesW}
+    require(gradOut=gradOut, outputSize=outputSize, inputSize=inputSize, gradInput=gradInput)
+    require(**given_scales)
+    scales = tuple(Scale(name, attributes.real(name, each)) for name, each in given_scales.items())
+    output_size = attributes.integers("outputSize", outputSize, [3])
+    input_size = attributes.integers("inputSize", inputSize, [5])
+    layout = tensors.layout("gradOut", gradOut)
+    if (other := tensors.layout("gradInput", gradInput)) != layout:
+        raise AclError(f"gradInput's format reads as {other}; it must be {layout}, like gradOut's")
+
+    def bind(product: Product) -> Call:
+        source = tensors.view("gradOut", gradOut)
+        target = tensors.view("gradInput", gradInput, output=True)
+        for view in (source, target):
+            upsample_nearest3d.check_volume(view.spec)
+        spatial = source.spec.permuted(LAYOUTS[layout]).shape[2:]
+        if output_size != spatial:
+            raise AclError(f"outputSize is {output_size}; it must be gradOut's D, H, W: {spatial}")
+        # The page gives an NDHWC tensor's inputSize in both orders.
+        shape = target.spec.shape
+        if input_size not in (shape, target.spec.permuted(LAYOUTS[layout]).shape):
+            raise AclError(f"inputSize is {input_size}; it must be gradInput's shape, {shape}")
+        sizes = Sizes("gradInput's shape", shape)
+        return upsample_nearest3d.bind_backward(source, sizes, scales, layout, target, product)
+
+    return first_phase("aclnnUpsampleNearest3dBackward", bind)
+
+
+@reports(0, None)
+def aclnnExpSegsumBackwardGetWorkspaceSize(
+    gradOutput: Any, gradSelf: Any, gradInput: Any
+) -> FirstPhase:
+    require(gradOutput=gradOutput, gradSelf=gradSelf, gradInput=gradInput)
+
+    def bind(product: Product) -> Call:
+        inputs = tensors.view("gradOutput", gradOutput), tensors.view("gradSelf", gradSelf)
+        output = tensors.view("gradInput", gradInput, output=True)
+        return exp_segsum.bind_backward(*inputs, output, product)
+
+    return first_phase("aclnnExpSegsumBackward", bind)
+
+
+@reports()
+def aclnnAddRmsNormQuant(
+    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+) -> int:
+    return second_phase("aclnnAddRmsNormQuant", workspace, workspaceSize, executor, stream)
+
+
+@reports()
+def aclnnUpsampleNearest3dBackward(
+    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+) -> int:
+    return second_phase(
+        "aclnnUpsampleNearest3dBackward", workspace, workspaceSize, executor, stream
+    )
+
+
+@reports()
+def aclnnExpSegsumBackward(
+    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+) -> int:
+    return second_phase("aclnnExpSegsumBackward", workspace, workspaceSize, executor, stream)

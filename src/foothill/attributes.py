@@ -1,0 +1,73 @@
+"""Turns arguments that are not tensors into plain, hashable values, or refuses them."""
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from foothill.errors import AclError, describe, listing
+
+
+def _unwrapped(value: Any) -> Any:
+    """NumPy scalars and small arrays of any library, as Python numbers and lists."""
+    if not hasattr(value, "tolist") or math.prod(getattr(value, "shape", ())) > 64:
+        return value
+    try:
+        return value.tolist()
+    except RuntimeError:  # a tensor that has no values
+        return value
+
+
+def integer(name: str, value: Any) -> int:
+    if type(value) is not int:
+        value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise AclError(f"{name} is {describe(value)}; it must be an integer")
+    if not -(2**63) <= operator.index(value) < 2**63:
+        raise AclError(f"{name} is {describe(value)}; it must fit in 64 bits")
+    return operator.index(value)
+
+
+def real(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise AclError(f"{name} is {describe(value)}; it must be a number")
+    try:
+        return float(value)
+    except OverflowError:
+        raise AclError(f"{name} is {describe(value)}; it must fit in a float") from None
+
+
+def flag(name: str, value: Any) -> bool:
+    if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
+        raise AclError(f"{name} is {describe(value)}; it must be True or False")
+    return bool(value)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not (isinstance(value, str) and value in choices):
+        raise AclError(f"{name} is {describe(value)}; it must be {listing(map(repr, choices))}")
+    return value
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(_unwrapped(value), list | tuple | range)
+
+
+def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:
+    wanted = f"{listing(lengths)} numbers"
+    if not is_sequence(value):
+        raise AclError(f"{name} is {describe(value)}; it must be a sequence of {wanted}")
+    if len(value) not in lengths:
+        raise AclError(f"{name} has {len(value)} entries; it must have {wanted}")
+    return list(_unwrapped(value))
+
+
+def integers(name: str, value: Any, lengths: Sequence[int]) -> tuple[int, ...]:
+    entries = sequence(name, value, lengths)
+    return tuple(integer(f"{name}[{index}]", entry) for index, entry in enumerate(entries))

@@ -1,0 +1,99 @@
+"""Describes operands to the C++ kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foothill import _native, dtypes
+from foothill.backends import Launch, Spans
+from foothill.backends.cpu import settings
+from foothill.errors import AclError
+from foothill.tensor import Spec, View
+
+
+def _type(spec: Spec) -> _native.Type:
+    settings.apply_environment()  # every kernel's operands pass through here
+    return _native.Type[dtypes.FLOAT32 if spec.dtype == dtypes.NUMBER else spec.dtype]
+
+
+def _axes(spec: Spec, axes: Sequence[int]) -> _native.Axes:
+    return _native.Axes([(spec.shape[axis], spec.strides[axis]) for axis in axes])
+
+
+def _matrix(spec: Spec, column_axes: int = 1) -> _native.Matrix:
+    split = spec.rank - column_axes
+    rows, columns = _axes(spec, range(split)), _axes(spec, range(split, spec.rank))
+    return _native.Matrix(_type(spec), rows, columns)
+
+
+def add_rms_norm_quant(
+    operands: Sequence[Spec | None],
+    normalised_axes: int,
+    epsilon: float,
+    divide: bool,
+    stepwise: bool,
+) -> Launch:
+    """`operands` is in the kernel's order, with each parameter broadcast to one whole row."""
+    matrices = [spec and _matrix(spec, normalised_axes) for spec in operands]
+    kernel = _native.AddRmsNormQuant(matrices, epsilon, divide, stepwise)
+
+    def launch(*addresses: int) -> None:
+        try:
+            kernel(*addresses)
+        except _native.ZeroScale as zero:
+            scales = operands[int(str(zero))]
+            assert scales
+            raise AclError(f"{scales.name} holds a 0; a scale that divides must not be 0") from None
+
+    return launch
+
+
+def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:
+    """Both operands are in N, C, D, H, W order. The larger one's strides choose the loop."""
+    larger = max(source, target, key=lambda spec: spec.size)
+    _, channels, _, _, width = larger.shape
+    channel_step, width_step = abs(larger.strides[1]), abs(larger.strides[4])
+    channels_last = channel_step > 0 and (width == 1 or channel_step < width_step)
+    batch, line = ((0,), (4, 1)) if channels_last else ((0, 1), (4,))
+
+    def volume(spec: Spec) -> _native.Volume:
+        _, _, depth, height, _ = spec.strides
+        return _native.Volume(_type(spec), _axes(spec, batch), depth, height, _axes(spec, line))
+
+    d, h, w = (_native.Spans(*axis) for axis in spans)
+    line_channels = channels if channels_last else 1
+    return _native.Upsample(volume(source), volume(target), d, h, w, line_channels, copies_bits)
+
+
+def exp_segsum(x: Spec, out: Spec) -> Launch:
+    return _native.ExpSegsum(_matrix(x), _matrix(out))
+
+
+def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> Launch:
+    return _native.ExpSegsumBackward(_matrix(grad_output), _matrix(output), _matrix(grad_input))
+
+
+def norm(a: Spec, out: Spec) -> Launch:
+    """Along the last axis."""
+    return _native.Norm(_matrix(a), _matrix(out, 0))
+
+
+def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:
+    """The kernel answers rising lengths in one pass, so they are sorted here."""
+    row = _matrix(a)
+
+    def launch(a_address: int, n_address: int, out_address: int) -> None:
+        distinct, places = np.unique(View(n, n_address, None).numpy(), return_inverse=True)
+        if distinct.size and int(distinct[-1]) > a.size:
+            raise AclError(f"n holds {distinct[-1]}; it must not exceed a's length, {a.size}")
+        lengths = np.maximum(distinct.astype(np.int64), 1)
+        norms = np.empty(lengths.size, np.float32)
+        kernel = _native.PrefixNorms(row, lengths.size)
+        kernel(a_address, _native.buffer_address(lengths), _native.buffer_address(norms))
+        View(out, out_address, None).numpy()[...] = norms[places].reshape(n.shape)
+
+    return launch
+
+
+def hifloat8(source: Spec, target: Spec) -> Launch:
+    return _native.HiFloat8(_matrix(source, source.rank), _matrix(target, target.rank))

@@ -1,0 +1,36 @@
+"""The one exception, its two statuses, and the wording that messages share."""
+
+from collections.abc import Iterable
+
+MISSING = 161001
+INVALID = 161002
+
+
+class AclError(ValueError):
+    """A refused call. `code` is 161001 for a missing argument and 161002 for anything else."""
+
+    def __init__(self, message: str, code: int = INVALID) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def require(**arguments: object) -> None:
+    """Every entry point calls this first: a missing argument outranks any other fault."""
+    for name, value in arguments.items():
+        if value is None:
+            raise AclError(f"{name} is missing; it is a required argument", MISSING)
+
+
+def listing(choices: Iterable[object], conjunction: str = "or") -> str:
+    """'a, b or c', without repeats."""
+    *most, last = dict.fromkeys(map(str, choices))
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def describe(value: object) -> str:
+    """A short value as it was written, and anything else by its type."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge integer"
+    if isinstance(value, str | int | float | type | None):
+        return repr(value)[:60]
+    return f"of type {type(value).__name__}"

@@ -1,0 +1,25 @@
+"""The operators in float64 NumPy, formula for formula. They share no arithmetic with the kernels.
+
+Each takes its operator's arguments and refuses the same calls. `rounded=False` gives the float64
+values before their last rounding.
+"""
+
+from foothill.reference.operators import (
+    add_rms_norm_quant,
+    exp_segsum,
+    exp_segsum_backward,
+    norm,
+    normf,
+    upsample_nearest3d,
+    upsample_nearest3d_backward,
+)
+
+__all__ = [
+    "add_rms_norm_quant",
+    "exp_segsum",
+    "exp_segsum_backward",
+    "norm",
+    "normf",
+    "upsample_nearest3d",
+    "upsample_nearest3d_backward",
+]

@@ -1,0 +1,113 @@
+"""Views over NumPy, PyTorch and DLPack arrays, without a copy."""
+
+import functools
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import _native, dtypes
+from foothill.errors import AclError, describe
+from foothill.tensor import dlpack
+from foothill.tensor.spec import Array, Shape, Spec, View
+
+__all__ = ["Array", "Shape", "Spec", "View"]
+
+_HUGE_PAGE_BYTES = 2 << 20
+
+
+@functools.cache
+def _pytorch() -> ModuleType:
+    """Imported on the first tensor, so that foothill never loads PyTorch itself."""
+    from foothill.tensor import pytorch
+
+    return pytorch
+
+
+def is_pytorch(array: Array) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def read(name: str, array: Array) -> View:
+    if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise AclError(f"{name} is a masked array; fill or compress it first")
+        spec = Spec(name, dtypes.numpy_name(array.dtype), array.shape, array.strides)
+        return View(spec, _native.buffer_address(array), array)
+    if is_pytorch(array):
+        view: View = _pytorch().read(name, array)
+        return view
+    if hasattr(array, "__dlpack__"):
+        return dlpack.read(name, array)
+    raise AclError(f"{name} is {describe(array)}; it must be a NumPy, PyTorch or DLPack array")
+
+
+def write(name: str, array: Array) -> View:
+    if is_pytorch(array):
+        _pytorch().check_writable(name, array)
+    elif not isinstance(array, np.ndarray):
+        raise AclError(f"{name} is {describe(array)}; an output must be a NumPy or PyTorch array")
+    elif not array.flags.writeable:
+        raise AclError(f"{name} is read-only; an output must be writable")
+    return read(name, array)
+
+
+def read_listed(name: str, values: Any, dtype: str) -> View:
+    """As `read`, but Python numbers and lists of them are converted to `dtype`."""
+    if not isinstance(values, list | tuple | range | int | float):
+        return read(name, np.asarray(values) if isinstance(values, np.generic) else values)
+    storage = dtypes.STORAGE[dtype]
+    try:
+        array = np.asarray(values)
+        numeric = array.size == 0 or array.dtype.kind in ("iuf" if storage.kind == "f" else "iu")
+    except (ValueError, TypeError, RuntimeError):
+        numeric = False
+    if numeric:
+        with np.errstate(all="ignore"):
+            converted = array.astype(storage)
+        if storage.kind == "f" or np.array_equal(converted, array):
+            return read(name, converted)
+    raise AclError(f"{name} is not a regular list of {dtype} values; pass one, or an array")
+
+
+def read_optional(name: str, array: Array | None) -> View | None:
+    return None if array is None else read(name, array)
+
+
+def write_optional(name: str, array: Array | None) -> View | None:
+    return None if array is None else write(name, array)
+
+
+def mark_written(view: View) -> None:
+    if is_pytorch(view.owner):
+        _pytorch().mark_written(view.owner)
+
+
+def allocate(spec: Spec, like: Array) -> View:
+    """A tensor if `like` is one, and otherwise a NumPy array, which must be row-major."""
+    size = spec.size * spec.itemsize
+    if max(size, *spec.strides, 0) > sys.maxsize:
+        raise MemoryError(f"{spec.name} of shape {spec.shape} is too large to allocate")
+    if is_pytorch(like):
+        view: View = _pytorch().allocate(spec)
+    else:
+        array = np.empty(spec.shape, dtypes.STORAGE[spec.dtype])
+        view = View(spec, _native.buffer_address(array), array)
+    if size >= _HUGE_PAGE_BYTES:
+        # Faulting in small pages takes longer than the kernel that fills them.
+        _native.advise_huge_pages(view.address, size)
+    return view
+
+
+def copy_of(name: str, values: NDArray[Any], like: Array) -> Array:
+    """`values` in the library of `like`."""
+    view = allocate(Spec.dense(name, dtypes.numpy_name(values.dtype), values.shape), like)
+    view.numpy()[...] = values
+    return view.owner
+
+
+def unwrap_scalar(array: Array) -> Array:
+    """A 0-d NumPy array becomes a scalar, as NumPy's own results do."""
+    return array[()] if isinstance(array, np.ndarray) and array.ndim == 0 else array

@@ -1,0 +1,24 @@
+"""Reads arrays of other libraries through DLPack."""
+
+from foothill import _native, dtypes
+from foothill.errors import AclError
+from foothill.tensor.spec import Array, Spec, View
+
+# By DLPack's type code. The first four take their width as a suffix.
+_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_TYPES = {6: "bool", 10: dtypes.E4M3FN, 12: dtypes.E5M2}
+
+
+def read(name: str, array: Array) -> View:
+    try:
+        address, shape, strides, (code, bits, lanes), owner = _native.read_dlpack(array)
+    except TypeError:
+        raise AclError(
+            f"{name} is of type {type(array).__name__} and did not export CPU memory through "
+            "DLPack; it must be an array on the CPU"
+        ) from None
+    dtype = f"{_FAMILIES[code]}{bits}" if code in _FAMILIES else _TYPES.get(code)
+    if dtype is None or lanes != 1:
+        dtype = f"DLPack type ({code}, {bits}, {lanes})"
+    byte_strides = tuple(stride * bits // 8 for stride in strides)
+    return View(Spec(name, dtype, tuple(shape), byte_strides), address, owner)

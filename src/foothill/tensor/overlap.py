@@ -1,0 +1,61 @@
+"""Refuses outputs that share memory. Address ranges settle most cases, and a solver the rest."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill.errors import AclError
+from foothill.tensor.spec import Spec, View
+
+# The exact question is NP-hard. This much work takes a few milliseconds.
+_MAX_WORK = 100_000
+
+_extent = functools.lru_cache(maxsize=1024)(Spec.extent)
+
+
+def _refuse_shared(a: NDArray[Any], b: NDArray[Any], output: str, other: str) -> None:
+    try:
+        shared = np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type, unused-ignore]
+    except (np.exceptions.TooHardError, OverflowError):
+        raise AclError(
+            f"{output} may overlap {other}: the strides are too intricate to decide; "
+            "give the output memory of its own"
+        ) from None
+    if shared:
+        raise AclError(f"{output} overlaps {other}; an output must have memory of its own")
+
+
+def _is_nested(spec: Spec) -> bool:
+    """Whether each axis steps over all that the finer ones cover."""
+    covered = spec.itemsize
+    for step, size in sorted(zip(map(abs, spec.strides), spec.shape, strict=True)):
+        if size > 1 and step < covered:
+            return False
+        covered += step * (size - 1)
+    return True
+
+
+def refuse_self_overlap(spec: Spec) -> None:
+    if spec.size == 0 or _is_nested(spec):
+        return
+    # Nothing is read, so any address will do. Two elements that collide differ first on some axis,
+    # and can be shifted so that one of them has index 0 there.
+    array = View(spec, 1 - spec.extent()[0], None).numpy()
+    for axis in range(spec.rank):
+        rest = array[(0,) * axis]
+        _refuse_shared(rest[:1], rest[1:], spec.name, "itself")
+
+
+def is_same(a: View, b: View) -> bool:
+    """Whether two views of one shape and type have each element in the same place."""
+    axes = zip(a.spec.shape, a.spec.strides, b.spec.strides, strict=True)
+    return a.address == b.address and all(size == 1 or s == t for size, s, t in axes)
+
+
+def refuse_overlap(output: View, other: View) -> None:
+    (low, high), (other_low, other_high) = _extent(output.spec), _extent(other.spec)
+    distance = other.address - output.address
+    if low < other_high + distance and other_low + distance < high:
+        _refuse_shared(output.numpy(), other.numpy(), output.spec.name, other.spec.name)
