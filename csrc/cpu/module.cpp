@@ -73,6 +73,7 @@ void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 }  // namespace
 
 NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // cached plans may outlive the interpreter
   nb::enum_<Type>(module, "Type")
       .value("float16", Type::float16)
       .value("bfloat16", Type::bfloat16)

@@ -1,0 +1,3 @@
+from foothill.cli import app
+
+app(prog_name="foothill")

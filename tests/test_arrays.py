@@ -1,0 +1,126 @@
+"""Which arrays are read, and how: NumPy, PyTorch and DLPack."""
+
+import numpy as np
+import pytest
+import torch
+from samples import each_sample, each_sample_with_out
+from support import BF16, F16, F32, assert_same_bytes, laid_out, normal, refused, to_torch
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
+
+import foothill
+
+
+class Foreign:
+    """An array of a library that foothill has never heard of."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@each_sample()
+def test_tensors_give_tensors(sample):
+    results = sample.map(lambda array: to_torch(laid_out(array, "transposed")))()
+    assert all(isinstance(each, torch.Tensor) for each in results)
+    assert_same_bytes(results, sample())
+
+
+@each_sample()
+def test_dlpack_gives_numpy(sample):
+    results = sample.map(lambda array: Foreign(to_torch(laid_out(array, "transposed"))))()
+    assert all(isinstance(each, np.ndarray | np.generic) for each in results)
+    assert_same_bytes(results, sample())
+
+
+@each_sample_with_out
+def test_writing_a_tensor_raises_its_version(sample):
+    out = [to_torch(np.zeros_like(each)) for each in sample()]
+    versions = [each._version for each in out]
+    assert_same_bytes(sample.map(to_torch)(out), sample())
+    assert all(each._version > before for each, before in zip(out, versions, strict=True))
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16, F32])
+def test_other_byte_order_is_refused(dtype):
+    with refused("x is byte-swapped"):
+        foothill.exp_segsum(normal(4, dtype).view(dtype.newbyteorder()))
+
+
+@pytest.mark.parametrize(
+    ("x", "word"),
+    [
+        ([1.0, 2.0], "list"),
+        ("text", "text"),
+        (np.ma.masked_array(normal(3)), "masked"),
+        (np.array([None]), "object"),
+        (np.array(["a"]), "str"),
+        (np.zeros(2, "M8[s]"), "datetime64"),
+        (np.zeros(2, np.complex64), "complex64"),
+        (torch.zeros(2, dtype=torch.int64), "int64"),
+        (torch.zeros(2, device="meta"), "meta"),
+        (torch.zeros(2).to_sparse(), "sparse"),
+        (Foreign(torch.zeros(2, dtype=torch.complex64)), "complex64"),
+        (Foreign(torch.zeros(2, device="meta")), "CPU"),
+    ],
+)
+def test_unusable_input(x, word):
+    with refused("x is", word):
+        foothill.exp_segsum(x)
+
+
+def test_negated_views():
+    x = to_torch(normal(5))
+    assert_same_bytes(foothill.exp_segsum(torch._neg_view(x)), foothill.exp_segsum(-x))
+    with refused("out", "negated"):
+        foothill.exp_segsum(x, out=torch._neg_view(torch.zeros(5, 5)))
+
+
+def test_gradients_are_never_dropped_silently():
+    x = torch.nn.Parameter(to_torch(normal(5)))
+    with refused("x requires a gradient"):
+        foothill.exp_segsum(x)
+    with refused("out requires a gradient"):
+        foothill.exp_segsum(x.detach(), out=torch.zeros(5, 5, requires_grad=True))
+    with forward_ad.dual_level(), refused("tangent"):
+        foothill.exp_segsum(forward_ad.make_dual(x.detach(), torch.ones(5)))
+    with torch.no_grad():
+        assert_same_bytes(foothill.exp_segsum(x), foothill.exp_segsum(normal(5)))
+
+
+def test_tensors_without_plain_memory_are_refused():
+    class Subclass(torch.Tensor):
+        pass
+
+    x, freed = torch.zeros(2, 3), torch.zeros(8)[4:]
+    freed.untyped_storage().resize_(0)
+    with refused("Subclass"):
+        foothill.exp_segsum(x.as_subclass(Subclass))
+    with refused("vmap"):
+        torch.vmap(foothill.exp_segsum)(x)
+    with FakeTensorMode(), refused("FakeTensor"):
+        foothill.exp_segsum(torch.zeros(3))
+    with FakeTensorMode(allow_non_fake_inputs=True), refused("traced"):
+        foothill.exp_segsum(x)
+    for hollow in (freed, torch._efficientzerotensor(3)):
+        with refused("no memory"):
+            foothill.exp_segsum(hollow)
+
+
+def test_results_ignore_the_default_device():
+    x = torch.zeros(3)
+    with torch.device("meta"):
+        result = foothill.exp_segsum(x)
+    assert torch.equal(result, torch.ones(3, 3).tril())
+
+
+@pytest.mark.parametrize("convert", [np.asarray, to_torch])
+def test_large_outputs_ask_for_huge_pages(convert):
+    result = foothill.exp_segsum(convert(normal((64, 256))))
+    middle = np.asarray(result)[32].ctypes.data
+    with open("/proc/self/smaps") as maps:
+        for line in maps:
+            if "-" in (first := line.split()[0]):
+                low, high = (int(bound, 16) for bound in first.split("-"))
+            elif first == "VmFlags:" and low <= middle < high:
+                flags = line.split()
+    assert "hg" in flags

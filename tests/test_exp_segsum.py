@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+from support import F16, F32, FLOATS, assert_same_bytes, normal, refused, to_torch, uniform
+
+import foothill
+from foothill import exp_segsum, exp_segsum_backward, reference
+from foothill.reference import accuracy
+
+both = pytest.mark.parametrize("module", [foothill, reference])
+LENGTHS = [*range(1, 35), 63, 64, 65, 129, 256, 1031]
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_against_float64(length, dtype):
+    x, grad = uniform((2, length), -1, 0.1, dtype), normal((2, length, length), dtype)
+    output = exp_segsum(x)
+    assert accuracy.exp_segsum(output, x).passed
+    assert accuracy.exp_segsum_backward(exp_segsum_backward(grad, output), grad, output).passed
+
+
+@both
+def test_against_pytorch_autograd(module):
+    x, grad = to_torch(uniform((2, 3, 70), -0.2, 0)), to_torch(normal((2, 3, 70, 70)))
+    exact = x.double().requires_grad_()
+    output = (exact.cumsum(-1)[..., :, None] - exact.cumsum(-1)[..., None, :]).exp().tril()
+    output.backward(grad.double())
+    result = module.exp_segsum(x)
+    torch.testing.assert_close(result, output.float(), rtol=2**-23, atol=0)
+    torch.testing.assert_close(module.exp_segsum_backward(grad, result), exact.grad.float())
+
+
+@both
+@pytest.mark.parametrize("length", [4, 17, 300])
+def test_ones_count_the_terms(module, length):
+    ones = np.ones((1, 1, 1, length, length), F32)
+    expected = [k * (length - k) for k in range(length)]  # 0, 3, 4, 3 in the page's example
+    assert module.exp_segsum_backward(ones, ones).ravel().tolist() == expected
+
+
+@both
+def test_diagonal_and_above_have_no_effect(module, isa):
+    grad, output = normal((37, 37)), normal((37, 37), seed=1)
+    spoil = np.triu(np.full((37, 37), np.nan, F32))
+    expected = module.exp_segsum_backward(grad, output)
+    assert_same_bytes(module.exp_segsum_backward(grad + spoil, output + spoil), expected)
+
+
+@both
+@pytest.mark.parametrize("value", [np.inf, np.nan, 1e30])
+def test_one_term_reaches_only_its_own_entries(module, value, isa):
+    grad, k = np.ones((40, 40), F32), np.arange(40)
+    grad[30, 17] = value
+    expected = np.where((k > 17) & (k <= 30), value, k * (40 - k)).astype(F32)
+    np.testing.assert_array_equal(module.exp_segsum_backward(grad, np.ones_like(grad)), expected)
+
+
+def test_half_precision_sums_in_float32():
+    grad = np.array([[0, 0, 0], [60000, 0, 0], [-60000, 1, 0]], F16)
+    assert exp_segsum_backward(grad, np.full_like(grad, 2)).tolist() == [0, 0, -np.inf]
+
+
+@both
+@pytest.mark.parametrize("value", [-np.inf, -1e30, np.nan])
+def test_forward_subtracts_nothing(module, value):
+    x = uniform(40, -0.1, 0)
+    expected = module.exp_segsum(x)
+    x[[0, 20]] = value
+    expected[20:, :20] = np.nan if np.isnan(value) else 0
+    assert_same_bytes(module.exp_segsum(x), expected)
+
+
+def test_exp_is_within_one_ulp_over_its_range(isa):
+    powers = np.concatenate([np.linspace(-110, 90, 400_001), [np.inf, -np.inf, 1e38, 1e-40]])
+    x = np.stack([np.zeros_like(powers), powers], -1).astype(F32)
+    verdict = accuracy.exp_segsum(exp_segsum(x), x)
+    assert verdict.passed
+    assert verdict.worst_ulps < 1
+
+
+@both
+@pytest.mark.parametrize("shape", [(0, 2, 5), (2, 3, 0), (0,)])
+def test_empty(module, shape):
+    output = module.exp_segsum(np.zeros(shape, F32))
+    assert output.shape == (*shape, shape[-1])
+    assert module.exp_segsum_backward(output, output).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("grad", "output", "words"),
+    [
+        (normal((3, 3), np.float64), normal((3, 3), np.float64), ["grad_output", "float64"]),
+        (normal(3), normal(3), ["grad_output", "at least 2"]),
+        (normal((3, 4)), normal((3, 4)), ["grad_output", "equal"]),
+        (normal((3, 3)), normal((3, 3), F16), ["output is float16"]),
+        (normal((2, 3, 3)), normal((1, 3, 3)), ["output has shape"]),
+    ],
+)
+def test_refusals(grad, output, words):
+    with refused(*words):
+        exp_segsum_backward(grad, output)

@@ -1,0 +1,97 @@
+"""A result does not depend on strides, alignment, threads, the instruction set or the batch."""
+
+import numpy as np
+import pytest
+import torch
+from samples import each_sample, each_sample_with_out
+from support import (
+    GUARDED_LAYOUTS,
+    LAYOUTS,
+    assert_guards_intact,
+    assert_same_bytes,
+    bits,
+    laid_out,
+)
+
+import foothill
+from foothill.backends.cpu import settings
+
+
+def on_baseline(sample):
+    isa = settings.get_isa()
+    settings.set_isa("baseline")
+    expected = sample()
+    settings.set_isa(isa)
+    return expected
+
+
+@each_sample()
+def test_instruction_sets_and_threads(sample, isa):
+    for variant in (sample, sample.with_special_values()):
+        foothill.set_num_threads(1)
+        expected = on_baseline(variant)
+        for threads in (1, 2, 3, 7):
+            foothill.set_num_threads(threads)
+            assert_same_bytes(variant(), expected)
+
+
+@each_sample()
+def test_input_views(sample, isa):
+    expected = on_baseline(sample)
+    for layout in LAYOUTS:
+        views = sample.map(lambda array, layout=layout: laid_out(array, layout))
+        for view in views.arrays.values():
+            view.flags.writeable = False
+        assert_same_bytes(views(), expected)
+        assert_same_bytes(list(views.arrays.values()), list(sample.arrays.values()))
+
+
+@each_sample_with_out
+def test_output_views_and_the_bytes_around_them(sample, isa):
+    expected = on_baseline(sample)
+    for layout, make in LAYOUTS.items():
+        out = [make(each.shape, each.dtype) for each in expected]
+        assert all(result is given for result, given in zip(sample(out), out, strict=True))
+        assert_same_bytes(out, expected)
+        for array in out if layout in GUARDED_LAYOUTS else []:
+            assert_guards_intact(array)
+
+
+@each_sample()
+@pytest.mark.parametrize("axis", [0, -1])
+def test_broadcast_inputs(sample, axis):
+    views = sample.map(lambda array: np.broadcast_to(array.take([0], axis), array.shape))
+    assert_same_bytes(views(), views.map(np.ascontiguousarray)())
+
+
+@each_sample(lambda sample: sample.batched)
+def test_rows_ignore_their_neighbours(sample):
+    sample = sample.with_special_values()
+    whole = sample()
+    for row in range(2):
+        alone = sample.map(lambda array, row=row: array[row : row + 1], sample.batched)
+        assert_same_bytes(alone(), [each[row : row + 1] for each in whole])
+
+
+@each_sample(lambda sample: sample.function is not foothill.upsample_nearest3d)
+def test_computed_nans_are_positive_and_quiet(sample, isa):
+    for result in map(np.asarray, sample.with_special_values()()):
+        if result.dtype.kind not in "iu":
+            nans = result[np.isnan(result.astype(np.float64))]
+            assert (bits(nans) == bits(np.array(np.nan, result.dtype))).all()
+
+
+@each_sample()
+def test_flush_to_zero_is_ignored_and_restored(sample):
+    def shrink(array):
+        return (array.astype(np.float64) * 2.0**-130).astype(array.dtype)
+
+    tiny = sample.map(shrink, sample.batched or ["a"])
+    expected, subnormal = tiny(), np.float32(1e-40)
+    assert torch.set_flush_denormal(True)
+    try:
+        actual, still_flushing = tiny(), subnormal * np.float32(1) == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert still_flushing
+    assert_same_bytes(actual, expected)

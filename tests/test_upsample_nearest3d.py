@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+import torch
+from support import F16, F32, F64, FLOATS, assert_same_bytes, normal, refused, to_torch
+from torch.nn.functional import interpolate
+
+import foothill
+from foothill import reference, upsample_nearest3d, upsample_nearest3d_backward
+from foothill.reference import accuracy
+
+both = pytest.mark.parametrize("module", [foothill, reference])
+
+# The small size, the large size and the scales.
+GEOMETRIES = [
+    ((4, 8, 16), (8, 16, 32), 2),
+    ((3, 5, 42), (6, 11, 85), None),
+    ((5, 7, 33), (7, 16, 122), (1.5, 2.3, 3.7)),
+    ((1, 45, 18), (1, 14, 24), None),
+    ((9, 9, 100), (4, 2, 30), (0.5, 0.25, 0.3)),
+    ((1, 1, 1), (5, 7, 300), None),
+    ((2, 2, 17), (2, 3, 2500), None),
+    ((1, 2, 2500), (1, 2, 17), None),
+    ((28, 2, 3000), (4, 82, 3000), None),
+]
+
+
+def last(array):
+    return np.ascontiguousarray(np.moveaxis(array, 1, -1))
+
+
+def pytorch(x, size, scales):
+    """Only for float32: in float64, PyTorch computes its indices in float64 too."""
+    return interpolate(x, **({"scale_factor": scales} if scales else {"size": size}))
+
+
+def along_width(*values):
+    return np.array(values, F32).reshape(1, 1, 1, 1, -1)
+
+
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES)
+@pytest.mark.parametrize("dtype", [*FLOATS, F64])
+@pytest.mark.parametrize("channels", [1, 3, 17])
+def test_backward_in_both_layouts(small, large, scales, dtype, channels):
+    grad = normal((1, channels, *large), dtype)[:, : 3 if large[1] > 80 else None]
+    result = upsample_nearest3d_backward(grad, small, scales=scales)
+    assert accuracy.upsample_nearest3d_backward(result, grad, small, scales=scales).passed
+    other = upsample_nearest3d_backward(last(grad), small, scales=scales, layout="NDHWC")
+    assert_same_bytes(other, last(result))
+
+
+@both
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES)
+@pytest.mark.parametrize("dtype", [*FLOATS, F64])
+def test_forward_matches_pytorch(module, small, large, scales, dtype):
+    x = normal((2, 3, *small), dtype)
+    places = pytorch(torch.arange(x.size, dtype=torch.float32).reshape(x.shape), large, scales)
+    expected = to_torch(x).take(places.long())
+    assert_same_bytes(module.upsample_nearest3d(x, large, scales=scales), expected)
+    other = module.upsample_nearest3d(
+        last(x), None if scales else large, scales=scales, layout="NDHWC"
+    )
+    assert_same_bytes(other, expected.movedim(1, -1))
+
+
+@both
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES[:-1])
+def test_backward_matches_pytorch(module, small, large, scales):
+    x = torch.zeros(2, 3, *small, requires_grad=True)
+    grad = to_torch(normal((2, 3, *large))).mul(100).round()  # sums are exact in any order
+    pytorch(x, large, scales).backward(grad)
+    assert torch.equal(module.upsample_nearest3d_backward(grad, x.shape, scales=scales), x.grad)
+
+
+def test_every_small_pair_of_widths(isa):
+    for i in range(1, 50):
+        for o in range(1, 100):
+            grad, x = along_width(*range(1, o + 1)), along_width(*range(i))
+            expected = reference.upsample_nearest3d_backward(grad, (1, 1, i))
+            assert_same_bytes(upsample_nearest3d_backward(grad, (1, 1, i)), expected)
+            assert_same_bytes(upsample_nearest3d(x, (1, 1, o)), interpolate(to_torch(x), (1, 1, o)))
+
+
+@both
+def test_page_example_overwrites(module):
+    grad, out = np.arange(1, 33, dtype=F32).reshape((2,) * 5), np.full((2, 2, 1, 1, 1), 2, F32)
+    module.upsample_nearest3d_backward(grad, out.shape, scales=0, out=out)
+    assert out.ravel().tolist() == [36, 100, 164, 228]
+
+
+@both
+def test_scale_counts_when_sizes_double(module):
+    result = module.upsample_nearest3d_backward(
+        along_width(1, 1, 1, 1), (1, 1, 2), scales=(1, 1, 2.3)
+    )
+    assert result.ravel().tolist() == [3, 1]
+
+
+@both
+def test_shrinking_leaves_zeros_and_loses_nothing(module):
+    result = module.upsample_nearest3d_backward(np.ones((1, 1, 1, 14, 24), F32), (1, 45, 18))
+    assert sorted(result.sum(-1).ravel()) == [0] * 31 + [24] * 14
+
+
+def test_sums_are_rounded_once():
+    grad = np.array([2048, 1, 1, 1, 1], F16).reshape(1, 1, 5, 1, 1)
+    assert upsample_nearest3d_backward(grad, (1, 1, 1)).item() == 2052
+
+
+def test_an_infinity_stays_in_its_own_sum(isa):
+    grad = np.ones((1, 1, 1, 1, 85), F32)
+    grad[..., 40] = np.inf
+    assert np.isfinite(upsample_nearest3d_backward(grad, (1, 1, 42))).sum() == 41
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, F64])
+def test_forward_copies_bits(dtype, isa):
+    x = np.random.default_rng(0).integers(0, 256, (1, 2, 3, 50, 1600), np.uint8).view(dtype)
+    assert_same_bytes(upsample_nearest3d(x, scales=(1, 1, 2)), x.repeat(2, -1))
+
+
+def test_scale_that_went_through_float32():
+    grad, scale = np.ones((1, 1, 1, 1, 7), F32), float(np.float32(0.7))
+    assert 10 * scale < 7
+    assert upsample_nearest3d_backward(grad, (1, 1, 10), scales=(None, -1, scale)).sum() == 7
+    with refused("scales[2]"):
+        upsample_nearest3d_backward(grad, (1, 1, 10), scales=(1, 1, 0.7 * (1 - 2**-21)))
+
+
+def test_tensors_keep_their_memory_format():
+    for memory_format in (torch.contiguous_format, torch.channels_last_3d):
+        x = to_torch(normal((2, 3, 4, 6, 8))).contiguous(memory_format=memory_format)
+        for result in (upsample_nearest3d(x, 9), upsample_nearest3d_backward(x, (2, 3, 4))):
+            assert result.is_contiguous(memory_format=memory_format)
+
+
+@both
+def test_empty_batch(module):
+    grad = np.zeros((0, 3, 4, 4, 4), F32)
+    assert module.upsample_nearest3d_backward(grad, (2, 2, 2)).shape == (0, 3, 2, 2, 2)
+    assert module.upsample_nearest3d(grad, scales=2).shape == (0, 3, 8, 8, 8)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "options", "words"),
+    [
+        ((1, 4, 4, 4), (2, 2, 2), {}, ["grad_out", "5"]),
+        ((1, 0, 4, 4, 4), (2, 2, 2), {}, ["grad_out", "empty"]),
+        ((1, 1, 4, 0, 4), (2, 2, 2), {}, ["grad_out", "empty"]),
+        ((1, 1, 4, 4, 4), (2, 2), {}, ["input_size", "3 or 5"]),
+        ((1, 1, 4, 4, 4), 2, {}, ["input_size", "sequence"]),
+        ((1, 1, 4, 4, 4), (2, 0, 2), {}, ["input_size"]),
+        ((1, 1, 4, 4, 4), (2, 2.5, 2), {}, ["input_size[1]", "integer"]),
+        ((1, 3, 4, 4, 4), (1, 2, 2, 2, 2), {}, ["input_size", "N and C"]),
+        ((1, 4, 4, 4, 3), (1, 3, 2, 2, 2), {"layout": "NDHWC"}, ["input_size", "N and C"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"layout": "NHWC"}, ["layout", "NDHWC"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": 2.5}, ["scales", "2.5"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": 0.5}, ["scales", "0.5"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": (2, 2)}, ["scales", "3"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": float("nan")}, ["scales", "finite"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": -np.inf}, ["scales", "finite"]),
+        ((1, 1, 4, 4, 4), (2, 2, 2), {"scales": 1e308}, ["scales"]),
+        ((1, 1, 1, 1, 2**20 + 1), (1, 1, 1), {}, ["grad_out", "2^20"]),
+        ((2**20 + 1, 1, 1, 1, 1), (1, 1, 1), {}, ["grad_out", "2^20"]),
+        ((1, 1, 1, 1, 1), (1, 1, 2**20 + 1), {}, ["input_size", "2^20"]),
+        ((2, 2**10, 2**10, 2**10, 1), (1, 1, 1), {}, ["grad_out", "2^31"]),
+        ((1, 1, 1, 1, 1), (1, 2**16, 2**15), {}, ["H * W", "2^31"]),
+        ((1, 1, 2**10, 2**10, 15 * 2**10 - 1), (1, 1, 1), {}, ["60 GB"]),
+    ],
+)
+def test_backward_refusals(shape, size, options, words):
+    with refused(*words):
+        upsample_nearest3d_backward(np.broadcast_to(np.float32(0), shape), size, **options)
+
+
+def test_forward_needs_a_size():
+    x = normal((1, 1, 2, 2, 2))
+    with refused("output_size", "scales", code=161001):
+        upsample_nearest3d(x)
+    for scales in (0.4, 0, (2, None, 2), 1e30):
+        with refused("scales", "output_size"):
+            upsample_nearest3d(x, scales=scales)
