@@ -47,3 +47,7 @@ def test_unrounded_results():
     assert reference.exp_segsum(x, rounded=False).dtype == np.float64
     with refused("out", "rounded=False"):
         reference.exp_segsum(x, out=foothill.exp_segsum(x), rounded=False)
+
+
+def test_errors_are_measured_against_unrounded_values():
+    assert 0.1 < accuracy.normf(np.float32(2**0.5), 2, [1, 1]).worst_ulps < 0.5

@@ -1,5 +1,7 @@
 """A result does not depend on strides, alignment, threads, the instruction set or the batch."""
 
+import mmap
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,8 @@ from support import (
 
 import foothill
 from foothill.backends.cpu import settings
+
+MAP_NORESERVE = 0x4000
 
 
 def on_baseline(sample):
@@ -95,3 +99,18 @@ def test_flush_to_zero_is_ignored_and_restored(sample):
         torch.set_flush_denormal(False)
     assert still_flushing
     assert_same_bytes(actual, expected)
+
+
+@each_sample_with_out
+def test_offsets_past_32_bits(sample):
+    def spread(array):
+        """Only the pages that hold elements are ever touched."""
+        step = 2**33 // len(array)
+        memory = mmap.mmap(-1, 2**33, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+        far = np.ndarray(array.shape, array.dtype, memory, 0, (step, *array.strides[1:]))
+        far[...] = array
+        return far
+
+    expected = sample()
+    out = [spread(np.zeros_like(each)) for each in expected]
+    assert_same_bytes(sample.map(spread, sample.batched)(out), expected)

@@ -14,14 +14,15 @@ both = pytest.mark.parametrize("module", [foothill, reference])
 GEOMETRIES = [
     ((4, 8, 16), (8, 16, 32), 2),
     ((3, 5, 42), (6, 11, 85), None),
-    ((5, 7, 33), (7, 16, 122), (1.5, 2.3, 3.7)),
+    ((5, 7, 33), (7, 16, 123), (1.5, 2.3, 3.75)),
     ((1, 45, 18), (1, 14, 24), None),
-    ((9, 9, 100), (4, 2, 30), (0.5, 0.25, 0.3)),
+    ((9, 9, 100), (4, 2, 31), (0.5, 0.25, 0.3125)),
     ((1, 1, 1), (5, 7, 300), None),
     ((2, 2, 17), (2, 3, 2500), None),
     ((1, 2, 2500), (1, 2, 17), None),
-    ((28, 2, 3000), (4, 82, 3000), None),
 ]
+# Here float32 rounding sets the page's bounds apart from those that the forward's map implies.
+DISAGREEING = [((28, 2, 3000), (4, 82, 3000), None), ((1, 100, 33), (1, 30, 122), (1, 0.3, 3.7))]
 
 
 def last(array):
@@ -37,7 +38,7 @@ def along_width(*values):
     return np.array(values, F32).reshape(1, 1, 1, 1, -1)
 
 
-@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES)
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES + DISAGREEING)
 @pytest.mark.parametrize("dtype", [*FLOATS, F64])
 @pytest.mark.parametrize("channels", [1, 3, 17])
 def test_backward_in_both_layouts(small, large, scales, dtype, channels):
@@ -49,7 +50,7 @@ def test_backward_in_both_layouts(small, large, scales, dtype, channels):
 
 
 @both
-@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES)
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES + DISAGREEING)
 @pytest.mark.parametrize("dtype", [*FLOATS, F64])
 def test_forward_matches_pytorch(module, small, large, scales, dtype):
     x = normal((2, 3, *small), dtype)
@@ -63,7 +64,7 @@ def test_forward_matches_pytorch(module, small, large, scales, dtype):
 
 
 @both
-@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES[:-1])
+@pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES)
 def test_backward_matches_pytorch(module, small, large, scales):
     x = torch.zeros(2, 3, *small, requires_grad=True)
     grad = to_torch(normal((2, 3, *large))).mul(100).round()  # sums are exact in any order

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "simd/shuffle.h"
+
 namespace foothill {
 namespace {
 
@@ -67,11 +69,7 @@ struct Square {
 
   template <int kFirst, int... kLane>
   static Line interleave(Line a, Line b, std::integer_sequence<int, kLane...>) {
-#ifdef __clang__
-    return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kSide)...);
-#else
-    return __builtin_shuffle(a, b, Line{(kFirst + kLane / 2 + kLane % 2 * kSide)...});
-#endif
+    return SHUFFLE(a, b, (kFirst + kLane / 2 + kLane % 2 * kSide)...);
   }
 
   static void transpose(const char* from, int64_t from_pitch, char* to, int64_t to_pitch) {

@@ -1,7 +1,5 @@
 // From the bottom row up, each row's products join running column sums. After row k these hold
 // the terms with i >= k, so gradInput[k] is the sum of the first k of them. Nothing is subtracted.
-#include <cmath>
-
 #include "simd/formats.h"
 #include "threads.h"
 #include "tile.h"
@@ -11,8 +9,10 @@ namespace {
 
 using Plan = ExpSegsumBackwardPlan;
 
-// Triangular rows are too short for the hardware prefetcher to follow.
-constexpr int64_t kPrefetchBytes = 4096;
+// Triangular rows are too short for the hardware prefetcher to follow. So each row fetches
+// the one this far above it, or, in a matrix that fits the first cache, its twin in the next.
+constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kSmallMatrixBytes = 16 << 10;
 
 // Adds the first k products of a row to `columns`, and returns the sum of those k columns.
 template <class Format>
@@ -53,8 +53,10 @@ class Worker {
     float *columns = columns_.data(), *sums = sums_.data();
     std::fill_n(columns, round_up(length, kLanes), 0.0f);
     sums[0] = 0;
-    const int64_t grad_ahead = plan_.grad_output.rows.inner().stride * length;
-    const int64_t output_ahead = plan_.output.rows.inner().stride * length;
+    const bool small = length * length * Format::kSize <= kSmallMatrixBytes;
+    const int64_t rows_ahead = small ? length : -kRowsAhead;
+    const int64_t grad_ahead = plan_.grad_output.rows.inner().stride * rows_ahead;
+    const int64_t output_ahead = plan_.output.rows.inner().stride * rows_ahead;
     for (int64_t end = length; end > 1; end -= tile_rows_) {
       const Range rows{std::max<int64_t>(end - tile_rows_, 0), end};
       const Range lower{0, std::min(round_up(end, kLanes), length)};

@@ -24,13 +24,20 @@ LOOP bool has_infinity(const char* block, int64_t count) {
 }
 
 LOOP double sum_squares(const char* block, int64_t count) {
-  F64 squares = 0.0;
-  for_each_vector({0, count}, [&](int64_t i, auto lanes) {
+  const auto add_vector = [&](F64& squares, int64_t i, auto lanes) {
     prefetch(block, i * Float32::kSize + kPrefetchBytes);
     squares = add_square(squares, lanes == kLanes ? load_doubles(block + i * Float32::kSize)
                                                   : widen(load<Float32>(block, i, lanes)));
-  });
-  const double total = sum_lanes(squares);
+  };
+  // Two sums hide the adder's latency.
+  F64 even = 0.0, odd = 0.0;
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    add_vector(even, i, AllLanes{});
+    add_vector(odd, i + kLanes, AllLanes{});
+  }
+  for_each_vector({i, count}, [&](int64_t j, auto lanes) { add_vector(even, j, lanes); });
+  const double total = sum_lanes(even + odd);
   return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
 }
 

@@ -22,14 +22,18 @@ struct Geometry {
   int64_t strip_width, strips;
   int64_t source_capacity;  // elements that a strip, and the vector that ends it, can draw on
   bool near = kCanPickNear;
+  bool halves, doubles;  // a scale of exactly 2 along a line of one channel
 
-  explicit Geometry(const UpsamplePlan& plan) {
+  explicit Geometry(const UpsamplePlan& plan)
+      : halves(plan.channels == 1), doubles(plan.channels == 1 && plan.copies_bits) {
     const Spans& spans = plan.width;
     constexpr int kRegisterLanes = I32::kPartLanes;
     int64_t step = 1;
     for (int64_t i = 0; i < spans.count(); ++i) {
       longest_span = std::max(longest_span, spans[i].size());
       step = std::max(step, spans[i].end - (i ? spans[i - 1].end : spans[i].begin));
+      halves &= spans[i].begin == 2 * i && spans[i].size() == 2;
+      doubles &= spans[i].begin == i / 2;
       near &= spans[i + kRegisterLanes - 1].begin - spans[i].begin < 2 * kRegisterLanes;
     }
     step = std::max(step, longest_span);
@@ -42,21 +46,45 @@ struct Geometry {
   }
 };
 
-// Adds kCount lines to `sums`, or to zero if `fresh`, and fetches what lies `ahead` of each.
-template <class Format, int kCount>
-LOOP void add_lines(const char* const* sources, int64_t ahead, bool fresh,
-                    typename Format::Value::Lane* sums, int64_t count) {
+// Source lines to add, in order, to the sums so far.
+template <class Format>
+struct Lines {
   using Value = typename Format::Value;
-  const char* lines[kCount];
-  std::copy_n(sources, kCount, lines);
-  const auto sum_at = [&](int64_t i, auto lanes) {
-    Value sum = fresh ? Value(0) : Value::load(sums + i);
+
+  const char* starts[kStreams];
+  int count;
+  const typename Value::Lane* so_far;  // null for zeros
+  int64_t ahead;                       // from each line to the one that will take its place
+
+  template <int kCount, class Lanes = AllLanes>
+  INLINE Value sum_at(int64_t i, Lanes lanes = {}) const {
+    Value sum = so_far ? Value::load(so_far + i) : Value(0);
 #pragma GCC unroll 4
-    for (const char* line : lines) {
-      prefetch(line, i * Format::kSize + ahead);
-      sum = sum + load<Format>(line, i, lanes);
+    for (int line = 0; line < kCount; ++line) {
+      prefetch(starts[line], i * Format::kSize + ahead);
+      sum = sum + load<Format>(starts[line], i, lanes);
     }
     return sum;
+  }
+
+  // Calls visit with the count as a constant.
+  template <class F>
+  void unrolled(F visit) const {
+    switch (count) {
+      case 1: return visit(std::integral_constant<int, 1>{});
+      case 2: return visit(std::integral_constant<int, 2>{});
+      case 3: return visit(std::integral_constant<int, 3>{});
+      default: return visit(std::integral_constant<int, kStreams>{});
+    }
+  }
+};
+
+template <int kCount, class Format>
+LOOP void add_lines(const Lines<Format>& given, typename Format::Value::Lane* sums, int64_t count) {
+  using Value = typename Format::Value;
+  const Lines<Format> lines = given;  // a copy that stores cannot change stays in registers
+  const auto sum_at = [&](int64_t i, auto lanes) {
+    return lines.template sum_at<kCount>(i, lanes);
   };
   if (count < kLanes) return sum_at(0, count).store(sums);
   // The last vector overlaps the one before it, so it is summed before that one is stored.
@@ -66,6 +94,28 @@ LOOP void add_lines(const char* const* sources, int64_t ahead, bool fresh,
   const Value before_last = sum_at(i, AllLanes{}), last = sum_at(count - kLanes, AllLanes{});
   before_last.store(sums + i);
   last.store(sums + count - kLanes);
+}
+
+// Both steps at once, for at least kLanes spans of two, so that memory is read without a pause.
+template <int kCount, class Format>
+LOOP void halve_lines(const Lines<Format>& given, char* target, int64_t count) {
+  const Lines<Format> lines = given;
+  for (int64_t next = 0; next < count; next += kLanes) {
+    const int64_t i = std::min(next, count - kLanes);
+    const auto low = lines.template sum_at<kCount>(2 * i);
+    const auto high = lines.template sum_at<kCount>(2 * i + kLanes);
+    store<Format>(target, i, with_quiet_nans(add_neighbours(low, high)));
+  }
+}
+
+// Simple enough for the compiler to vectorise.
+template <int64_t kSize>
+LOOP void double_line(const char* __restrict source, char* __restrict target, int64_t count) {
+  for (int64_t i = 0; i < count / 2; ++i) {
+    std::memcpy(target + 2 * i * kSize, source + i * kSize, kSize);
+    std::memcpy(target + (2 * i + 1) * kSize, source + i * kSize, kSize);
+  }
+  std::memcpy(target + (count - 1) * kSize, source + (count - 1) / 2 * kSize, kSize);
 }
 
 // One channel: each lane is another target element. sums[-1] is zero.
@@ -180,7 +230,12 @@ class Worker {
       std::memset(target, 0, strip.size() * plan_.channels * Format::kSize);
       return;
     }
-    add_source_lines(volume, depths, heights, columns);
+    const Lines<Format> lines = add_all_but_last_lines(volume, depths, heights, columns);
+    if (geometry_.doubles) return double_line<Format::kSize>(lines.starts[0], target, strip.size());
+    if (geometry_.halves && strip.size() >= kLanes) {
+      return lines.unrolled([&](auto n) { halve_lines<n>(lines, target, strip.size()); });
+    }
+    add(lines, columns.size());
     if (plan_.channels > 1) {
       return reduce_channels<Format>(sums(), spans, strip, plan_.channels, target);
     }
@@ -193,35 +248,36 @@ class Worker {
     reduce_elements<Format, false>(sums(), spans, strip, longest_span, target);
   }
 
-  void add_source_lines(const char* volume, Range depths, Range heights, Range columns) {
-    static constexpr decltype(&add_lines<Format, 1>) kAddLines[kStreams] = {
-        add_lines<Format, 1>, add_lines<Format, 2>, add_lines<Format, 3>, add_lines<Format, 4>};
+  void add(const Lines<Format>& lines, int64_t count) {
+    lines.unrolled([&](auto n) { add_lines<n>(lines, sums(), count); });
+  }
+
+  // Returns the last group of lines, which is still to be added.
+  Lines<Format> add_all_but_last_lines(const char* volume, Range depths, Range heights,
+                                       Range columns) {
     const Volume& source = plan_.source;
     // Where the next item's lines lie, as a rule.
     const int64_t ahead = geometry_.strips > 1 ? columns.size() * Format::kSize
                                                : heights.size() * source.height_stride;
-    const char* lines[kStreams];
-    int waiting = 0;
-    bool fresh = true;
-    const auto flush = [&] {
-      kAddLines[waiting - 1](lines, dense_source_ ? ahead : 0, fresh, sums(), columns.size());
-      waiting = 0;
-      fresh = false;
-    };
+    Lines<Format> lines{{}, 0, nullptr, dense_source_ ? ahead : 0};
     for (int64_t d = depths.begin; d < depths.end; ++d) {
       for (int64_t h = heights.begin; h < heights.end; ++h) {
+        if (lines.count == kStreams) {
+          add(lines, columns.size());
+          lines.count = 0;
+          lines.so_far = sums();
+        }
         const char* line = volume + d * source.depth_stride + h * source.height_stride;
         if (dense_source_) {
-          lines[waiting] = line + columns.begin * Format::kSize;
+          lines.starts[lines.count++] = line + columns.begin * Format::kSize;
         } else {
-          char* dense = gathered_.data() + waiting * columns.size() * Format::kSize;
+          char* dense = gathered_.data() + lines.count * columns.size() * Format::kSize;
           gather(source.type, source.line, columns, line, dense);
-          lines[waiting] = dense;
+          lines.starts[lines.count++] = dense;
         }
-        if (++waiting == kStreams) flush();
       }
     }
-    if (waiting) flush();
+    return lines;
   }
 
   const UpsamplePlan& plan_;

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "isa.h"
+#include "simd/shuffle.h"
 
 #ifdef __x86_64__
 // GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
@@ -182,6 +184,22 @@ INLINE T sum_lanes(Vec<T> values) {
     for (int i = 0; i < half; ++i) values.parts[i] += values.parts[i + half];
   }
   return fold<T, Vec<T>::kPartLanes>(values.parts[0]);
+}
+
+template <class Part, int... kLane>
+INLINE Part add_neighbours(Part a, Part b, std::integer_sequence<int, kLane...>) {
+  return SHUFFLE(a, b, (2 * kLane)...) + SHUFFLE(a, b, (2 * kLane + 1)...);
+}
+
+// Lane i is the sum of lanes 2i and 2i + 1 of the two vectors laid end to end.
+template <class T>
+INLINE Vec<T> add_neighbours(const Vec<T>& low, const Vec<T>& high) {
+  constexpr int kParts = Vec<T>::kParts;
+  const auto part = [&](int i) { return i < kParts ? low.parts[i] : high.parts[i - kParts]; };
+  return Vec<T>::from_parts([&](int i) {
+    return add_neighbours(part(2 * i), part(2 * i + 1),
+                          std::make_integer_sequence<int, Vec<T>::kPartLanes>{});
+  });
 }
 
 // table[indices[lane]] for each lane.

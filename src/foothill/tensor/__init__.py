@@ -56,8 +56,10 @@ def write(name: str, array: Array) -> View:
 
 def read_listed(name: str, values: Any, dtype: str) -> View:
     """As `read`, but Python numbers and lists of them are converted to `dtype`."""
+    if isinstance(values, np.generic):
+        return read(name, np.asarray(values))
     if not isinstance(values, list | tuple | range | int | float):
-        return read(name, np.asarray(values) if isinstance(values, np.generic) else values)
+        return read(name, values)
     storage = dtypes.STORAGE[dtype]
     try:
         array = np.asarray(values)
