@@ -19,7 +19,8 @@ target_compile_options(cpu_options INTERFACE
   -ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${FOOTHILL_WERROR}>:-Werror>)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  csrc/cpu/isa.cpp csrc/cpu/layout.cpp csrc/cpu/module.cpp csrc/cpu/threads.cpp csrc/cpu/tile.cpp)
+  csrc/cpu/isa.cpp csrc/cpu/layout.cpp csrc/cpu/threads.cpp csrc/cpu/tile.cpp
+  csrc/python/module.cpp csrc/python/shortcut.cpp csrc/python/signature.cpp)
 target_link_libraries(_native PRIVATE cpu_options)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(_native PRIVATE OpenMP::OpenMP_CXX)

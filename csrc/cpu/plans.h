@@ -21,11 +21,13 @@ struct AddRmsNormQuantPlan {
   std::vector<std::optional<Matrix>> operands;
   double epsilon;
   bool divide, stepwise;
+  // For scales1 and scales2: what to say if it divides and holds a zero.
+  std::vector<std::string> zero_scale_messages;
 };
 
-// Thrown before anything is written. The message is the operand's number.
-struct ZeroScale : std::runtime_error {
-  explicit ZeroScale(int operand) : runtime_error(std::to_string(operand)) {}
+// Thrown before anything is written.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 // A batch of depth x height lines. A line holds width x channels elements.

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -33,15 +33,21 @@ class Volume:
 class Spans:
     def __init__(self, begin: NDArray[np.int32], end: NDArray[np.int32], /) -> None: ...
 
-class _Kernel:
+class Kernel:
     def __call__(self, *addresses: int) -> None: ...
 
-class AddRmsNormQuant(_Kernel):
+class AddRmsNormQuant(Kernel):
     def __init__(
-        self, operands: Sequence[Matrix | None], epsilon: float, divide: bool, stepwise: bool, /
+        self,
+        operands: Sequence[Matrix | None],
+        epsilon: float,
+        divide: bool,
+        stepwise: bool,
+        zero_scale_messages: Sequence[str],
+        /,
     ) -> None: ...
 
-class Upsample(_Kernel):
+class Upsample(Kernel):
     def __init__(
         self,
         source: Volume,
@@ -54,29 +60,60 @@ class Upsample(_Kernel):
         /,
     ) -> None: ...
 
-class ExpSegsum(_Kernel):
+class ExpSegsum(Kernel):
     def __init__(self, x: Matrix, out: Matrix, /) -> None: ...
 
-class ExpSegsumBackward(_Kernel):
+class ExpSegsumBackward(Kernel):
     def __init__(self, grad_output: Matrix, output: Matrix, grad_input: Matrix, /) -> None: ...
 
-class Norm(_Kernel):
+class Norm(Kernel):
     def __init__(self, a: Matrix, out: Matrix, /) -> None: ...
 
-class PrefixNorms(_Kernel):
+class PrefixNorms(Kernel):
     def __init__(self, a: Matrix, count: int, /) -> None: ...
 
-class HiFloat8(_Kernel):
+class HiFloat8(Kernel):
     def __init__(self, source: Matrix, target: Matrix, /) -> None: ...
 
-class Traffic(_Kernel):
+class Traffic(Kernel):
     def __init__(self, read: Sequence[int], written: Sequence[int], bypass: bool, /) -> None: ...
 
-class Memcpy(_Kernel):
+class Memcpy(Kernel):
     def __init__(self, size: int, /) -> None: ...
 
-class ZeroScale(Exception): ...
+class Operand:
+    def __init__(
+        self,
+        array: int = -1,
+        allocate: Callable[[], Any] | None = None,
+        size: int = 0,
+        address: int = 0,
+    ) -> None: ...
 
+class Recipe:
+    def __init__(
+        self, kernel: Kernel, operands: Sequence[Operand], first_output: int, kept: object, /
+    ) -> None: ...
+
+class Shortcut:
+    def __init__(
+        self,
+        context: Callable[[], str],
+        long_way: Callable[[Any, list[Any] | None, int], tuple[list[Any], Recipe | None]],
+        /,
+    ) -> None: ...
+    def __call__(self, *arguments: Any) -> list[Any]: ...
+
+def register_pytorch(
+    tensor: type,
+    parameter: type,
+    dtype: type,
+    mode: Callable[[], bool | None],
+    mark_written: Callable[[Any], None],
+    exchange_api: object,
+    /,
+) -> None: ...
+def getenv(name: str, /) -> str: ...
 def supported_isas() -> list[Isa]: ...
 def active_isa() -> Isa: ...
 def set_active_isa(isa: Isa, /) -> None: ...

@@ -21,6 +21,10 @@ def require(**arguments: object) -> None:
             raise AclError(f"{name} is missing; it is a required argument", MISSING)
 
 
+def zero_scale_message(name: str) -> str:
+    return f"{name} holds a 0; a scale that divides must not be 0"
+
+
 def listing(choices: Iterable[object], conjunction: str = "or") -> str:
     """'a, b or c', without repeats."""
     *most, last = dict.fromkeys(map(str, choices))

@@ -1,6 +1,5 @@
 """What each Ascend product accepts, and which product is in force."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from foothill import _native
 from foothill.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, QUANTIZED
 from foothill.errors import AclError, describe, listing
 
@@ -90,7 +90,7 @@ PRODUCTS = {
 # What the two-phase calls follow when no product is chosen.
 ANY = Product("any", "any product", tuple(Page), type_rows=_ALL_ROWS, multiplies=True)
 
-_chosen: ContextVar[Product | None] = ContextVar("foothill.product")
+_chosen: ContextVar[str] = ContextVar("foothill.product")
 
 
 def _named(name: object, source: str) -> Product:
@@ -100,11 +100,14 @@ def _named(name: object, source: str) -> Product:
     return PRODUCTS[key]
 
 
+def chosen_name() -> str:
+    """Unchecked, and empty for none."""
+    name = _chosen.get(None)
+    return _native.getenv("FOOTHILL_PRODUCT") if name is None else name
+
+
 def current() -> Product | None:
-    chosen = _chosen.get(ANY)
-    if chosen is not ANY:
-        return chosen
-    name = os.environ.get("FOOTHILL_PRODUCT")
+    name = chosen_name()
     return _named(name, "FOOTHILL_PRODUCT") if name else None
 
 
@@ -114,7 +117,7 @@ def product(name: str | None) -> Iterator[None]:
 
     The choice belongs to the current thread or task, and outranks `FOOTHILL_PRODUCT`.
     """
-    token = _chosen.set(None if name is None else _named(name, "the product"))
+    token = _chosen.set("" if name is None else _named(name, "the product").name)
     try:
         yield
     finally:

@@ -154,8 +154,9 @@ class Worker {
   }
 
   void refuse_zero_scales(Range columns) {
-    if (scales_[0].has_zero(columns)) throw ZeroScale(Plan::kScales1);
-    if (scales_[1].has_zero(columns)) throw ZeroScale(Plan::kScales2);
+    for (const int i : {0, 1}) {
+      if (scales_[i].has_zero(columns)) throw Refusal(plan_.zero_scale_messages[i]);
+    }
   }
 
   // Finds each row's sum of squares over `columns`, and writes no output.

@@ -12,6 +12,7 @@ from foothill.dtypes import FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UI
 from foothill.errors import AclError, describe, listing, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
+from foothill.ops.shortcut import shortcut
 from foothill.products import Page, Product
 from foothill.tensor import Array, Shape, Spec, View
 
@@ -74,7 +75,7 @@ def add_rms_norm_quant(
     `out` is (y1, y2, x), where a None is allocated and x may be `x1` or `x2`.
     """
     arrays = x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2
-    y1, y2, x = prepare(arrays, epsilon, div_mode, dtype, rounding, out).run()
+    y1, y2, x = _run(arrays, epsilon, div_mode, dtype, rounding, out)
     return y1, y2, x
 
 
@@ -100,6 +101,9 @@ def prepare(
         _read_dtype(dtype),
     )
     return bind(inputs, _read_outputs(out), options, products.current())
+
+
+_run = shortcut(prepare)
 
 
 def bind(

@@ -6,6 +6,7 @@ from foothill.dtypes import FLOATS
 from foothill.errors import AclError, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
+from foothill.ops.shortcut import shortcut
 from foothill.products import Page, Product
 from foothill.tensor import Array, Spec, View
 
@@ -15,7 +16,7 @@ def exp_segsum(x: Array, *, out: Array | None = None) -> Array:
 
     `x` is [..., L] in float32, float16 or bfloat16. The result is [..., L, L] in the same type.
     """
-    return prepare_forward(x, out).run()[0]
+    return _forward(x, out)[0]
 
 
 def exp_segsum_backward(grad_output: Array, output: Array, *, out: Array | None = None) -> Array:
@@ -24,7 +25,7 @@ def exp_segsum_backward(grad_output: Array, output: Array, *, out: Array | None 
     `output` is the forward's result, the page's gradSelf. Both inputs are [..., L, L], and the
     result is [..., L]. Entries on and above the diagonal have no effect.
     """
-    return prepare_backward(grad_output, output, out).run()[0]
+    return _backward(grad_output, output, out)[0]
 
 
 def prepare_forward(x: Array, out: Array | None) -> Call:
@@ -38,6 +39,9 @@ def prepare_backward(grad_output: Array, output: Array, out: Array | None) -> Ca
     require(grad_output=grad_output, output=output)
     inputs = tensor.read("grad_output", grad_output), tensor.read("output", output)
     return bind_backward(*inputs, tensor.write_optional("out", out), products.current())
+
+
+_forward, _backward = shortcut(prepare_forward), shortcut(prepare_backward)
 
 
 def bind_backward(

@@ -6,6 +6,7 @@ from foothill.dtypes import FLOAT32, INTEGERS
 from foothill.errors import AclError, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
+from foothill.ops.shortcut import shortcut
 from foothill.products import Page, Product
 from foothill.tensor import Array, Spec, View
 
@@ -16,12 +17,12 @@ def normf(n: int | Array, a: Array) -> Array:
     `a` is one-dimensional float32. The result is a NumPy scalar, or a 0-d tensor for a tensor.
     If `n` is an integer array, the result has its shape.
     """
-    return tensor.unwrap_scalar(prepare_normf(n, a).run()[0])
+    return tensor.unwrap_scalar(_normf(n, a)[0])
 
 
 def norm(a: Array, axis: int = -1, *, out: Array | None = None) -> Array:
     """sqrt(sum(a**2)) of each line of float32 `a` along `axis`, by normf's rules."""
-    result = prepare_norm(a, axis, out).run()[0]
+    result = _norm(a, axis, out)[0]
     return tensor.unwrap_scalar(result) if out is None else result
 
 
@@ -52,6 +53,9 @@ def prepare_norm(a: Array, axis: int, out: Array | None) -> Call:
     axis = attributes.integer("axis", axis)
     plan = _plan_norm(source.spec, axis, target and target.spec, products.current())
     return Call(plan, [source], [target])
+
+
+_normf, _norm = shortcut(prepare_normf), shortcut(prepare_norm)
 
 
 @cached_plan

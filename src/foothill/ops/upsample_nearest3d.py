@@ -12,6 +12,7 @@ from foothill.dtypes import FLOAT64, FLOATS
 from foothill.errors import AclError, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
+from foothill.ops.shortcut import shortcut
 from foothill.products import Page, Product
 from foothill.tensor import Array, Shape, Spec, View
 
@@ -47,7 +48,7 @@ def upsample_nearest3d(
 
     Give `output_size` as (D, H, W), or `scales`, or both if they agree.
     """
-    return prepare_forward(x, output_size, scales, layout, out).run()[0]
+    return _forward(x, output_size, scales, layout, out)[0]
 
 
 def upsample_nearest3d_backward(
@@ -63,7 +64,7 @@ def upsample_nearest3d_backward(
     That holds along D, H and W. `input_size` is (D, H, W), or five sizes in `layout`'s order.
     A scale that is not given is the ratio of the sizes. `out` is overwritten.
     """
-    return prepare_backward(grad_out, input_size, scales, layout, out).run()[0]
+    return _backward(grad_out, input_size, scales, layout, out)[0]
 
 
 def prepare_forward(x: Array, output_size: Any, scales: Any, layout: str, out: Array) -> Call:
@@ -82,6 +83,9 @@ def prepare_backward(
     source, target = tensor.read("grad_out", grad_out), tensor.write_optional("out", out)
     sizes = _sizes("input_size", input_size)
     return bind_backward(source, sizes, read_scales(scales), layout, target, products.current())
+
+
+_forward, _backward = shortcut(prepare_forward), shortcut(prepare_backward)
 
 
 def bind_backward(

@@ -8,7 +8,7 @@ import numpy as np
 
 from foothill import tensor
 from foothill.dtypes import FLOAT32
-from foothill.errors import AclError
+from foothill.errors import AclError, zero_scale_message
 from foothill.ops import add_rms_norm_quant as quant_op
 from foothill.ops import exp_segsum as segsum_op
 from foothill.ops import norm as norm_op
@@ -61,7 +61,7 @@ def add_rms_norm_quant(
 
     def quantize(name: str, scales: Any, zero_points: Any) -> Float64:
         if div_mode and not scales.all():
-            raise AclError(f"{name} holds a 0; a scale that divides must not be 0")
+            raise AclError(zero_scale_message(name))
         scaled = y / _squeezed(scales) if div_mode else y * _squeezed(scales)
         return np.asarray(scaled + (0.0 if zero_points is None else _squeezed(zero_points)))
 

@@ -2,8 +2,9 @@
 
 import functools
 import sys
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,6 @@ from foothill.tensor import dlpack
 from foothill.tensor.spec import Array, Shape, Spec, View
 
 __all__ = ["Array", "Shape", "Spec", "View"]
-
-_HUGE_PAGE_BYTES = 2 << 20
 
 
 @functools.cache
@@ -87,20 +86,21 @@ def mark_written(view: View) -> None:
         _pytorch().mark_written(view.owner)
 
 
-def allocate(spec: Spec, like: Array) -> View:
-    """A tensor if `like` is one, and otherwise a NumPy array, which must be row-major."""
-    size = spec.size * spec.itemsize
-    if max(size, *spec.strides, 0) > sys.maxsize:
-        raise MemoryError(f"{spec.name} of shape {spec.shape} is too large to allocate")
+def allocator(spec: Spec, like: Array) -> Callable[[], Array]:
+    """Makes tensors if `like` is one, and otherwise NumPy arrays, which must be row-major."""
     if is_pytorch(like):
-        view: View = _pytorch().allocate(spec)
-    else:
-        array = np.empty(spec.shape, dtypes.STORAGE[spec.dtype])
-        view = View(spec, _native.buffer_address(array), array)
-    if size >= _HUGE_PAGE_BYTES:
-        # Faulting in small pages takes longer than the kernel that fills them.
-        _native.advise_huge_pages(view.address, size)
-    return view
+        return cast(Callable[[], Array], _pytorch().allocator(spec))
+    return functools.partial(np.empty, spec.shape, dtypes.STORAGE[spec.dtype])
+
+
+def allocate(spec: Spec, like: Array) -> View:
+    try:
+        array = allocator(spec, like)()
+    except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
+        raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
+    address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()
+    _native.advise_huge_pages(address, spec.size * spec.itemsize)
+    return View(spec, address, array)
 
 
 def copy_of(name: str, values: NDArray[Any], like: Array) -> Array:

@@ -1,9 +1,12 @@
 """PyTorch tensors. Only one whose memory holds its plain values may be read by address."""
 
+import functools
+from collections.abc import Callable
+
 import torch
 from torch.autograd import forward_ad
 
-from foothill import dtypes
+from foothill import _native, dtypes
 from foothill.errors import AclError
 from foothill.tensor.spec import Spec, View
 
@@ -14,6 +17,10 @@ _NAMES = {
 }
 _STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
 _CPU = torch.device("cpu")
+
+
+def _is_tracing() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
 def _obstacle(tensor: torch.Tensor) -> str | None:
@@ -29,7 +36,7 @@ def _obstacle(tensor: torch.Tensor) -> str | None:
         return "has a forward-mode tangent, which this call cannot carry; pass its primal"
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return "belongs to vmap or another torch.func transform; call foothill outside it"
-    if torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state():
+    if _is_tracing():
         return "is being traced, and the trace would miss this call; call foothill outside it"
     return None
 
@@ -54,18 +61,30 @@ def read(name: str, tensor: torch.Tensor) -> View:
 def check_writable(name: str, tensor: torch.Tensor) -> None:
     if tensor.is_neg():
         raise AclError(f"{name} is a negated view; an output must hold its values as they are")
-    if tensor.is_inference() and not torch.is_inference_mode_enabled():
-        raise AclError(f"{name} is an inference tensor; it is writable only in inference mode")
 
 
 def mark_written(tensor: torch.Tensor) -> None:
-    torch.autograd.graph.increment_version(tensor)
+    torch._C._increment_version((tensor,))
 
 
-def allocate(spec: Spec) -> View:
+def allocator(spec: Spec) -> Callable[[], torch.Tensor]:
     strides = [stride // spec.itemsize for stride in spec.strides]
-    try:
-        tensor = torch.empty_strided(spec.shape, strides, dtype=_STORAGE[spec.dtype], device=_CPU)
-    except RuntimeError as failure:
-        raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
-    return View(spec, tensor.data_ptr(), tensor)
+    dtype = _STORAGE[spec.dtype]
+    return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=_CPU)
+
+
+def _mode() -> bool | None:
+    """For the shortcut: whether grad mode is on, or None while tensors may carry more."""
+    if (
+        _is_tracing()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    ):
+        return None
+    return torch.is_grad_enabled()
+
+
+if _api := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
+    _native.register_pytorch(
+        torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, mark_written, _api
+    )

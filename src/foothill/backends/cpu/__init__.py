@@ -7,7 +7,7 @@ import numpy as np
 from foothill import _native, dtypes
 from foothill.backends import Launch, Spans
 from foothill.backends.cpu import settings
-from foothill.errors import AclError
+from foothill.errors import AclError, zero_scale_message
 from foothill.tensor import Spec, View
 
 
@@ -35,17 +35,8 @@ def add_rms_norm_quant(
 ) -> Launch:
     """`operands` is in the kernel's order, with each parameter broadcast to one whole row."""
     matrices = [spec and _matrix(spec, normalised_axes) for spec in operands]
-    kernel = _native.AddRmsNormQuant(matrices, epsilon, divide, stepwise)
-
-    def launch(*addresses: int) -> None:
-        try:
-            kernel(*addresses)
-        except _native.ZeroScale as zero:
-            scales = operands[int(str(zero))]
-            assert scales
-            raise AclError(f"{scales.name} holds a 0; a scale that divides must not be 0") from None
-
-    return launch
+    messages = [zero_scale_message(spec.name) if spec else "" for spec in operands[4:8:2]]
+    return _native.AddRmsNormQuant(matrices, epsilon, divide, stepwise, messages)
 
 
 def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:

@@ -3,31 +3,41 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <sys/mman.h>
 
-#include "float_mode.h"
-#include "isa.h"
+#include <cstdlib>
+
+#include "kernel.h"
+#include "pages.h"
+#include "signature.h"
 #include "threads.h"
 
-namespace nb = nanobind;
-
 namespace foothill {
+
+void bind_shortcut(nb::module_&);
+
 namespace {
 
 template <class Plan, class... Fields>
 void bind_plan(nb::module_& module, const char* name) {
-  nb::class_<Plan>(module, name)
-      .def(nb::init<Fields...>())
-      .def("__call__", [](const Plan& plan, nb::args arguments) {
-        Addresses addresses{};
-        for (size_t i = 0; i < arguments.size(); ++i) {
-          addresses.at(i) = reinterpret_cast<char*>(nb::cast<uintptr_t>(arguments[i]));
-        }
-        const nb::gil_scoped_release unlocked;
-        const StandardFloatMode mode;
-        run(plan, addresses);
-      });
+  nb::class_<KernelFor<Plan>, Kernel>(module, name).def(nb::init<Fields...>());
+}
+
+void launch(const Kernel& kernel, nb::args arguments) {
+  Addresses addresses{};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    addresses.at(i) = reinterpret_cast<char*>(nb::cast<uintptr_t>(arguments[i]));
+  }
+  kernel.launch(addresses);
+}
+
+void translate_refusal(const std::exception_ptr& exception, void*) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Refusal& refusal) {
+    PyErr_SetString(nb::module_::import_("foothill.errors").attr("AclError").ptr(), refusal.what());
+  }
 }
 
 using Table = nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -41,15 +51,6 @@ void construct_spans(Spans* spans, const Table& begin, const Table& end) {
   new (spans) Spans{padded(begin), padded(end)};
 }
 
-// Asks for no format, since NumPy has none for bfloat16. Many times faster than `array.ctypes`.
-uintptr_t buffer_address(nb::handle array) {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
-  const auto address = reinterpret_cast<uintptr_t>(buffer.buf);
-  PyBuffer_Release(&buffer);
-  return address;
-}
-
 nb::tuple read_dlpack(nb::ndarray<nb::ro, nb::device::cpu> array) {
   const std::vector<int64_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   const std::vector<int64_t> strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
@@ -58,16 +59,6 @@ nb::tuple read_dlpack(nb::ndarray<nb::ro, nb::device::cpu> array) {
                           [](void* held) noexcept { delete static_cast<decltype(array)*>(held); });
   return nb::make_tuple(reinterpret_cast<uintptr_t>(array.data()), shape, strides,
                         nb::make_tuple(type.code, type.bits, type.lanes), owner);
-}
-
-void advise_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const uintptr_t begin = (address + kHugePage - 1) / kHugePage * kHugePage;
-  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
-  // Only advice: where it is refused, the memory works all the same.
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace
@@ -89,8 +80,9 @@ NB_MODULE(_native, module) {
   nb::class_<Volume>(module, "Volume").def(nb::init<Type, Axes, int64_t, int64_t, Axes>());
   nb::class_<Spans>(module, "Spans").def("__init__", construct_spans);
 
-  bind_plan<AddRmsNormQuantPlan, std::vector<std::optional<Matrix>>, double, bool, bool>(
-      module, "AddRmsNormQuant");
+  nb::class_<Kernel>(module, "Kernel").def("__call__", launch);
+  bind_plan<AddRmsNormQuantPlan, std::vector<std::optional<Matrix>>, double, bool, bool,
+            std::vector<std::string>>(module, "AddRmsNormQuant");
   bind_plan<UpsamplePlan, Volume, Volume, Spans, Spans, Spans, int64_t, bool>(module, "Upsample");
   bind_plan<ExpSegsumPlan, Matrix, Matrix>(module, "ExpSegsum");
   bind_plan<ExpSegsumBackwardPlan, Matrix, Matrix, Matrix>(module, "ExpSegsumBackward");
@@ -99,7 +91,7 @@ NB_MODULE(_native, module) {
   bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
   bind_plan<TrafficPlan, std::vector<int64_t>, std::vector<int64_t>, bool>(module, "Traffic");
   bind_plan<MemcpyPlan, int64_t>(module, "Memcpy");
-  nb::exception<ZeroScale>(module, "ZeroScale");
+  nb::register_exception_translator(translate_refusal);
 
   nb::enum_<Isa>(module, "Isa")
       .value("baseline", Isa::baseline)
@@ -112,7 +104,13 @@ NB_MODULE(_native, module) {
   module.def("thread_limit", thread_limit);
   module.def("set_thread_limit", set_thread_limit);
 
-  module.def("buffer_address", buffer_address);
+  bind_libraries(module);
+  bind_shortcut(module);
+  // Unlike os.environ, this is quick, and sees what a C program has set.
+  module.def("getenv", [](const char* name) {
+    const char* value = std::getenv(name);
+    return nb::steal<nb::str>(PyUnicode_DecodeFSDefault(value ? value : ""));
+  });
   module.def("read_dlpack", read_dlpack, nb::arg().noconvert());
   module.def("advise_huge_pages", advise_huge_pages);
 }

@@ -1,0 +1,127 @@
+// Repeats a call that Python has accepted once, when its signature comes again. No rule lives here:
+// whatever is new or doubtful goes back to Python. ops/shortcut.py writes the recipes.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include "kernel.h"
+#include "pages.h"
+#include "signature.h"
+
+namespace foothill {
+namespace {
+
+constexpr size_t kMostRecipes = 512;
+
+// Where an operand's address comes from: one of the call's arrays, a new array, or a constant.
+struct Operand {
+  int array;
+  nb::object allocate;
+  size_t bytes;
+  uintptr_t address;
+};
+
+struct Recipe {
+  nb::object kernel;
+  std::vector<Operand> operands;
+  size_t first_output;
+  nb::object kept_alive;
+};
+
+class Shortcut {
+ public:
+  Shortcut(nb::object context, nb::object long_way)
+      : context_(std::move(context)), long_way_(std::move(long_way)) {}
+
+  nb::object call(nb::args arguments) {
+    Signature signature;
+    bool known = signature.add(context_());
+    for (size_t i = 0; known && i < arguments.size(); ++i) known = signature.add(arguments[i]);
+    if (!known) return long_way_(arguments, nb::none(), 0)[0];
+
+    if (const auto found = entries_.find(signature.key); found != entries_.end()) {
+      // Another thread may drop the entry while the kernel runs.
+      const std::shared_ptr<Entry> entry = found->second;
+      if (nb::object results = repeat(*entry, signature.arrays)) return results;
+      return long_way_(arguments, nb::none(), 0)[0];
+    }
+
+    nb::list arrays;
+    for (const Memory& memory : signature.arrays) arrays.append(memory.array);
+    const nb::object answer = long_way_(arguments, arrays, signature.array_mentions);
+    if (const auto recipe = nb::cast<std::optional<Recipe>>(answer[1])) {
+      if (entries_.size() == kMostRecipes) std::exchange(entries_, {});
+      const auto* kernel = nb::cast<const Kernel*>(recipe->kernel);
+      entries_[signature.key] =
+          std::make_shared<Entry>(Entry{*recipe, kernel, signature.constants});
+    }
+    return answer[0];
+  }
+
+ private:
+  struct Entry {
+    Recipe recipe;
+    const Kernel* kernel;
+    std::vector<nb::object> constants;
+  };
+
+  static bool stands_apart(const Memory& output, const std::vector<Memory>& arrays) {
+    return std::all_of(arrays.begin(), arrays.end(), [&](const Memory& other) {
+      return &other == &output || other.high <= output.low || output.high <= other.low;
+    });
+  }
+
+  // Null if Python must decide.
+  static nb::object repeat(const Entry& entry, const std::vector<Memory>& arrays) {
+    const std::vector<Operand>& operands = entry.recipe.operands;
+    Addresses addresses{};
+    nb::list results;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Operand& operand = operands[i];
+      const bool is_output = i >= entry.recipe.first_output;
+      nb::object array = nb::none();
+      if (operand.array >= 0) {
+        const Memory& memory = arrays[operand.array];
+        if (is_output && !stands_apart(memory, arrays)) return {};
+        array = nb::borrow(memory.array);
+        addresses[i] = memory.address;
+      } else if (!operand.allocate.is_none()) {
+        array = nb::steal(PyObject_CallNoArgs(operand.allocate.ptr()));
+        if (!array && !PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
+        if (!array) return PyErr_Clear(), nb::object();
+        if (!(addresses[i] = address_of(array))) return {};
+        advise_huge_pages(reinterpret_cast<uintptr_t>(addresses[i]), operand.bytes);
+      } else {
+        addresses[i] = reinterpret_cast<char*>(operand.address);
+      }
+      if (is_output) results.append(array);
+    }
+    entry.kernel->launch(addresses);
+    for (size_t i = entry.recipe.first_output; i < operands.size(); ++i) {
+      if (operands[i].array >= 0) mark_written(arrays[operands[i].array]);
+    }
+    return std::move(results);
+  }
+
+  nb::object context_, long_way_;
+  std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+};
+
+}  // namespace
+
+void bind_shortcut(nb::module_& module) {
+  nb::class_<Operand>(module, "Operand")
+      .def(nb::init<int, nb::object, size_t, uintptr_t>(), nb::arg("array") = -1,
+           nb::arg("allocate") = nb::none(), nb::arg("size") = 0, nb::arg("address") = 0);
+  nb::class_<Recipe>(module, "Recipe")
+      .def(nb::init<nb::object, std::vector<Operand>, size_t, nb::object>());
+  nb::class_<Shortcut>(module, "Shortcut")
+      .def(nb::init<nb::object, nb::object>())
+      .def("__call__", &Shortcut::call);
+}
+
+}  // namespace foothill

@@ -1,0 +1,177 @@
+#include "signature.h"
+
+#include <nanobind/ndarray.h>
+
+#include <utility>
+
+namespace foothill {
+namespace {
+
+// The table behind `__dlpack_c_exchange_api__`, in major version 1 of DLPack.
+struct ExchangeApi {
+  uint32_t major, minor;
+  void *older, *allocate, *export_owning, *import_owning;
+  int (*describe)(void* object, nb::dlpack::dltensor*);
+};
+
+// Python registers each library. These references are never released.
+struct {
+  nb::handle array, dtype;
+} numpy;
+
+struct {
+  nb::handle tensor, parameter, dtype, mode, mark_written;
+  const ExchangeApi* api;
+} pytorch;
+
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+nb::object call_method(nb::handle object, nb::handle name) {
+  PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), name.ptr());
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+// Asks for no format, since NumPy has none for bfloat16.
+struct Buffer : Py_buffer {
+  explicit Buffer(nb::handle array) {
+    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(this); }
+};
+
+bool is_tensor(nb::handle value) {
+  return value.type().is(pytorch.tensor) || value.type().is(pytorch.parameter);
+}
+
+bool describe(nb::handle tensor, nb::dlpack::dltensor& description) {
+  if (pytorch.api->describe(tensor.ptr(), &description) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  description.data = static_cast<char*>(description.data) + description.byte_offset;
+  return description.device.device_type == nb::device::cpu::value && description.data;
+}
+
+}  // namespace
+
+Signature::Signature() {
+  key.reserve(512);
+  arrays.reserve(12);
+  constants.reserve(12);
+}
+
+bool Signature::add(nb::handle value, bool nested) {
+  constexpr Py_ssize_t kLongestSequence = 8, kLongestText = 32;
+  PyObject* object = value.ptr();
+  const nb::handle type = value.type();
+  if (value.is_none() || PyBool_Check(object)) return append('s'), append(object), true;
+  if (type.is(numpy.array) || is_tensor(value)) {
+    ++array_mentions;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      if (arrays[i].array.is(value)) return append('='), append(i), true;
+    }
+    return type.is(numpy.array) ? add_numpy(value) : add_tensor(value);
+  }
+  if (PyFloat_CheckExact(object)) return append('f'), append(PyFloat_AS_DOUBLE(object)), true;
+  if (PyLong_CheckExact(object)) {
+    int overflow;
+    return append('i'), append(PyLong_AsLongLongAndOverflow(object, &overflow)), !overflow;
+  }
+  if (PyUnicode_CheckExact(object)) {
+    const Py_ssize_t length = PyUnicode_GET_LENGTH(object);
+    if (!PyUnicode_IS_ASCII(object) || length > kLongestText) return false;
+    append('t'), append(length);
+    key.append(static_cast<const char*>(PyUnicode_DATA(object)), length);
+    return true;
+  }
+  if (PyTuple_Check(object) || PyList_CheckExact(object)) {
+    const Py_ssize_t length = PySequence_Fast_GET_SIZE(object);
+    if (nested || length > kLongestSequence) return false;
+    append('('), append(length);
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      if (!add(PySequence_Fast_GET_ITEM(object, i), true)) return false;
+    }
+    return true;
+  }
+  const bool names_a_type =
+      PyType_Check(object) || type.is(pytorch.dtype) || nb::isinstance(value, numpy.dtype);
+  return names_a_type && add_constant(value);
+}
+
+bool Signature::add_constant(nb::handle value) {
+  append('c'), append(value.ptr());
+  constants.push_back(nb::borrow(value));
+  return true;
+}
+
+template <class Size>
+const Memory& Signature::add_memory(nb::handle array, bool is_tensor, void* address,
+                                    int64_t element_size, int rank, const Size* shape,
+                                    const Size* strides, int64_t stride_unit) {
+  append(rank);
+  int64_t low = 0, high = element_size;
+  for (int axis = 0; axis < rank; ++axis) {
+    append(shape[axis]), append(strides[axis]);
+    const int64_t reach = shape[axis] ? (shape[axis] - 1) * strides[axis] * stride_unit : 0;
+    (reach < 0 ? low : high) += reach;
+  }
+  char* start = static_cast<char*>(address);
+  return arrays.emplace_back(Memory{array, start, start + low, start + high, is_tensor});
+}
+
+bool Signature::add_numpy(nb::handle array) {
+  static const nb::handle kDtype = interned("dtype");
+  const Buffer buffer(array);
+  append(buffer.readonly ? 'r' : 'w');
+  add_memory(array, false, buffer.buf, buffer.itemsize, buffer.ndim, buffer.shape, buffer.strides,
+             1);
+  return add_constant(nb::getattr(array, kDtype));
+}
+
+bool Signature::add_tensor(nb::handle tensor) {
+  static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg"),
+                          kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
+                          kOffset = interned("storage_offset");
+  if (!std::exchange(has_tensor_, true)) {
+    const nb::object mode = pytorch.mode();
+    if (mode.is_none() || !add(mode)) return false;
+  }
+  nb::dlpack::dltensor t;
+  if (!describe(tensor, t)) return false;
+  append('T'), append(t.dtype.code), append(t.dtype.bits), append(t.dtype.lanes);
+  const int64_t size = t.dtype.bits / 8;
+  const Memory& memory = add_memory(tensor, true, t.data, size, t.ndim, t.shape, t.strides, size);
+  append(nb::getattr(tensor, kRequiresGrad).is(Py_True));
+  append(call_method(tensor, kIsNeg).is(Py_True));
+  const auto held = nb::cast<int64_t>(call_method(call_method(tensor, kStorage), kBytes));
+  const auto offset = nb::cast<int64_t>(call_method(tensor, kOffset));
+  return offset * size + (memory.high - memory.address) <= held;
+}
+
+char* address_of(nb::handle array) {
+  if (!is_tensor(array)) return static_cast<char*>(Buffer(array).buf);
+  nb::dlpack::dltensor description;
+  return describe(array, description) ? static_cast<char*>(description.data) : nullptr;
+}
+
+void mark_written(const Memory& memory) {
+  if (memory.is_tensor) pytorch.mark_written(memory.array);
+}
+
+void bind_libraries(nb::module_& module) {
+  nb::module_ np = nb::module_::import_("numpy");
+  numpy = {nb::getattr(np, "ndarray").release(), nb::getattr(np, "dtype").release()};
+  module.def("register_pytorch", [](nb::object tensor, nb::object parameter, nb::object dtype,
+                                    nb::object mode, nb::object mark_written, nb::capsule table) {
+    const auto* api = static_cast<const ExchangeApi*>(table.data());
+    if (api->major != 1 || !api->describe) return;
+    pytorch = {tensor.release(), parameter.release(),    dtype.release(),
+               mode.release(),   mark_written.release(), api};
+  });
+  module.def("buffer_address",
+             [](nb::handle array) { return reinterpret_cast<uintptr_t>(Buffer(array).buf); });
+}
+
+}  // namespace foothill

@@ -1,0 +1,55 @@
+// Everything about a call's arguments that a check may depend on, apart from addresses.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <vector>
+
+namespace foothill {
+
+namespace nb = nanobind;
+
+struct Memory {
+  nb::handle array;
+  char *address, *low, *high;
+  bool is_tensor;
+};
+
+class Signature {
+ public:
+  Signature();
+
+  // False for a value of a kind that is not known here. Such a call takes the long way.
+  bool add(nb::handle value, bool nested = false);
+
+  std::string key;
+  // Each array once, in the order of first mention.
+  std::vector<Memory> arrays;
+  size_t array_mentions = 0;
+  // The key holds these objects' addresses, so it is good only while they live.
+  std::vector<nb::object> constants;
+
+ private:
+  template <class T>
+  void append(T value) {
+    key.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  bool add_constant(nb::handle value);
+  bool add_numpy(nb::handle array);
+  bool add_tensor(nb::handle tensor);
+  template <class Size>
+  const Memory& add_memory(nb::handle array, bool is_tensor, void* address, int64_t element_size,
+                           int rank, const Size* shape, const Size* strides, int64_t stride_unit);
+
+  bool has_tensor_ = false;
+};
+
+// Of an array that foothill has just made.
+char* address_of(nb::handle array);
+
+void mark_written(const Memory&);
+
+void bind_libraries(nb::module_&);
+
+}  // namespace foothill
