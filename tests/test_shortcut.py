@@ -22,7 +22,8 @@ libraries = pytest.mark.parametrize("convert", [np.asarray, to_torch])
 def test_a_repeat_reads_its_own_arrays_and_skips_python(sample, convert, monkeypatch):
     other = sample.map(lambda array: np.roll(array, 1))
     expected = other.map(np.asfortranarray)()
-    sample.map(convert)()
+    for _ in range(2):  # the very first tensor only introduces PyTorch
+        sample.map(convert)()
     monkeypatch.delattr(Call, "run")
     assert_same_bytes(other.map(convert)(), expected)
 
