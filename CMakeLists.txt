@@ -48,3 +48,18 @@ if(TARGETS_X86_64)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION foothill)
+
+# The C interface. It finds Python's functions at run time, so it takes only Python's headers.
+find_package(Threads REQUIRED)
+set(capi_exports ${CMAKE_CURRENT_SOURCE_DIR}/csrc/capi/exports.map)
+add_library(foothill_acl SHARED
+  csrc/capi/exports.cpp csrc/capi/float16.cpp csrc/capi/home.cpp csrc/capi/interpreter.cpp)
+target_compile_definitions(foothill_acl PRIVATE FOOTHILL_ISA=baseline)
+target_include_directories(foothill_acl PRIVATE include)
+target_include_directories(foothill_acl SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+target_link_libraries(foothill_acl PRIVATE cpu_options Threads::Threads ${CMAKE_DL_LIBS})
+# It stays loaded, since the Python that it starts stays too.
+target_link_options(foothill_acl PRIVATE LINKER:--version-script=${capi_exports} LINKER:-z,nodelete)
+
+install(TARGETS foothill_acl LIBRARY DESTINATION foothill/lib)
+install(DIRECTORY include DESTINATION foothill)

@@ -1,6 +1,6 @@
 # Each target makes the virtual environment that it needs, and rebuilds it when a source changes.
 PYTHON ?= python3
-NATIVE := $(shell find csrc -type f)
+NATIVE := $(shell find csrc include -type f)
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(NATIVE)
 
 .PHONY: run test test-all bench lint clean
@@ -21,7 +21,7 @@ lint: .venv/installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	.venv/bin/clang-format --dry-run --Werror $(filter %.h %.c %.cpp,$(NATIVE))
+	.venv/bin/clang-format --dry-run --Werror $(shell find csrc include tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
 clean:
 	rm -rf .venv .venv-run build dist

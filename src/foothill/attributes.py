@@ -21,14 +21,21 @@ def _unwrapped(value: Any) -> Any:
         return value
 
 
-def integer(name: str, value: Any) -> int:
+def integer(name: str, value: Any, signed: bool = True) -> int:
     if type(value) is not int:
         value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise AclError(f"{name} is {describe(value)}; it must be an integer")
-    if not -(2**63) <= operator.index(value) < 2**63:
-        raise AclError(f"{name} is {describe(value)}; it must fit in 64 bits")
-    return operator.index(value)
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise AclError(f"{name} is {describe(value)}; it must be an integer")
+    number = operator.index(value)
+    if not (-(2**63) <= number < 2**63 if signed else 0 <= number < 2**64):
+        wanted = "fit in 64 bits" if signed else "be from 0 to 2^64 - 1"
+        raise AclError(f"{name} is {describe(number)}; it must {wanted}")
+    return number
+
+
+def unsigned(name: str, value: Any) -> int:
+    """A size, an address or a handle."""
+    return integer(name, value, signed=False)
 
 
 def real(name: str, value: Any) -> float:
@@ -60,12 +67,11 @@ def is_sequence(value: Any) -> bool:
 
 
 def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:
-    wanted = f"{listing(lengths)} numbers"
-    if not is_sequence(value):
-        raise AclError(f"{name} is {describe(value)}; it must be a sequence of {wanted}")
-    if len(value) not in lengths:
-        raise AclError(f"{name} has {len(value)} entries; it must have {wanted}")
-    return list(_unwrapped(value))
+    if is_sequence(value) and len(value) in lengths:
+        return list(_unwrapped(value))
+    given = f"has {len(value)} entries" if is_sequence(value) else f"is {describe(value)}"
+    count = listing(lengths) if len(lengths) < 4 else f"at most {max(lengths)}"
+    raise AclError(f"{name} {given}; it must be a sequence of {count} numbers")
 
 
 def integers(name: str, value: Any, lengths: Sequence[int]) -> tuple[int, ...]:

@@ -1,6 +1,33 @@
-"""The pages' two-phase calls, under their own names. They return statuses and do not raise."""
+"""The pages' two-phase calls and their runtime, under the C interface's names.
 
+They return statuses and do not raise. What C returns through a pointer comes before the status.
+"""
+
+from foothill.acl.arguments import tensor
 from foothill.acl.constants import *  # noqa: F403
+from foothill.acl.copies import aclrtMemcpy, aclrtMemcpyAsync, aclrtMemset, aclrtMemsetAsync
+from foothill.acl.datatypes import aclDataTypeSize, aclFloat16ToFloat, aclFloatToFloat16
+from foothill.acl.descriptors import (
+    aclCreateIntArray,
+    aclCreateTensor,
+    aclDestroyIntArray,
+    aclDestroyTensor,
+)
+from foothill.acl.devices import (
+    aclFinalize,
+    aclInit,
+    aclrtCreateContext,
+    aclrtDestroyContext,
+    aclrtGetCurrentContext,
+    aclrtGetDevice,
+    aclrtGetDeviceCount,
+    aclrtResetDevice,
+    aclrtSetCurrentContext,
+    aclrtSetDevice,
+    aclrtSynchronizeDevice,
+)
+from foothill.acl.executors import aclDestroyAclOpExecutor, aclSetAclOpExecutorRepeatable
+from foothill.acl.memory import aclrtFree, aclrtFreeHost, aclrtMalloc, aclrtMallocHost
 from foothill.acl.operators import (
     aclnnAddRmsNormQuant,
     aclnnAddRmsNormQuantGetWorkspaceSize,
@@ -10,16 +37,63 @@ from foothill.acl.operators import (
     aclnnUpsampleNearest3dBackwardGetWorkspaceSize,
 )
 from foothill.acl.status import aclGetRecentErrMsg
-from foothill.acl.tensors import tensor
+from foothill.acl.streams import (
+    aclrtCreateEvent,
+    aclrtCreateStream,
+    aclrtDestroyEvent,
+    aclrtDestroyStream,
+    aclrtEventElapsedTime,
+    aclrtRecordEvent,
+    aclrtStreamWaitEvent,
+    aclrtSynchronizeEvent,
+    aclrtSynchronizeStream,
+)
 
 __all__ = [
+    "aclCreateIntArray",
+    "aclCreateTensor",
+    "aclDataTypeSize",
+    "aclDestroyAclOpExecutor",
+    "aclDestroyIntArray",
+    "aclDestroyTensor",
+    "aclFinalize",
+    "aclFloat16ToFloat",
+    "aclFloatToFloat16",
     "aclGetRecentErrMsg",
+    "aclInit",
+    "aclSetAclOpExecutorRepeatable",
     "aclnnAddRmsNormQuant",
     "aclnnAddRmsNormQuantGetWorkspaceSize",
     "aclnnExpSegsumBackward",
     "aclnnExpSegsumBackwardGetWorkspaceSize",
     "aclnnUpsampleNearest3dBackward",
     "aclnnUpsampleNearest3dBackwardGetWorkspaceSize",
+    "aclrtCreateContext",
+    "aclrtCreateEvent",
+    "aclrtCreateStream",
+    "aclrtDestroyContext",
+    "aclrtDestroyEvent",
+    "aclrtDestroyStream",
+    "aclrtEventElapsedTime",
+    "aclrtFree",
+    "aclrtFreeHost",
+    "aclrtGetCurrentContext",
+    "aclrtGetDevice",
+    "aclrtGetDeviceCount",
+    "aclrtMalloc",
+    "aclrtMallocHost",
+    "aclrtMemcpy",
+    "aclrtMemcpyAsync",
+    "aclrtMemset",
+    "aclrtMemsetAsync",
+    "aclrtRecordEvent",
+    "aclrtResetDevice",
+    "aclrtSetCurrentContext",
+    "aclrtSetDevice",
+    "aclrtStreamWaitEvent",
+    "aclrtSynchronizeDevice",
+    "aclrtSynchronizeEvent",
+    "aclrtSynchronizeStream",
     "tensor",
 ]
 __all__ += [name for name in dir() if name.startswith("ACL")]

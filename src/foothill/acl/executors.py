@@ -1,11 +1,12 @@
 """What the first phase hands to the second."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from foothill import attributes, products, tensor
-from foothill.acl.constants import ACLNN_SUCCESS
+from foothill import attributes, products
+from foothill.acl import blocks, handles, hazards, regions
+from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
+from foothill.acl.status import reports
 from foothill.errors import AclError, describe, require
 from foothill.ops.call import Call
 from foothill.products import Product
@@ -14,20 +15,24 @@ from foothill.products import Product
 WORKSPACE_BYTES = 256
 
 
-class Executor:
-    """Binds again when it runs, since an array may have been resized between the phases."""
+class Executor(handles.Resource):
+    """Binds again when it runs: since the first phase, memory may have been freed or resized.
+
+    Python holds the object itself, and C a handle.
+    """
+
+    kind = "executor"
+    ending = "has run already or has been destroyed"
 
     def __init__(self, operator: str, bind: Callable[[Product], Call]) -> None:
-        self.operator, self._bind = operator, bind
-        self._product = products.current() or products.ANY
-        self._unused = threading.Lock()
-        bind(self._product)
+        self.operator, self.is_repeatable = operator, False
+        product = products.current() or products.ANY
+        bind(product)
+        self.bind: Callable[[], Call] | None = lambda: bind(product)
 
-    def take(self) -> Call:
-        call = self._bind(self._product)
-        if not self._unused.acquire(blocking=False):
-            raise AclError("executor has run already; call the first phase again")
-        return call
+    def end(self) -> None:
+        self.bind = None
+        handles.withdraw(self)
 
 
 FirstPhase: TypeAlias = tuple[int, Executor | None, int]
@@ -37,22 +42,45 @@ def first_phase(operator: str, bind: Callable[[Product], Call]) -> FirstPhase:
     return WORKSPACE_BYTES, Executor(operator, bind), ACLNN_SUCCESS
 
 
-def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream: Any) -> int:
-    require(executor=executor, workspace=workspace, workspaceSize=size)
+def _find(executor: Any) -> Executor:
+    require(executor=executor)
+    if type(executor) is int:
+        return handles.find("executor", executor, Executor)
     if not isinstance(executor, Executor):
         raise AclError(f"executor is {describe(executor)}; it must come from the first phase")
-    if executor.operator != operator:
-        raise AclError(f"executor was made for {executor.operator}; it cannot run {operator}")
-    _check_workspace(workspace, attributes.integer("workspaceSize", size))
-    if stream is not None:
-        raise AclError(f"stream is {describe(stream)}; it must be None, the default stream")
-    executor.take().run()
+    if not executor.bind:
+        raise AclError(f"executor {executor.ending}; call the first phase again")
+    return executor
+
+
+def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream: Any) -> int:
+    require(executor=executor, workspace=workspace, workspaceSize=size)
+    with handles.lock:
+        found = _find(executor)
+        if found.operator != operator:
+            raise AclError(f"executor was made for {found.operator}; it cannot run {operator}")
+        if (size := attributes.unsigned("workspaceSize", size)) < WORKSPACE_BYTES:
+            raise AclError(f"workspaceSize is {size}; the first phase asked for {WORKSPACE_BYTES}")
+        side = blocks.DEVICE if regions.is_address(workspace) else None
+        regions.view("workspace", workspace, size, side, write=True)
+        assert found.bind
+        call = found.bind()
+        reads, writes = ([view for view in views if view] for views in (call.inputs, call.given))
+        finish = hazards.admit(operator, call.run, reads, writes, stream)
+        if not found.is_repeatable:
+            found.end()
+    finish()
     return ACLNN_SUCCESS
 
 
-def _check_workspace(workspace: Any, size: int) -> None:
-    if size < WORKSPACE_BYTES:
-        raise AclError(f"workspaceSize is {size}; the first phase asked for {WORKSPACE_BYTES}")
-    held = tensor.write("workspace", workspace).owner.nbytes
-    if held < size:
-        raise AclError(f"workspace holds {held} bytes; workspaceSize says {size}")
+@reports()
+def aclSetAclOpExecutorRepeatable(executor: Executor | int) -> int:
+    _find(executor).is_repeatable = True
+    return ACL_SUCCESS
+
+
+@reports()
+def aclDestroyAclOpExecutor(executor: Executor | int) -> int:
+    with handles.lock:
+        _find(executor).end()
+    return ACL_SUCCESS

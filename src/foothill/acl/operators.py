@@ -3,7 +3,7 @@
 from typing import Any
 
 from foothill import attributes, dtypes
-from foothill.acl import tensors
+from foothill.acl.arguments import Operand, int_array, optional
 from foothill.acl.executors import Executor, FirstPhase, first_phase, second_phase
 from foothill.acl.status import reports
 from foothill.errors import AclError, require
@@ -36,27 +36,31 @@ def aclnnAddRmsNormQuantGetWorkspaceSize(
         attributes.flag("divMode", divMode),
         axis=attributes.integer("axis", axis),
     )
+    inputs = [
+        Operand("x1", x1),
+        Operand("x2", x2),
+        Operand("gamma", gamma),
+        None,  # beta
+        Operand("scales1", scales1),
+        optional("zeroPoints1Optional", zeroPoints1Optional),
+        optional("scales2Optional", scales2Optional),
+        optional("zeroPoints2Optional", zeroPoints2Optional),
+    ]
+    named = {"y1Out": y1Out, "y2Out": y2Out, "xOut": xOut}
+    outputs = [Operand(name, each, is_output=True) for name, each in named.items()]
 
     def bind(product: Product) -> Call:
-        inputs = [
-            tensors.view("x1", x1),
-            tensors.view("x2", x2),
-            tensors.view("gamma", gamma),
-            None,  # beta
-            tensors.view("scales1", scales1),
-            tensors.optional_view("zeroPoints1Optional", zeroPoints1Optional),
-            tensors.optional_view("scales2Optional", scales2Optional),
-            tensors.optional_view("zeroPoints2Optional", zeroPoints2Optional),
-        ]
-        named = {"y1Out": y1Out, "y2Out": y2Out, "xOut": xOut}
-        outputs = [tensors.view(name, each, output=True) for name, each in named.items()]
-        for y in outputs[:2]:
+        reads, writes = (
+            [each.view() if each else None for each in inputs],
+            [each.view() for each in outputs],
+        )
+        for y in writes[:2]:
             if y.spec.dtype == dtypes.UINT8:
                 raise AclError(
                     f"{y.spec.name} is uint8, which is not an output type; for HiFloat8 codes, "
                     "give the tensor the type ACL_HIFLOAT8"
                 )
-        return add_rms_norm_quant.bind(inputs, outputs, options, product)
+        return add_rms_norm_quant.bind(reads, writes, options, product)
 
     return first_phase("aclnnAddRmsNormQuant", bind)
 
@@ -75,15 +79,17 @@ def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
     require(gradOut=gradOut, outputSize=outputSize, inputSize=inputSize, gradInput=gradInput)
     require(**given_scales)
     scales = tuple(Scale(name, attributes.real(name, each)) for name, each in given_scales.items())
-    output_size = attributes.integers("outputSize", outputSize, [3])
-    input_size = attributes.integers("inputSize", inputSize, [5])
-    layout = tensors.layout("gradOut", gradOut)
-    if (other := tensors.layout("gradInput", gradInput)) != layout:
+    output_size = int_array("outputSize", outputSize, 3)
+    input_size = int_array("inputSize", inputSize, 5)
+    grad_out, grad_input = (
+        Operand("gradOut", gradOut),
+        Operand("gradInput", gradInput, is_output=True),
+    )
+    if (other := grad_input.layout()) != (layout := grad_out.layout()):
         raise AclError(f"gradInput's format reads as {other}; it must be {layout}, like gradOut's")
 
     def bind(product: Product) -> Call:
-        source = tensors.view("gradOut", gradOut)
-        target = tensors.view("gradInput", gradInput, output=True)
+        source, target = grad_out.view(), grad_input.view()
         for view in (source, target):
             upsample_nearest3d.check_volume(view.spec)
         spatial = source.spec.permuted(LAYOUTS[layout]).shape[2:]
@@ -104,25 +110,25 @@ def aclnnExpSegsumBackwardGetWorkspaceSize(
     gradOutput: Any, gradSelf: Any, gradInput: Any
 ) -> FirstPhase:
     require(gradOutput=gradOutput, gradSelf=gradSelf, gradInput=gradInput)
+    grad, output = Operand("gradOutput", gradOutput), Operand("gradSelf", gradSelf)
+    result = Operand("gradInput", gradInput, is_output=True)
 
     def bind(product: Product) -> Call:
-        inputs = tensors.view("gradOutput", gradOutput), tensors.view("gradSelf", gradSelf)
-        output = tensors.view("gradInput", gradInput, output=True)
-        return exp_segsum.bind_backward(*inputs, output, product)
+        return exp_segsum.bind_backward(grad.view(), output.view(), result.view(), product)
 
     return first_phase("aclnnExpSegsumBackward", bind)
 
 
 @reports()
 def aclnnAddRmsNormQuant(
-    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+    workspace: Any, workspaceSize: int, executor: Executor | int | None, stream: int | None = None
 ) -> int:
     return second_phase("aclnnAddRmsNormQuant", workspace, workspaceSize, executor, stream)
 
 
 @reports()
 def aclnnUpsampleNearest3dBackward(
-    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+    workspace: Any, workspaceSize: int, executor: Executor | int | None, stream: int | None = None
 ) -> int:
     return second_phase(
         "aclnnUpsampleNearest3dBackward", workspace, workspaceSize, executor, stream
@@ -131,6 +137,6 @@ def aclnnUpsampleNearest3dBackward(
 
 @reports()
 def aclnnExpSegsumBackward(
-    workspace: Any, workspaceSize: int, executor: Executor | None, stream: Any = None
+    workspace: Any, workspaceSize: int, executor: Executor | int | None, stream: int | None = None
 ) -> int:
     return second_phase("aclnnExpSegsumBackward", workspace, workspaceSize, executor, stream)

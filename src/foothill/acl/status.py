@@ -1,11 +1,13 @@
 """Turns exceptions into statuses, and keeps each thread's last message."""
 
+import contextlib
 import functools
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar, cast
 
-from foothill.acl.constants import ACL_ERROR_BAD_ALLOC, ACL_ERROR_INTERNAL_ERROR
+from foothill.acl import constants as c
 from foothill.errors import AclError
 
 Arguments = ParamSpec("Arguments")
@@ -14,35 +16,72 @@ Result = TypeVar("Result")
 _recent = threading.local()
 
 
-def aclGetRecentErrMsg() -> str | None:
-    """This thread's last message, or None. Reading it clears it."""
-    message: str | None = vars(_recent).pop("message", None)
-    return message
+class LateFailure(Exception):
+    """Queued work failed. The synchronisation that finds out returns the work's own status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def joined(self, others: Sequence["LateFailure"]) -> "LateFailure":
+        return LateFailure("; ".join(map(str, [self, *others])), self.status)
 
 
-def _report(function: str, failure: Exception) -> int:
+def explain(function: str, failure: Exception) -> tuple[str, int]:
+    """The message and the status. Only the aclnn functions tell null from invalid."""
+    if isinstance(failure, LateFailure):
+        return str(failure), failure.status
     if isinstance(failure, AclError):
-        status, message = failure.code, str(failure)
-    elif isinstance(failure, MemoryError):
-        status, message = ACL_ERROR_BAD_ALLOC, str(failure) or "out of memory"
-    else:
-        status, message = ACL_ERROR_INTERNAL_ERROR, repr(failure)
+        is_operator = function.startswith("aclnn")
+        return str(failure), failure.code if is_operator else c.ACL_ERROR_INVALID_PARAM
+    if isinstance(failure, MemoryError):
+        return str(failure) or "out of memory", c.ACL_ERROR_BAD_ALLOC
+    return repr(failure), c.ACL_ERROR_INTERNAL_ERROR
+
+
+def report(function: str, failure: Exception) -> int:
+    message, status = explain(function, failure)
     _recent.message = f"{function}: {message}"
     return status
 
 
-def reports(*blanks: Any) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """The function returns its values and then a status. On failure, `blanks` are the values."""
+def recent() -> str | None:
+    return getattr(_recent, "message", None)
 
+
+def aclGetRecentErrMsg() -> str | None:
+    """This thread's last message, or None. Reading it clears it."""
+    message, _recent.message = recent(), None
+    return message
+
+
+def tell(message: str) -> None:
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # there is no standard error
+        sys.stderr.write(f"foothill: {message}\n")
+        sys.stderr.flush()
+
+
+def _guard(
+    failed: Callable[[int], Any],
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @functools.wraps(function)
         def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             try:
                 return function(*args, **kwargs)
             except Exception as failure:
-                status = _report(function.__name__, failure)
-                return cast(Result, (*blanks, status) if blanks else status)
+                return cast(Result, failed(report(function.__name__, failure)))
 
         return guarded
 
     return decorate
+
+
+def reports(*blanks: Any) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """The function returns its values and then a status. On failure, `blanks` are the values."""
+    return _guard(lambda status: (*blanks, status) if blanks else status)
+
+
+def fails_with(blank: Any) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For a function that has no status."""
+    return _guard(lambda _: blank)

@@ -3,9 +3,12 @@
 import typer
 
 from foothill.cli.bench import bench
+from foothill.cli.build import cc, config
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(bench)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(cc)
+app.command()(config)
 
 
 @app.callback()

@@ -15,14 +15,26 @@ _MAX_WORK = 100_000
 _extent = functools.lru_cache(maxsize=1024)(Spec.extent)
 
 
-def _refuse_shared(a: NDArray[Any], b: NDArray[Any], output: str, other: str) -> None:
+def _solve(a: NDArray[Any], b: NDArray[Any]) -> bool | None:
     try:
-        shared = np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type, unused-ignore]
+        return np.shares_memory(a, b, max_work=_MAX_WORK)  # type: ignore[arg-type, unused-ignore]
     except (np.exceptions.TooHardError, OverflowError):
+        return None
+
+
+def shares(a: View, b: View) -> bool | None:
+    """None if it cannot be decided."""
+    (low, high), (b_low, b_high) = _extent(a.spec), _extent(b.spec)
+    distance = b.address - a.address
+    return low < b_high + distance and b_low + distance < high and _solve(a.numpy(), b.numpy())
+
+
+def _refuse(shared: bool | None, output: str, other: str) -> None:
+    if shared is None:
         raise AclError(
             f"{output} may overlap {other}: the strides are too intricate to decide; "
             "give the output memory of its own"
-        ) from None
+        )
     if shared:
         raise AclError(f"{output} overlaps {other}; an output must have memory of its own")
 
@@ -45,7 +57,7 @@ def refuse_self_overlap(spec: Spec) -> None:
     array = View(spec, 1 - spec.extent()[0], None).numpy()
     for axis in range(spec.rank):
         rest = array[(0,) * axis]
-        _refuse_shared(rest[:1], rest[1:], spec.name, "itself")
+        _refuse(_solve(rest[:1], rest[1:]), spec.name, "itself")
 
 
 def is_same(a: View, b: View) -> bool:
@@ -55,7 +67,4 @@ def is_same(a: View, b: View) -> bool:
 
 
 def refuse_overlap(output: View, other: View) -> None:
-    (low, high), (other_low, other_high) = _extent(output.spec), _extent(other.spec)
-    distance = other.address - output.address
-    if low < other_high + distance and other_low + distance < high:
-        _refuse_shared(output.numpy(), other.numpy(), output.spec.name, other.spec.name)
+    _refuse(shares(output, other), output.spec.name, other.spec.name)

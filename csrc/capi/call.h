@@ -1,0 +1,44 @@
+// Packs a C call for foothill/acl/doorway.py: a 64-bit word and a letter for each argument.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "acl/acl.h"
+#include "interpreter.h"
+
+namespace foothill {
+
+// q, Q and d are numbers, as Python's struct module has them, and p is an address or a handle.
+// H, L, I and F point at room for a result.
+template <class T>
+constexpr char letter() {
+  if (std::is_same_v<T, void**> || std::is_same_v<T, aclOpExecutor**>) return 'H';
+  if (std::is_same_v<T, uint64_t*>) return 'L';
+  if (std::is_same_v<T, int32_t*> || std::is_same_v<T, uint32_t*>) return 'I';
+  if (std::is_same_v<T, float*>) return 'F';
+  if (std::is_pointer_v<T>) return 'p';
+  if (std::is_floating_point_v<T>) return 'd';
+  return std::is_unsigned_v<T> ? 'Q' : 'q';
+}
+
+template <class T>
+uint64_t word(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    uint64_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+  } else {
+    return (uint64_t)value;
+  }
+}
+
+template <class Result, class... Arguments>
+Result call(const char* function, Arguments... arguments) {
+  static constexpr char kLetters[] = {letter<Arguments>()..., '\0'};
+  const uint64_t words[] = {word(arguments)..., 0};
+  constexpr int64_t kFailure = std::is_same_v<Result, aclError> ? ACL_ERROR_INTERNAL_ERROR : 0;
+  return (Result)enter_python(function, kLetters, words).value_or(kFailure);
+}
+
+}  // namespace foothill

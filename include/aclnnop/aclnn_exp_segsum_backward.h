@@ -1,0 +1,24 @@
+/* gradInput[k] = the sum over i >= k and j < k of gradOutput[i, j] * gradSelf[i, j]. */
+#ifndef FOOTHILL_ACLNNOP_EXP_SEGSUM_BACKWARD_H
+#define FOOTHILL_ACLNNOP_EXP_SEGSUM_BACKWARD_H
+
+#include "acl/acl.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+FOOTHILL_API aclnnStatus aclnnExpSegsumBackwardGetWorkspaceSize(const aclTensor* gradOutput,
+                                                                const aclTensor* gradSelf,
+                                                                aclTensor* gradInput,
+                                                                uint64_t* workspaceSize,
+                                                                aclOpExecutor** executor);
+
+FOOTHILL_API aclnnStatus aclnnExpSegsumBackward(void* workspace, uint64_t workspaceSize,
+                                                aclOpExecutor* executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,110 @@
+"""Python's side of the C library: unpacks a C call, and passes it to the function of that name.
+
+csrc/capi/call.h describes the packing.
+"""
+
+import ctypes
+import os
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from foothill import acl
+from foothill.acl import handles, status, system
+from foothill.acl.descriptors import MOST_ENTRIES
+from foothill.acl.executors import Executor
+from foothill.errors import INVALID, MISSING, AclError
+
+# By the letter that stands for a pointer to each.
+_OUTPUTS: dict[str, Any] = {
+    "H": ctypes.c_void_p,
+    "L": ctypes.c_uint64,
+    "I": ctypes.c_int32,
+    "F": ctypes.c_float,
+}
+
+_thread = threading.local()
+
+
+def _integers(name: str, address: int | None, count: int) -> list[int] | None:
+    if count > MOST_ENTRIES:
+        raise AclError(f"{name} has {count} entries; it may have {MOST_ENTRIES}")
+    if not (address and count):
+        return None if count else []
+    if not system.is_accessible(address, 8 * count):
+        raise AclError(f"{name} ({address:#x}) does not point at {count} readable integers")
+    return list((ctypes.c_int64 * count).from_address(address))
+
+
+def _create_tensor(*arguments: Any) -> int:
+    dims, rank, dtype, strides, offset, layout, _, _, data = arguments
+    shape, steps = _integers("viewDims", dims, rank), _integers("strides", strides, rank)
+    return acl.aclCreateTensor(shape, dtype, steps, offset, layout, None, data)
+
+
+def _init(config: int | None) -> int:
+    if config and not system.is_accessible(config, 1):
+        raise AclError(f"config ({config:#x}) does not point at text")
+    return acl.aclInit(os.fsdecode(ctypes.string_at(config)) if config else None)
+
+
+def _recent_message() -> int:
+    """The text lasts until this thread asks again."""
+    if (message := acl.aclGetRecentErrMsg()) is None:
+        return 0
+    _thread.message = ctypes.create_string_buffer(message.encode(errors="replace"))
+    return ctypes.addressof(_thread.message)
+
+
+# The functions whose C arguments are not simply Python's.
+_ADAPTED: dict[str, Callable[..., Any]] = {
+    "aclCreateTensor": _create_tensor,
+    "aclCreateIntArray": lambda *given: acl.aclCreateIntArray(_integers("value", *given)),
+    "aclGetRecentErrMsg": _recent_message,
+    "aclInit": _init,
+}
+
+
+def _call(name: str, letters: str, words: int) -> int:
+    packed = "".join("Q" if letter in "pHLIF" else letter for letter in letters)
+    values = struct.unpack(packed, ctypes.string_at(words, 8 * len(letters)))
+    inputs, outputs = [], []
+    for position, (letter, value) in enumerate(zip(letters, values, strict=True), 1):
+        if letter not in _OUTPUTS:
+            inputs.append(value or None if letter == "p" else value)
+        elif system.is_accessible(value, ctypes.sizeof(_OUTPUTS[letter]), write=True):
+            outputs.append(_OUTPUTS[letter].from_address(value))
+        else:
+            problem, code = ("is not writable", INVALID) if value else ("is null", MISSING)
+            raise AclError(f"argument {position} {problem}; it must have room for a result", code)
+    result = (_ADAPTED.get(name) or getattr(acl, name))(*inputs)
+    if not outputs:
+        return int(result or 0)
+    *results, code = result
+    if code == acl.ACL_SUCCESS:
+        results = [handles.publish(r) if isinstance(r, Executor) else r for r in results]
+        for output, value in zip(outputs, results, strict=True):
+            output.value = value
+    return int(code)
+
+
+def _enter(function: bytes, letters: bytes, words: int) -> int:
+    name, earlier = function.decode(), status.recent()
+    try:
+        result = _call(name, letters.decode(), words)
+    except Exception as failure:
+        code = status.report(name, failure)
+        result = 0 if name.startswith("aclCreate") else code
+    # Few programs ask for the message.
+    if (message := status.recent()) and message is not earlier:
+        status.tell(message)
+    return result
+
+
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)(_enter)
+
+
+def connect(slot: int) -> None:
+    """Stores the entry point at the address that the library gives."""
+    ctypes.c_void_p.from_address(slot).value = ctypes.cast(_ENTRY, ctypes.c_void_p).value

@@ -1,0 +1,117 @@
+"""A stream's thread, and the clocks that say which work is ordered before which.
+
+Each piece of work takes the next ticket of its stream. A clock maps streams to tickets, and covers
+all work up to them. Clocks advance with the program's calls and never with the work's progress, so
+what follows from them is the same on every run.
+"""
+
+import _thread
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+from foothill.acl import handles, system
+from foothill.acl.status import LateFailure, explain
+from foothill.errors import AclError
+
+Clock: TypeAlias = dict["Stream", int]
+Work: TypeAlias = Callable[[], object]
+
+
+class Stream(handles.Resource):
+    kind = "stream"
+
+    def __init__(self) -> None:
+        self.clock: Clock = {}  # covers what the next piece of work will follow
+        self.synchronised = 0  # the last ticket that the host has waited for
+        self._issued = self._finished = 0
+        self._failure: tuple[int, LateFailure] | None = None
+        self._queue: queue.SimpleQueue[tuple[str, Work] | None] = queue.SimpleQueue()
+        self._progress = threading.Condition()
+        self._process = os.getpid()
+        # A threading.Thread would allocate before it could hide from the leak checker.
+        _thread.start_new_thread(self._serve, ())
+
+    def __str__(self) -> str:
+        return f"stream {self.handle:#x}"
+
+    def _serve(self) -> None:
+        system.hide_thread_from_leak_checker()
+        while item := self._queue.get():
+            try:
+                item[1]()
+            except Exception as cause:
+                message, status = explain(item[0], cause)
+                failure = LateFailure(f"{item[0]} failed on {self}: {message}", status)
+                self._failure = self._failure or (self._finished + 1, failure)
+            del item  # lets go of the work's memory before anyone hears that it is done
+            with self._progress:
+                self._finished += 1
+                self._progress.notify_all()
+
+    def is_inherited(self) -> bool:
+        return self._process != os.getpid()
+
+    def _refuse_if_inherited(self) -> None:
+        if self.is_inherited():
+            raise AclError(f"{self} was made before a fork; make another in this process")
+
+    def submit(self, name: str, work: Work) -> int:
+        """Returns the work's ticket."""
+        self._refuse_if_inherited()
+        with handles.lock:
+            self._issued += 1
+            self.clock[self] = self._issued
+            self._queue.put((name, work))
+            return self._issued
+
+    def follow(self, clock: Clock) -> None:
+        """Later work waits for what `clock` covers."""
+        with handles.lock:
+            self.submit("aclrtStreamWaitEvent", lambda: wait(clock))
+            merged = {s: max(clock.get(s, 0), self.clock.get(s, 0)) for s in {*clock, *self.clock}}
+            self.clock = {s: ticket for s, ticket in merged.items() if ticket > s.synchronised}
+
+    def now(self) -> Clock:
+        with handles.lock:
+            return dict(self.clock)
+
+    def wait_for(self, ticket: int) -> None:
+        self._refuse_if_inherited()
+        with self._progress:
+            self._progress.wait_for(lambda: self._finished >= ticket)
+
+    def failure_by(self, ticket: int, forget: bool) -> LateFailure | None:
+        """The first failure that has not been reported, if `ticket` covers it."""
+        failed = self._failure
+        if not failed or failed[0] > ticket:
+            return None
+        if forget:
+            self._failure = None
+        return failed[1]
+
+    def close(self) -> None:
+        self._queue.put(None)
+
+
+def wait(clock: Clock) -> None:
+    for stream, ticket in clock.items():
+        stream.wait_for(ticket)
+
+
+def synchronise(clock: Clock, own: list[Stream]) -> None:
+    """Waits, and raises a failure that `clock` covers. Only `own` streams then forget theirs."""
+    wait(clock)
+    with handles.lock:
+        for stream, ticket in clock.items():
+            stream.synchronised = max(stream.synchronised, ticket)
+        failures = [stream.failure_by(ticket, stream in own) for stream, ticket in clock.items()]
+    if reported := [failure for failure in failures if failure]:
+        raise reported[0].joined(reported[1:])
+
+
+def synchronise_all() -> None:
+    streams = [stream for stream in handles.every(Stream) if not stream.is_inherited()]
+    synchronise({stream: stream.now().get(stream, 0) for stream in streams}, streams)

@@ -1,0 +1,60 @@
+"""What the runtime asks of the operating system."""
+
+import contextlib
+import ctypes
+import functools
+import mmap
+import re
+import sys
+from pathlib import Path
+
+from foothill import _native
+
+_process = ctypes.CDLL(None)
+_POPULATE_READ, _POPULATE_WRITE = 22, 23
+
+
+def _populates(address: int, size: int, advice: int) -> bool:
+    start = address - address % mmap.PAGESIZE
+    length = ctypes.c_size_t(address + size - start)
+    return bool(_process.madvise(ctypes.c_void_p(start), length, advice) == 0)
+
+
+@functools.cache
+def _can_probe() -> bool:
+    """Linux 5.14 and later can."""
+    with mmap.mmap(-1, 1) as page:
+        return sys.platform == "linux" and _populates(
+            _native.buffer_address(page), 1, _POPULATE_READ
+        )
+
+
+def is_accessible(address: int, size: int, write: bool = False) -> bool:
+    """False if touching the bytes would end the process, where the system can tell."""
+    if address < mmap.PAGESIZE or address + size > 2**63:
+        return False
+    return not _can_probe() or _populates(
+        address, size, _POPULATE_WRITE if write else _POPULATE_READ
+    )
+
+
+def _number(path: str, pattern: str) -> int:
+    match = re.search(pattern, Path(path).read_text(), re.MULTILINE)
+    if not match:
+        raise OSError(f"{path} gives no figure")
+    return int(match[1])
+
+
+def free_memory() -> int:
+    """Mapping more than this succeeds, but filling it gets the process killed."""
+    limits = [sys.maxsize]
+    with contextlib.suppress(OSError):
+        limits.append(1024 * _number("/proc/meminfo", r"^MemAvailable: *(\d+)"))
+    with contextlib.suppress(OSError):
+        used = _number("/sys/fs/cgroup/memory.stat", r"^anon (\d+)")
+        limits.append(_number("/sys/fs/cgroup/memory.max", r"^(\d+)") - used)
+    return min(limits)
+
+
+# LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
+hide_thread_from_leak_checker = getattr(_process, "__lsan_disable", lambda: None)

@@ -1,0 +1,137 @@
+/* The library as a guest in someone else's process. */
+#define _GNU_SOURCE
+#include <fenv.h>
+#include <locale.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support.h"
+
+static void one_whole_life(void) {
+  OK(aclInit(NULL));
+  aclrtStream stream = new_stream();
+  const Job job = planned_job(4, 1);
+  OK(launch(&job, stream));
+  OK(aclrtDestroyStream(stream));
+  EXPECT(fetch(job.result + 1) == 3);
+  release(&job);
+  OK(aclFinalize());
+}
+
+static void in_threads(int count, void* (*body)(void*)) {
+  pthread_t threads[8];
+  for (intptr_t i = 0; i < count; ++i) EXPECT(!pthread_create(threads + i, NULL, body, (void*)i));
+  for (int i = 0; i < count; ++i) EXPECT(!pthread_join(threads[i], NULL));
+}
+
+static void* live(void* unused) {
+  one_whole_life();
+  return unused;
+}
+
+SCENARIO(bare_lives_one_after_another) {
+  in_threads(1, live);  // Python starts on a thread that then ends
+  one_whole_life();
+  in_threads(1, live);
+  EXPECT(atexit(one_whole_life) == 0);
+}
+
+static void* read_own_message(void* index) {
+  EXPECT(aclDataTypeSize(ACL_BF16) == 2 && aclGetRecentErrMsg() == NULL);
+  char wanted[32];
+  snprintf(wanted, sizeof wanted, "dataType is %d;", 100 + (int)(intptr_t)index);
+  REFUSED(aclDataTypeSize(100 + (intptr_t)index), 0, wanted);
+  EXPECT(aclGetRecentErrMsg() == NULL);
+  return NULL;
+}
+
+SCENARIO(bare_threads_race_to_start) { in_threads(8, read_own_message); }
+
+static void ignore(int number) { (void)number; }
+
+SCENARIO(bare_signals_locale_and_float_mode_are_kept) {
+  struct sigaction before[NSIG] = {0}, after = {0};
+  signal(SIGTERM, ignore);
+  signal(SIGINT, SIG_DFL);
+  for (int i = 1; i < NSIG; ++i) sigaction(i, NULL, before + i);
+  setenv("LC_ALL", "C.UTF-8", 1);
+  fesetround(FE_UPWARD);
+  feenableexcept(FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO);
+  one_whole_life();
+  for (int i = 1; i < NSIG; ++i) {
+    EXPECT(sigaction(i, NULL, &after) != 0 || after.sa_handler == before[i].sa_handler);
+  }
+  EXPECT(strcmp(setlocale(LC_ALL, NULL), "C") == 0 && fegetround() == FE_UPWARD);
+  EXPECT(aclFloatToFloat16(1.0001f) == 0x3C00 && aclFloatToFloat16(-65520.0f) == 0xFC00);
+  EXPECT(aclFloat16ToFloat(1) == 0x1p-24f && aclFloat16ToFloat(0xC100) == -2.5f);
+}
+
+SCENARIO(exit_with_work_queued) {
+  aclrtStream stream = new_stream();
+  const Job job = planned_job(2048, 1);
+  OK(aclSetAclOpExecutorRepeatable(job.executor));
+  for (int i = 0; i < 300; ++i) OK(launch(&job, stream));
+}
+
+SCENARIO(finalize_lists_leaks) {
+  const int64_t values[] = {1, 2};
+  EXPECT(aclCreateIntArray(values, 2) && aclCreateIntArray(values, 1));
+  aclrtStream stream = new_stream();
+  void* memory = device_memory(100);
+  occupy(stream);
+  OK(aclrtSetDevice(0));
+  OK(aclFinalize());
+  OK(aclInit(NULL));
+  REFUSED(aclrtFree(memory), INVALID, "freed");
+  REFUSED(aclrtSynchronizeStream(stream), INVALID, "destroyed");
+  OK(aclFinalize());
+}
+
+SCENARIO(a_forked_child_is_refused) {
+  aclrtStream stream = new_stream();
+  occupy(stream);
+  if (fork() == 0) {
+    REFUSED(aclrtSynchronizeStream(stream), ACL_ERROR_INTERNAL_ERROR, "forked");
+    _exit(0);
+  }
+  int status = -1;
+  EXPECT(wait(&status) > 0 && status == 0);
+  OK(aclrtSynchronizeStream(stream));
+}
+
+static long resident_kilobytes(void) {
+  long pages = 0;
+  FILE* file = fopen("/proc/self/statm", "r");
+  EXPECT(file && fscanf(file, "%*d %ld", &pages) == 1);
+  fclose(file);
+  return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+static int calls_per_thread;
+
+static void* make_calls(void* index) {
+  aclrtStream stream = new_stream();
+  for (int i = 0; i < calls_per_thread; ++i) {
+    const float value = 1 + (intptr_t)index + i % 5;
+    const Job job = planned_job(8, value);
+    OK(launch(&job, stream));
+    OK(aclrtSynchronizeStream(stream));
+    EXPECT(fetch(job.result + 3) == value * value * 15);
+    release(&job);
+  }
+  OK(aclrtDestroyStream(stream));
+  return NULL;
+}
+
+SCENARIO(four_threads_and_ten_thousand_calls) {
+  calls_per_thread = 250;
+  in_threads(4, make_calls);
+  const long warm = resident_kilobytes();
+  calls_per_thread = 2500;
+  in_threads(4, make_calls);
+  printf("grew by %ld kB\n", resident_kilobytes() - warm);
+  EXPECT(resident_kilobytes() - warm < 1000);
+  OK(aclFinalize());
+}
