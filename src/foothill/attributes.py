@@ -51,7 +51,7 @@ def real(name: str, value: Any) -> float:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
+    if not (isinstance(value, (int, np.bool_, np.integer)) and value in (0, 1)):
         raise AclError(f"{name} is {describe(value)}; it must be True or False")
     return bool(value)
 
@@ -63,7 +63,7 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(_unwrapped(value), list | tuple | range)
+    return isinstance(_unwrapped(value), (list, tuple, range))
 
 
 def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:

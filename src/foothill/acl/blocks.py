@@ -55,17 +55,15 @@ class Block:
             )
 
 
-_by_address: list[Block] = []
+_starts: list[int] = []  # sorted
+_by_start: dict[int, Block] = {}
 _quarantine: deque[Block] = deque()
-
-
-def _place(address: int) -> int:
-    return bisect.bisect_right(_by_address, address, key=lambda block: block.start)
 
 
 def at(address: int) -> Block | None:
     with handles.lock:
-        block = _by_address[index - 1] if (index := _place(address)) else None
+        index = bisect.bisect(_starts, address)
+        block = _by_start[_starts[index - 1]] if index else None
     return block if block and address < block.start + len(block.pages) else None
 
 
@@ -80,7 +78,8 @@ def on_device(name: str, address: int) -> Block:
 def _shorten_quarantine(length: int) -> None:
     with handles.lock:
         while len(_quarantine) > length:
-            del _by_address[_place(_quarantine.popleft().start) - 1]
+            start = _quarantine.popleft().start
+            del _starts[bisect.bisect(_starts, start) - 1], _by_start[start]
 
 
 def _map(size: int) -> mmap.mmap:
@@ -103,7 +102,8 @@ def allocate(side: str, size: int) -> Block:
     _native.advise_huge_pages(block.start, size)
     ctypes.memset(block.start, _FRESH_BYTE, size)
     with handles.lock:
-        _by_address.insert(_place(block.start), block)
+        bisect.insort(_starts, block.start)
+        _by_start[block.start] = block
     return block
 
 
@@ -117,4 +117,4 @@ def free(block: Block) -> None:
 
 def live() -> list[Block]:
     with handles.lock:
-        return [block for block in _by_address if block.lease]
+        return [block for block in _by_start.values() if block.lease]

@@ -24,15 +24,18 @@ class Tensor(handles.Resource):
     format: int
     data: int
     offset: int  # in bytes
+    _block: blocks.Block | None = None
 
     def view(self, name: str) -> View:
-        """Memory is checked each time that it is about to be used."""
-        spec = Spec(name, *self.spec[1:])
+        """Memory is checked when it is about to be used, and again once it has been freed."""
+        spec, address = Spec(name, *self.spec[1:]), self.data + self.offset
         if 0 in spec.shape:
             return View(spec, 0, None)
-        block, address = blocks.on_device(name, self.data), self.data + self.offset
-        (low, high), lease = spec.extent(), block.lease
-        block.check_holds(name, address + low, address + high)
+        if not (lease := self._block and self._block.lease):
+            block = self._block or blocks.on_device(name, self.data)
+            (low, high), lease = spec.extent(), block.lease
+            block.check_holds(name, address + low, address + high)
+            self._block = block
         return View(spec, address, lease)
 
 

@@ -4,6 +4,7 @@ csrc/capi/call.h describes the packing.
 """
 
 import ctypes
+import functools
 import os
 import struct
 import threading
@@ -66,18 +67,29 @@ _ADAPTED: dict[str, Callable[..., Any]] = {
 }
 
 
+@functools.cache
+def _unpacker(letters: str) -> Callable[[int], tuple[Any, ...]]:
+    words = struct.Struct("".join("Q" if letter in "pHLIF" else letter for letter in letters))
+    memory = ctypes.c_char * words.size
+    return lambda address: words.unpack(memory.from_address(address))
+
+
+def _output(position: int, letter: str, address: int) -> Any:
+    if system.is_accessible(address, ctypes.sizeof(_OUTPUTS[letter]), write=True):
+        return _OUTPUTS[letter].from_address(address)
+    problem, code = ("is not writable", INVALID) if address else ("is null", MISSING)
+    raise AclError(f"argument {position} {problem}; it must have room for a result", code)
+
+
 def _call(name: str, letters: str, words: int) -> int:
-    packed = "".join("Q" if letter in "pHLIF" else letter for letter in letters)
-    values = struct.unpack(packed, ctypes.string_at(words, 8 * len(letters)))
     inputs, outputs = [], []
-    for position, (letter, value) in enumerate(zip(letters, values, strict=True), 1):
-        if letter not in _OUTPUTS:
-            inputs.append(value or None if letter == "p" else value)
-        elif system.is_accessible(value, ctypes.sizeof(_OUTPUTS[letter]), write=True):
-            outputs.append(_OUTPUTS[letter].from_address(value))
+    for position, (letter, value) in enumerate(
+        zip(letters, _unpacker(letters)(words), strict=True)
+    ):
+        if letter in _OUTPUTS:
+            outputs.append(_output(position + 1, letter, value))
         else:
-            problem, code = ("is not writable", INVALID) if value else ("is null", MISSING)
-            raise AclError(f"argument {position} {problem}; it must have room for a result", code)
+            inputs.append(value or None if letter == "p" else value)
     result = (_ADAPTED.get(name) or getattr(acl, name))(*inputs)
     if not outputs:
         return int(result or 0)

@@ -1,45 +1,57 @@
 """What the first phase hands to the second."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from foothill import attributes, products
 from foothill.acl import blocks, handles, hazards, regions
+from foothill.acl.arguments import Operand
 from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
 from foothill.acl.status import reports
 from foothill.errors import AclError, describe, require
 from foothill.ops.call import Call
-from foothill.products import Product
+from foothill.products import ANY
 
 # No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
 WORKSPACE_BYTES = 256
 
 
-class Executor(handles.Resource):
-    """Binds again when it runs: since the first phase, memory may have been freed or resized.
+# Takes the product, and a view or None for each operand.
+Bind: TypeAlias = Callable[..., Call]
 
-    Python holds the object itself, and C a handle.
-    """
+
+class Executor(handles.Resource):
+    """Python holds the object itself, and C a handle."""
 
     kind = "executor"
     ending = "has run already or has been destroyed"
 
-    def __init__(self, operator: str, bind: Callable[[Product], Call]) -> None:
-        self.operator, self.is_repeatable = operator, False
-        product = products.current() or products.ANY
-        bind(product)
-        self.bind: Callable[[], Call] | None = lambda: bind(product)
+    def __init__(self, operator: str, operands: list[Operand | None], bind: Bind) -> None:
+        self.operator, self.is_repeatable, self.has_ended = operator, False, False
+        self._operands, self._bind = operands, functools.partial(bind, products.current() or ANY)
+        self._places: list[Any] = []
+        self._call: Call | None = None
+        self.call()
+
+    def call(self) -> Call:
+        """Looks at the operands afresh: their memory may have been freed or resized."""
+        views = [operand.view() if operand else None for operand in self._operands]
+        places = [view and view[:2] for view in views]
+        if not self._call or places != self._places:
+            self._call, self._places = self._bind(*views), places
+        return self._call
 
     def end(self) -> None:
-        self.bind = None
+        self.has_ended, self._operands, self._call = True, [], None
         handles.withdraw(self)
 
 
 FirstPhase: TypeAlias = tuple[int, Executor | None, int]
 
 
-def first_phase(operator: str, bind: Callable[[Product], Call]) -> FirstPhase:
-    return WORKSPACE_BYTES, Executor(operator, bind), ACLNN_SUCCESS
+def first_phase(operator: str, operands: list[Operand | None], bind: Bind) -> FirstPhase:
+    return WORKSPACE_BYTES, Executor(operator, operands, bind), ACLNN_SUCCESS
 
 
 def _find(executor: Any) -> Executor:
@@ -48,7 +60,7 @@ def _find(executor: Any) -> Executor:
         return handles.find("executor", executor, Executor)
     if not isinstance(executor, Executor):
         raise AclError(f"executor is {describe(executor)}; it must come from the first phase")
-    if not executor.bind:
+    if executor.has_ended:
         raise AclError(f"executor {executor.ending}; call the first phase again")
     return executor
 
@@ -63,8 +75,7 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
             raise AclError(f"workspaceSize is {size}; the first phase asked for {WORKSPACE_BYTES}")
         side = blocks.DEVICE if regions.is_address(workspace) else None
         regions.view("workspace", workspace, size, side, write=True)
-        assert found.bind
-        call = found.bind()
+        call = found.call()
         reads, writes = ([view for view in views if view] for views in (call.inputs, call.given))
         finish = hazards.admit(operator, call.run, reads, writes, stream)
         if not found.is_repeatable:

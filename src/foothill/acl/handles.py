@@ -62,13 +62,17 @@ def publish(resource: Resource) -> int:
         return resource.handle
 
 
-def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
+def _number(name: str, handle: Any) -> int:
     require(**{name: handle})
-    number = attributes.unsigned(name, handle)
-    require_open()
+    return attributes.unsigned(name, handle)
+
+
+def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
+    number = handle if type(handle) is int else _number(name, handle)
     resource = _live.get(number)
     if isinstance(resource, kind):
         return resource
+    require_open()
     if resource:
         problem = f"is a live {resource.kind}"
     elif number in range(_FIRST, _next, _STEP):

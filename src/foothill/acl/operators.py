@@ -11,6 +11,7 @@ from foothill.ops import add_rms_norm_quant, exp_segsum, upsample_nearest3d
 from foothill.ops.call import Call
 from foothill.ops.upsample_nearest3d import LAYOUTS, Scale, Sizes
 from foothill.products import Product
+from foothill.tensor import View
 
 
 @reports(0, None)
@@ -49,11 +50,8 @@ def aclnnAddRmsNormQuantGetWorkspaceSize(
     named = {"y1Out": y1Out, "y2Out": y2Out, "xOut": xOut}
     outputs = [Operand(name, each, is_output=True) for name, each in named.items()]
 
-    def bind(product: Product) -> Call:
-        reads, writes = (
-            [each.view() if each else None for each in inputs],
-            [each.view() for each in outputs],
-        )
+    def bind(product: Product, *views: Any) -> Call:
+        reads, writes = views[: len(inputs)], views[len(inputs) :]
         for y in writes[:2]:
             if y.spec.dtype == dtypes.UINT8:
                 raise AclError(
@@ -62,7 +60,7 @@ def aclnnAddRmsNormQuantGetWorkspaceSize(
                 )
         return add_rms_norm_quant.bind(reads, writes, options, product)
 
-    return first_phase("aclnnAddRmsNormQuant", bind)
+    return first_phase("aclnnAddRmsNormQuant", [*inputs, *outputs], bind)
 
 
 @reports(0, None)
@@ -88,8 +86,7 @@ def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
     if (other := grad_input.layout()) != (layout := grad_out.layout()):
         raise AclError(f"gradInput's format reads as {other}; it must be {layout}, like gradOut's")
 
-    def bind(product: Product) -> Call:
-        source, target = grad_out.view(), grad_input.view()
+    def bind(product: Product, source: View, target: View) -> Call:
         for view in (source, target):
             upsample_nearest3d.check_volume(view.spec)
         spatial = source.spec.permuted(LAYOUTS[layout]).shape[2:]
@@ -102,7 +99,7 @@ def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
         sizes = Sizes("gradInput's shape", shape)
         return upsample_nearest3d.bind_backward(source, sizes, scales, layout, target, product)
 
-    return first_phase("aclnnUpsampleNearest3dBackward", bind)
+    return first_phase("aclnnUpsampleNearest3dBackward", [grad_out, grad_input], bind)
 
 
 @reports(0, None)
@@ -113,10 +110,10 @@ def aclnnExpSegsumBackwardGetWorkspaceSize(
     grad, output = Operand("gradOutput", gradOutput), Operand("gradSelf", gradSelf)
     result = Operand("gradInput", gradInput, is_output=True)
 
-    def bind(product: Product) -> Call:
-        return exp_segsum.bind_backward(grad.view(), output.view(), result.view(), product)
+    def bind(product: Product, *views: View) -> Call:
+        return exp_segsum.bind_backward(views[0], views[1], views[2], product)
 
-    return first_phase("aclnnExpSegsumBackward", bind)
+    return first_phase("aclnnExpSegsumBackward", [grad, output, result], bind)
 
 
 @reports()

@@ -30,15 +30,16 @@ class Call:
     ) -> None:
         assert inputs[0]
         self.plan, self.inputs, self.given, self.source = plan, inputs, given, inputs[0]
-        for index, output in enumerate(given):
-            if output:
-                self._refuse_overlaps(index, output)
+        if any(given):
+            self._refuse_overlaps([*inputs, *given])
 
-    def _refuse_overlaps(self, index: int, output: View) -> None:
-        for position, other in enumerate([*self.inputs, *self.given[:index]]):
-            if other and not (
-                (index, position) in self.plan.in_place and overlap.is_same(output, other)
-            ):
+    def _refuse_overlaps(self, views: list[View | None]) -> None:
+        for first, second in overlap.neighbours(views):
+            other, output, index = views[first], views[second], second - len(self.inputs)
+            assert other
+            assert output
+            in_place = (index, first) in self.plan.in_place and overlap.is_same(output, other)
+            if index >= 0 and not in_place:
                 overlap.refuse_overlap(output, other)
 
     def outputs(self) -> list[View | None]:

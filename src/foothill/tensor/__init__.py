@@ -26,7 +26,8 @@ def _pytorch() -> ModuleType:
 
 
 def is_pytorch(array: Array) -> bool:
-    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
 
 
 def read(name: str, array: Array) -> View:

@@ -1,6 +1,7 @@
 """Refuses outputs that share memory. Address ranges settle most cases, and a solver the rest."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,23 @@ def shares(a: View, b: View) -> bool | None:
     (low, high), (b_low, b_high) = _extent(a.spec), _extent(b.spec)
     distance = b.address - a.address
     return low < b_high + distance and b_low + distance < high and _solve(a.numpy(), b.numpy())
+
+
+def neighbours(views: Sequence[View | None]) -> list[list[int]]:
+    """The pairs of indices, each in rising order, whose address ranges meet."""
+    ranges = []
+    for index, view in enumerate(views):
+        if view:
+            low, high = _extent(view.spec)
+            ranges.append((view.address + low, view.address + high, index))
+    ranges.sort()
+    pairs = []
+    for place, (_, high, index) in enumerate(ranges, 1):
+        for low, _, other in ranges[place:]:
+            if low >= high:
+                break
+            pairs.append(sorted((index, other)))
+    return sorted(pairs)
 
 
 def _refuse(shared: bool | None, output: str, other: str) -> None:
