@@ -5,7 +5,6 @@ import functools
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from foothill import acl, tensor
@@ -28,7 +27,7 @@ def compare(workload, library):
     descriptors, blocks = [], [acl.aclrtMalloc(4096)[0]]
 
     def on_device(array):
-        if not hasattr(array, "shape"):
+        if array is None:
             return array
         spec = tensor.read("array", array).spec
         blocks.append(address := acl.aclrtMalloc(array.nbytes)[0])
@@ -37,7 +36,7 @@ def compare(workload, library):
         (copy := tensor.View(spec, address, None).numpy())[...] = array
         return copy
 
-    workload = replace(workload, arguments=list(map(on_device, workload.arguments)))
+    workload = workload.converted(on_device)
     result = workload.bound()()
     out = tuple(map(on_device, result)) if isinstance(result, tuple) else on_device(result)
     if "layout" in workload.options:

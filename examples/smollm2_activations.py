@@ -56,7 +56,7 @@ def main():
             f"{dtype:14} {verdict.misrounded} of {verdict.elements} codes differ from float64's; "
             f"{verdict.outside} lie outside the stated accuracy"
         )
-        passed &= verdict.passed and verdict.misrounded <= verdict.elements / 10_000
+        passed &= verdict.passed and verdict.is_rarely_misrounded
     print("Passed, and every x equals the model's own sum." if passed else "FAILED")
     return 0 if passed else 1
 

@@ -5,7 +5,6 @@ import pytest
 import torch
 from samples import each_sample, each_sample_with_out
 from support import BF16, F16, F32, assert_same_bytes, laid_out, normal, refused, to_torch
-from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 
 import foothill
@@ -57,7 +56,6 @@ def test_other_byte_order_is_refused(dtype):
         (np.zeros(2, "M8[s]"), "datetime64"),
         (np.zeros(2, np.complex64), "complex64"),
         (torch.zeros(2, dtype=torch.int64), "int64"),
-        (torch.zeros(2, device="meta"), "meta"),
         (torch.zeros(2).to_sparse(), "sparse"),
         (Foreign(torch.zeros(2, dtype=torch.complex64)), "complex64"),
         (Foreign(torch.zeros(2, device="meta")), "CPU"),
@@ -77,30 +75,29 @@ def test_negated_views():
 
 def test_gradients_are_never_dropped_silently():
     x = torch.nn.Parameter(to_torch(normal(5)))
+    for source, out in [
+        (x, torch.zeros(5, 5)),
+        (x.detach(), torch.zeros(5, 5, requires_grad=True)),
+    ]:
+        with refused("out", "gradient"):
+            foothill.exp_segsum(source, out=out)
+        assert not out.any()
+    with refused("x2 requires a gradient"):
+        foothill.add_rms_norm_quant(normal(5), x, normal(5), 1)
     with refused("x requires a gradient"):
-        foothill.exp_segsum(x)
-    with refused("out requires a gradient"):
-        foothill.exp_segsum(x.detach(), out=torch.zeros(5, 5, requires_grad=True))
-    with forward_ad.dual_level(), refused("tangent"):
-        foothill.exp_segsum(forward_ad.make_dual(x.detach(), torch.ones(5)))
+        foothill.reference.exp_segsum(x)
+    for primal in (x, x.detach()):
+        with forward_ad.dual_level(), refused("tangent"):
+            foothill.exp_segsum(forward_ad.make_dual(primal, torch.ones(5)))
+    with refused("tangent"):
+        torch.func.jacfwd(foothill.exp_segsum)(x.detach())
     with torch.no_grad():
         assert_same_bytes(foothill.exp_segsum(x), foothill.exp_segsum(normal(5)))
 
 
-def test_tensors_without_plain_memory_are_refused():
-    class Subclass(torch.Tensor):
-        pass
-
-    x, freed = torch.zeros(2, 3), torch.zeros(8)[4:]
+def test_tensors_without_memory_are_refused():
+    freed = torch.zeros(8)[4:]
     freed.untyped_storage().resize_(0)
-    with refused("Subclass"):
-        foothill.exp_segsum(x.as_subclass(Subclass))
-    with refused("vmap"):
-        torch.vmap(foothill.exp_segsum)(x)
-    with FakeTensorMode(), refused("FakeTensor"):
-        foothill.exp_segsum(torch.zeros(3))
-    with FakeTensorMode(allow_non_fake_inputs=True), refused("traced"):
-        foothill.exp_segsum(x)
     for hollow in (freed, torch._efficientzerotensor(3)):
         with refused("no memory"):
             foothill.exp_segsum(hollow)

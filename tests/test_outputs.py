@@ -110,6 +110,6 @@ def test_undecided_overlap_says_so(monkeypatch):
 
 
 def test_failed_allocation_is_a_memory_error():
-    for length in (2**28, 2**40):
+    for length in (2**28, 2**40, (2**30, 2**30)):
         with pytest.raises(MemoryError):
             foothill.exp_segsum(np.broadcast_to(np.float32(0), length))

@@ -1,5 +1,6 @@
 """Settings, imports, threads, forks and memory."""
 
+import mmap
 import pickle
 import sys
 import threading
@@ -100,6 +101,10 @@ def test_a_forked_child_computes():
             "x, out = view((1, 128, 8, 256, 256), 'f4'), view((1, 128, 8, 256), 'f4')",
             "exp_segsum_backward(x, x, out=out)",
         ),
+        (
+            "x = view((1, 2, 1, 2**16, 2**8), 'f4')",
+            "upsample_nearest3d_backward(x, (2, 1, 1), layout='NDHWC')",
+        ),
         ("x = view((2**26,), 'f4')[::-1]", "normf(x.size, x)"),
     ],
 )
@@ -119,6 +124,17 @@ def test_extra_memory_is_under_16_megabytes(inputs, call, view):
         print(peak() - before)
     """
     assert int(run_python(source, FOOTHILL_NUM_THREADS="4")) < 16_000
+
+
+def test_long_tables_are_not_kept():
+    source = """
+        import foothill, numpy
+        for size in range(2**20 - 40, 2**20):
+            foothill.upsample_nearest3d_backward(numpy.ones((1,) * 5, "f2"), (1, 1, size))
+            print(open("/proc/self/statm").read().split()[1])
+    """
+    first, *_, last = map(int, run_python(source).split())
+    assert (last - first) * mmap.PAGESIZE < 50e6
 
 
 def test_errors_survive_pickling():

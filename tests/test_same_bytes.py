@@ -1,5 +1,6 @@
 """A result does not depend on strides, alignment, threads, the instruction set or the batch."""
 
+import ctypes
 import mmap
 
 import numpy as np
@@ -114,3 +115,32 @@ def test_offsets_past_32_bits(sample):
     expected = sample()
     out = [spread(np.zeros_like(each)) for each in expected]
     assert_same_bytes(sample.map(spread, sample.batched)(out), expected)
+
+
+@pytest.mark.parametrize("mode", [0x400, 0x800, 0xC00], ids=["down", "up", "toward zero"])
+def test_tables_ignore_the_rounding_mode(mode):
+    x = np.arange(mode // 0x200, dtype=np.float32).reshape(1, 1, 1, 1, -1)
+    operators = "upsample_nearest3d", "upsample_nearest3d_backward"
+
+    def results(module):
+        return [
+            getattr(module, name)(x, (1, 1, size)) for name in operators for size in range(1, 90)
+        ]
+
+    libm = ctypes.CDLL("libm.so.6")
+    assert libm.fesetround(mode) == 0
+    try:
+        actual = results(foothill)
+    finally:
+        libm.fesetround(0)
+    assert_same_bytes(actual, results(foothill.reference))
+
+
+def test_python_numbers_ignore_flush_to_zero():
+    x, tiny = np.ones(1, np.float32), np.float32([3e-39])
+    torch.set_flush_denormal(True)
+    try:
+        results = foothill.add_rms_norm_quant(x, x, tiny, 1e-39)[0], foothill.normf(1, [3e-39])
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same_bytes(results, [np.int8([3]), tiny[0]])

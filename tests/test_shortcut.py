@@ -18,7 +18,7 @@ libraries = pytest.mark.parametrize("convert", [np.asarray, to_torch])
 
 
 @libraries
-@each_sample(lambda s: "n" not in s.arrays and s.function is not foothill.hifloat8.encode)
+@each_sample(lambda s: "n" not in s.arrays)
 def test_a_repeat_reads_its_own_arrays_and_skips_python(sample, convert, monkeypatch):
     other = sample.map(lambda array: np.roll(array, 1))
     expected = other.map(np.asfortranarray)()
@@ -85,8 +85,7 @@ def test_flags_and_modes_are_checked_every_time():
     weight = torch.ones(7, requires_grad=True)
     with torch.no_grad():
         exp_segsum(weight)
-    with refused("gradient"):
-        exp_segsum(weight)
+    assert exp_segsum(weight).requires_grad
 
 
 def test_no_argument_is_kept_alive():

@@ -83,6 +83,12 @@ def test_null_is_reported_before_any_other_fault(operator, name):
     assert name in acl.aclGetRecentErrMsg()
 
 
+def test_other_ways_to_leave_an_argument_out():
+    assert first(SEGSUM, page_example(SEGSUM) | {"gradSelf": acl.tensor(None)})[2] == 161001
+    assert acl.aclnnExpSegsumBackwardGetWorkspaceSize(normal(1))[2] == 161001
+    assert "gradSelf" in acl.aclGetRecentErrMsg()
+
+
 def ndhwc(array):
     return acl.tensor(array, format=acl.ACL_FORMAT_NDHWC)
 
@@ -101,6 +107,7 @@ def ndhwc(array):
         (QUANT, "scales1", np.ones(2, BF16)),
         (QUANT, "scales1", np.ones(1, F32)),
         (QUANT, "scales1", 1.0),
+        (QUANT, "scales1", 1),
         (QUANT, "scales2Optional", np.ones(0, F32)),
         (QUANT, "zeroPoints2Optional", np.ones(2, F32)),
         (QUANT, "y1Out", np.ones((64, 2), np.uint8)),

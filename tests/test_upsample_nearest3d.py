@@ -148,6 +148,7 @@ def test_empty_batch(module):
         ((1, 0, 4, 4, 4), (2, 2, 2), {}, ["grad_out", "empty"]),
         ((1, 1, 4, 0, 4), (2, 2, 2), {}, ["grad_out", "empty"]),
         ((1, 1, 4, 4, 4), (2, 2), {}, ["input_size", "3 or 5"]),
+        ((1, 1, 4, 4, 4), range(10**30), {}, ["input_size", "sequence"]),
         ((1, 1, 4, 4, 4), 2, {}, ["input_size", "sequence"]),
         ((1, 1, 4, 4, 4), (2, 0, 2), {}, ["input_size"]),
         ((1, 1, 4, 4, 4), (2, 2.5, 2), {}, ["input_size[1]", "integer"]),

@@ -104,6 +104,10 @@ NB_MODULE(_native, module) {
   module.def("thread_limit", thread_limit);
   module.def("set_thread_limit", set_thread_limit);
 
+  module.def("in_standard_float_mode", [](nb::callable function) {
+    const StandardFloatMode mode;
+    return function();
+  });
   bind_libraries(module);
   bind_shortcut(module);
   // Unlike os.environ, this is quick, and sees what a C program has set.

@@ -1,5 +1,8 @@
 """Ascend's aclnn operators, fast, with no Ascend device."""
 
+import importlib
+from types import ModuleType
+
 from foothill import acl, hifloat8, reference
 from foothill.backends.cpu.settings import get_num_threads, set_num_threads
 from foothill.errors import AclError
@@ -27,3 +30,10 @@ __all__ = [
     "upsample_nearest3d",
     "upsample_nearest3d_backward",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """foothill.torch is imported on first use, since it imports PyTorch."""
+    if name == "torch":
+        return importlib.import_module("foothill.torch")
+    raise AttributeError(f"module 'foothill' has no attribute {name!r}")

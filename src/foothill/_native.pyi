@@ -1,9 +1,11 @@
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+_T = TypeVar("_T")
 
 class Type(Enum):
     float16 = 0
@@ -113,6 +115,7 @@ def register_pytorch(
     exchange_api: object,
     /,
 ) -> None: ...
+def in_standard_float_mode(function: Callable[[], _T], /) -> _T: ...
 def getenv(name: str, /) -> str: ...
 def supported_isas() -> list[Isa]: ...
 def active_isa() -> Isa: ...

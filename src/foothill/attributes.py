@@ -13,7 +13,10 @@ from foothill.errors import AclError, describe, listing
 
 def _unwrapped(value: Any) -> Any:
     """NumPy scalars and small arrays of any library, as Python numbers and lists."""
-    if not hasattr(value, "tolist") or math.prod(getattr(value, "shape", ())) > 64:
+    if isinstance(value, range):
+        return value if value[64:] else list(value)
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    if not is_array or math.prod(getattr(value, "shape", ())) > 64:
         return value
     try:
         return value.tolist()
@@ -63,7 +66,7 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def is_sequence(value: Any) -> bool:
-    return isinstance(_unwrapped(value), (list, tuple, range))
+    return isinstance(_unwrapped(value), (list, tuple))
 
 
 def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:

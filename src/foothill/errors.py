@@ -21,6 +21,11 @@ def require(**arguments: object) -> None:
             raise AclError(f"{name} is missing; it is a required argument", MISSING)
 
 
+# Two refusals depend on values, so the kernel and the reference each find them for themselves.
+def long_prefix_message(n: int, length: int) -> str:
+    return f"n holds {n}; it must not exceed a's length, {length}"
+
+
 def zero_scale_message(name: str) -> str:
     return f"{name} holds a 0; a scale that divides must not be 0"
 

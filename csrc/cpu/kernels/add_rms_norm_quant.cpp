@@ -24,20 +24,23 @@ LOOP double sum_squares_in_float64(const float* values, int64_t count) {
 }
 
 // Returns the sum of the squares. `sum` is padded with zeros to a whole vector.
-template <class Input, class Step>
+template <class Input, class Step, bool kAdds>
 LOOP double add_row(const char* x1, const char* x2, char* x, float* sum, int64_t count) {
   double total = 0;
   for (int64_t first = 0; first < count; first += kBlock) {
     F32 squares = 0.0f;
     for_each_vector(Range{0, count}.piece(first, kBlock), [&](int64_t i, auto lanes) {
-      const F32 value = round_to<Step>(load<Input>(x1, i, lanes) + load<Input>(x2, i, lanes));
-      store<Input>(x, i, value, lanes);
+      F32 value = load<Input>(x1, i, lanes);
+      if constexpr (kAdds) {
+        value = round_to<Step>(value + load<Input>(x2, i, lanes));
+        store<Input>(x, i, value, lanes);
+      }
       value.store(sum + i);
       squares = squares + value * value;
     });
     total += sum_lanes(squares);
   }
-  if (std::isnan(total)) store_row<Input>(x, sum, count);  // again, with quiet NaNs
+  if (kAdds && std::isnan(total)) store_row<Input>(x, sum, count);  // again, with quiet NaNs
   const bool squares_fit = std::isfinite(total) && total >= count * 0x1p-120;
   return squares_fit ? total : sum_squares_in_float64(sum, count);
 }
@@ -59,26 +62,31 @@ struct Upcoming {
   int64_t element_size;
 };
 
-template <class Output, class Step>
-LOOP void quantize_row(const float* sum, float rstd, const Quantizer quantizer, char* y,
-                       int64_t count, const Upcoming next) {
+template <class Output, class Step, bool kNormalises>
+LOOP void finish_row(const float* sum, float rstd, const Quantizer quantizer, char* y, int64_t count, const Upcoming next) {
   for_each_vector({0, count}, [&](int64_t i, auto lanes) {
     prefetch(next.x1, i * next.element_size);
     prefetch(next.x2, i * next.element_size);
-    F32 value = round_to<Step>(F32::load(sum + i) * rstd);
-    value = round_to<Step>(value * F32::load(quantizer.gamma + i));
-    if (quantizer.beta) value = round_to<Step>(value + F32::load(quantizer.beta + i));
-    const F32 scale = F32::load(quantizer.scales + i);
-    value = quantizer.divide ? value / scale : value * scale;
-    // A missing zero point is added too: that turns -0 into 0.
-    const F32 zero_point = quantizer.zero_points ? F32::load(quantizer.zero_points + i) : 0.0f;
-    store<Output>(y, i, value + zero_point, lanes);
+    F32 value = F32::load(sum + i);
+    if constexpr (kNormalises) {
+      value = round_to<Step>(round_to<Step>(value * rstd) * F32::load(quantizer.gamma + i));
+      if (quantizer.beta) value = round_to<Step>(value + F32::load(quantizer.beta + i));
+    }
+    if constexpr (Output::kSize > 1) {
+      store<Output>(y, i, with_quiet_nans(value), lanes);
+    } else {
+      const F32 scale = F32::load(quantizer.scales + i);
+      value = quantizer.divide ? value / scale : value * scale;
+      // A missing zero point is added too: that turns -0 into 0.
+      const F32 zero_point = quantizer.zero_points ? F32::load(quantizer.zero_points + i) : 0.0f;
+      store<Output>(y, i, value + zero_point, lanes);
+    }
   });
 }
 
 struct RowLoops {
-  decltype(&add_row<Float32, Float32>) add = nullptr;
-  decltype(&quantize_row<Int8, Float32>) quantize = nullptr;
+  decltype(&add_row<Float32, Float32, true>) add = nullptr;
+  decltype(&finish_row<Int8, Float32, true>) finish = nullptr;
 
   explicit RowLoops(const Plan& plan) {
     with_format<Float16, BFloat16, Float32>(plan.operands[Plan::kX1]->type, [&](auto input) {
@@ -90,10 +98,13 @@ struct RowLoops {
   // Intermediate values are rounded to Step.
   template <class Input, class Step>
   void choose(const Plan& plan) {
-    add = add_row<Input, Step>;
+    add = plan.operands[Plan::kX2] ? add_row<Input, Step, true> : add_row<Input, Float32, false>;
+    finish = finish_row<Input, Float32, true>;
     with_format<Int8, HiFloat8<true>, Float8E5M2, Float8E4M3FN>(
-        plan.operands[Plan::kY1]->type,
-        [&](auto output) { quantize = quantize_row<decltype(output), Step>; });
+        plan.operands[Plan::kY1]->type, [&](auto output) {
+          using Output = decltype(output);
+          finish = plan.operands[Plan::kGamma] ? finish_row<Output, Step, true> : finish_row<Output, Float32, false>;
+        });
   }
 };
 
@@ -131,6 +142,12 @@ class Parameter {
   int64_t first_column_ = -1;
 };
 
+void write_rstd(const Plan& plan, char* address, int64_t row, double rstd) {
+  if (const std::optional<Matrix>& matrix = plan.operands[Plan::kRstd]) {
+    store_float(address + matrix->rows.offset(row), rstd);
+  }
+}
+
 class Worker {
  public:
   Worker(const Plan& plan, const Addresses& addresses, int64_t tile_rows, int64_t segment)
@@ -143,14 +160,16 @@ class Worker {
         zero_points_{{plan, addresses, Plan::kZeros1, segment},
                      {plan, addresses, Plan::kZeros2, segment}},
         x1_(*plan.operands[Plan::kX1], addresses[Plan::kX1], tile_rows, segment),
-        x2_(*plan.operands[Plan::kX2], addresses[Plan::kX2], tile_rows, segment),
-        x_(*plan.operands[Plan::kX], addresses[Plan::kX], tile_rows, segment),
+        rstd_(addresses[Plan::kRstd]),
         sum_(segment),
         discarded_x_(segment < width() ? segment * sizeof(float) : 0) {
-    y_.reserve(2);
-    for (const Plan::Operand y : {Plan::kY1, Plan::kY2}) {
-      if (plan.operands[y]) y_.emplace_back(*plan.operands[y], addresses[y], tile_rows, segment);
-    }
+    const auto open = [&](std::optional<Tile>& tile, Plan::Operand operand) {
+      if (const auto& matrix = plan.operands[operand]) tile.emplace(*matrix, addresses[operand], tile_rows, segment);
+    };
+    open(x2_, Plan::kX2);
+    open(x_, Plan::kX);
+    open(y_[0], Plan::kY1);
+    open(y_[1], Plan::kY2);
   }
 
   void refuse_zero_scales(Range columns) {
@@ -161,55 +180,64 @@ class Worker {
 
   // Finds each row's sum of squares over `columns`, and writes no output.
   void measure(Range rows, Range columns, double* totals) {
-    x1_.read(rows, columns);
-    x2_.read(rows, columns);
+    read(rows, columns);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      totals[row - rows.begin] =
-          loops_.add(x1_.row(row), x2_.row(row), discarded_x_.data(), sum_.data(), columns.size());
+      totals[row - rows.begin] = loops_.add(x1_.row(row), x2().row(row), discarded_x_.data(), sum_.data(), columns.size());
     }
   }
 
   // `totals` holds the whole rows' sums of squares, or is null if `columns` is the whole row.
   void produce(Range rows, Range columns, const double* totals) {
-    x1_.read(rows, columns);
-    x2_.read(rows, columns);
-    x_.place(rows, columns);
+    read(rows, columns);
+    if (x_) x_->place(rows, columns);
+    const int outputs = y_[1] ? 2 : 1;
     Quantizer quantizers[2];
-    for (size_t i = 0; i < y_.size(); ++i) {
-      y_[i].place(rows, columns);
+    for (int i = 0; i < outputs; ++i) {
+      y_[i]->place(rows, columns);
       quantizers[i] = {gamma_.values(columns), beta_.values(columns), scales_[i].values(columns),
                        zero_points_[i].values(columns), plan_.divide};
     }
     const int64_t count = columns.size(), element_size = size_of(plan_.operands[Plan::kX1]->type);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const double total = loops_.add(x1_.row(row), x2_.row(row), x_.row(row), sum_.data(), count);
-      const float rstd = normalising_factor(totals ? totals[row - rows.begin] : total, count);
+      char* x = x_ ? x_->row(row) : nullptr;
+      const double total = loops_.add(x1_.row(row), x2().row(row), x, sum_.data(), count);
+      const float rstd = normalising_factor(totals ? totals[row - rows.begin] : total, row, columns);
       const int64_t next = std::min(row + 1, rows.end - 1);
-      for (size_t i = 0; i < y_.size(); ++i) {
-        loops_.quantize(sum_.data(), rstd, quantizers[i], y_[i].row(row), count,
-                        {x1_.row(next), x2_.row(next), element_size});
+      for (int i = 0; i < outputs; ++i) {
+        loops_.finish(sum_.data(), rstd, quantizers[i], y_[i]->row(row), count, {x1_.row(next), x2().row(next), element_size});
       }
     }
-    x_.write();
-    for (Tile& y : y_) y.write();
+    if (x_) x_->write();
+    for (int i = 0; i < outputs; ++i) y_[i]->write();
   }
 
  private:
   int64_t width() const { return plan_.operands[Plan::kX1]->columns.count(); }
 
+  // Without x2, x1 stands in and is never added.
+  const Tile& x2() const { return x2_ ? *x2_ : x1_; }
+
+  void read(Range rows, Range columns) {
+    x1_.read(rows, columns);
+    if (x2_) x2_->read(rows, columns);
+  }
+
   // A factor that float32 cannot hold is applied here, which leaves 1.
-  float normalising_factor(double sum_of_squares, int64_t count) {
+  float normalising_factor(double sum_of_squares, int64_t row, Range columns) {
+    if (!plan_.operands[Plan::kGamma]) return 1;
     const double rstd = 1 / std::sqrt(sum_of_squares / width() + plan_.epsilon);
+    if (columns.begin == 0) write_rstd(plan_, rstd_, row, rstd);
     if (rstd > 0x1p-120 && rstd < 0x1p120) return static_cast<float>(rstd);
-    scale_in_float64(sum_.data(), count, rstd);
+    scale_in_float64(sum_.data(), columns.size(), rstd);
     return 1;
   }
 
   const Plan& plan_;
   RowLoops loops_;
   Parameter gamma_, beta_, scales_[2], zero_points_[2];
-  Tile x1_, x2_, x_;
-  std::vector<Tile> y_;
+  Tile x1_;
+  std::optional<Tile> x2_, x_, y_[2];
+  char* rstd_;
   Buffer<float> sum_;
   Buffer<char> discarded_x_;
 };
@@ -243,7 +271,11 @@ template <>
 void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const Matrix& x1 = *plan.operands[Plan::kX1];
   const Range rows{0, x1.rows.count()}, columns{0, x1.columns.count()};
-  if (columns.size() == 0) return;
+  if (columns.size() == 0) {
+    const int64_t means_of_nothing = plan.operands[Plan::kRstd] ? rows.end : 0;
+    for (int64_t row = 0; row < means_of_nothing; ++row) write_rstd(plan, addresses[Plan::kRstd], row, NAN);
+    return;
+  }
 
   const int64_t segment = std::min(columns.size(), kSegment);
   int64_t tile_rows = std::max<int64_t>(rows.size(), 1);

@@ -44,11 +44,7 @@ LOOP double sum_squares(const char* block, int64_t count) {
 // An infinity wins over a NaN.
 double combine(double a, double b) { return std::isinf(a) || std::isinf(b) ? INFINITY : a + b; }
 
-void store_root(char* address, double sum_of_squares) {
-  const float root = std::isnan(sum_of_squares) ? std::numeric_limits<float>::quiet_NaN()
-                                                : static_cast<float>(std::sqrt(sum_of_squares));
-  std::memcpy(address, &root, sizeof root);
-}
+void store_root(char* address, double squares) { store_float(address, std::sqrt(squares)); }
 
 class Worker {
  public:

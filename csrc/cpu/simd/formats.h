@@ -125,6 +125,11 @@ INLINE Vec<T> with_quiet_nans(const Vec<T>& values) {
   }
 }
 
+INLINE void store_float(char* address, double value) {
+  const float rounded = value == value ? static_cast<float>(value) : std::numeric_limits<float>::quiet_NaN();
+  std::memcpy(address, &rounded, sizeof rounded);
+}
+
 // Elements `index` onwards of a dense row. Memory past `lanes` is not touched, and reads as zero.
 template <class Format, class Lanes = AllLanes>
 INLINE typename Format::Value load(const char* row, int64_t index, Lanes lanes = {}) {

@@ -15,16 +15,16 @@ from foothill.tensor import Array, Shape, View
 @dataclass(frozen=True, eq=False)
 class Labelled:
     array: Array
-    format: int
-    dtype: int | None
+    format: int = ACL_FORMAT_ND
+    dtype: int | None = None
 
 
-def tensor(array: Array, format: int = ACL_FORMAT_ND, dtype: int | None = None) -> Labelled:
+def tensor(array: Array, format: int = ACL_FORMAT_ND, dtype: int | None = None) -> Labelled | None:
     """Labels an array with a format, or with the type whose bits its integers hold.
 
     The call that takes the tensor checks the labels.
     """
-    return Labelled(array, format, dtype)
+    return None if array is None else Labelled(array, format, dtype)
 
 
 class Operand:
@@ -36,7 +36,7 @@ class Operand:
         if type(argument) is int:
             self._source = handles.find(name, argument, descriptors.Tensor)
         else:
-            self._source = argument if isinstance(argument, Labelled) else tensor(argument)
+            self._source = argument if isinstance(argument, Labelled) else Labelled(argument)
 
     def view(self) -> View:
         name, source = self._name, self._source

@@ -72,8 +72,9 @@ def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
     resource = _live.get(number)
     if isinstance(resource, kind):
         return resource
-    require_open()
-    if resource:
+    if not _is_open:
+        problem = "is taken for a handle, and there are none before aclInit"
+    elif resource:
         problem = f"is a live {resource.kind}"
     elif number in range(_FIRST, _next, _STEP):
         problem = kind.ending

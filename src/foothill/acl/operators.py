@@ -89,14 +89,19 @@ def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
     def bind(product: Product, source: View, target: View) -> Call:
         for view in (source, target):
             upsample_nearest3d.check_volume(view.spec)
-        spatial = source.spec.permuted(LAYOUTS[layout]).shape[2:]
-        if output_size != spatial:
-            raise AclError(f"outputSize is {output_size}; it must be gradOut's D, H, W: {spatial}")
+        large, small = (view.spec.permuted(LAYOUTS[layout]).shape for view in (source, target))
+        if output_size != large[2:]:
+            raise AclError(
+                f"outputSize is {output_size}; it must be gradOut's D, H, W: {large[2:]}"
+            )
         # The page gives an NDHWC tensor's inputSize in both orders.
-        shape = target.spec.shape
-        if input_size not in (shape, target.spec.permuted(LAYOUTS[layout]).shape):
+        if input_size not in (shape := target.spec.shape, small):
             raise AclError(f"inputSize is {input_size}; it must be gradInput's shape, {shape}")
-        sizes = Sizes("gradInput's shape", shape)
+        if small[:2] != large[:2]:
+            raise AclError(
+                f"gradInput's N and C are {small[:2]}; they must be gradOut's, {large[:2]}"
+            )
+        sizes = Sizes("inputSize", shape)
         return upsample_nearest3d.bind_backward(source, sizes, scales, layout, target, product)
 
     return first_phase("aclnnUpsampleNearest3dBackward", [grad_out, grad_input], bind)

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar, cast
 
 from foothill.acl import constants as c
-from foothill.errors import AclError
+from foothill.errors import INVALID, MISSING, AclError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -61,6 +62,14 @@ def tell(message: str) -> None:
         sys.stderr.flush()
 
 
+def _miscounted(function: Callable[..., Any], args: Any, kwargs: Any) -> AclError | None:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as misfit:
+        return AclError(str(misfit), MISSING if "missing" in str(misfit) else INVALID)
+    return None
+
+
 def _guard(
     failed: Callable[[int], Any],
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
@@ -70,7 +79,8 @@ def _guard(
             try:
                 return function(*args, **kwargs)
             except Exception as failure:
-                return cast(Result, failed(report(function.__name__, failure)))
+                cause = _miscounted(function, args, kwargs) or failure
+                return cast(Result, failed(report(function.__name__, cause)))
 
         return guarded
 

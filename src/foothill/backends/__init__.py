@@ -6,8 +6,29 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.tensor import Spec
+
 # Takes an address for each input and then each output, with 0 for an absent one.
 Launch: TypeAlias = Callable[..., None]
+
+
+class RowOperands(NamedTuple):
+    """Of the kernel behind AddRmsNormQuant. The add drops out with x2 and x, the normalisation with
+    gamma, and the quantisation with scales1.
+    """
+
+    x1: Spec
+    x2: Spec | None = None
+    gamma: Spec | None = None
+    beta: Spec | None = None
+    scales1: Spec | None = None
+    zero_points1: Spec | None = None
+    scales2: Spec | None = None
+    zero_points2: Spec | None = None
+    y1: Spec | None = None
+    y2: Spec | None = None
+    x: Spec | None = None
+    rstd: Spec | None = None
 
 
 class Spans(NamedTuple):

@@ -1,7 +1,6 @@
 """Finds the peers that are installed, and puts them on foothill's thread count."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,7 +9,11 @@ import numpy as np
 import foothill
 from foothill.bench.workloads import Workload
 
-_PACKAGES = {"torch": "PyTorch (eager, compile and ATen)", "scipy": "BLAS snrm2"}
+_PACKAGES = {
+    "torch": "PyTorch (eager, compile and ATen)",
+    "scipy": "BLAS snrm2",
+    "threadpoolctl": "BLAS on the same thread count",
+}
 
 
 def missing() -> list[str]:
@@ -37,7 +40,7 @@ def enter(workload: Workload) -> tuple[Workload, dict[str, Callable[[], Any]]]:
         from foothill.bench import torch_peers
 
         torch.set_num_threads(foothill.get_num_threads())
-        tensors = replace(workload, arguments=list(map(torch_peers.as_tensor, workload.arguments)))
+        tensors = workload.converted(torch_peers.as_tensor)
         calls |= torch_peers.peers(tensors)
         workload = workload if workload.operator == "normf" else tensors
     return workload, calls

@@ -13,9 +13,7 @@ from foothill.bench.workloads import Workload
 
 
 def as_tensor(value: Any) -> Any:
-    """Shares a NumPy array's memory, and leaves anything else as it is."""
-    if not hasattr(value, "shape"):
-        return value
+    """Shares a NumPy array's memory."""
     dtype = getattr(torch, tensor.read("array", value).spec.dtype)
     return torch.from_numpy(value.view(f"i{value.itemsize}")).view(dtype)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,21 @@ _PIECE_ELEMENTS = 2**20
 class Workload:
     operator: str
     label: str
-    # The operator's arguments. The first `batched` ones share `batch_axis` with the results.
-    arguments: Sequence[Any]
+    # The first `batched` arguments share `batch_axis` with the results.
+    make_arguments: Callable[[], Sequence[Any]]
     batched: int = 1
     batch_axis: int | None = 0
     options: dict[str, Any] = field(default_factory=dict)
     # The share of each batched argument that must be read.
     share_read: float = 1
+
+    @functools.cached_property
+    def arguments(self) -> Sequence[Any]:
+        return self.make_arguments()
+
+    def converted(self, convert: Callable[[Any], Any]) -> "Workload":
+        arguments = [convert(each) if hasattr(each, "shape") else each for each in self.arguments]
+        return replace(self, make_arguments=lambda: arguments)
 
     def bound(self, out: Array | None = None) -> Callable[[], Any]:
         options = self.options if out is None else {**self.options, "out": out}
@@ -60,6 +68,10 @@ class Workload:
     def verdict(self, result: Any) -> Verdict:
         return functools.reduce(Verdict.merged, self.verdicts(result))
 
+    def accepts(self, verdict: Verdict) -> bool:
+        is_quantized = self.operator == "add_rms_norm_quant"
+        return verdict.passed and (not is_quantized or verdict.is_rarely_misrounded)
+
     def describe_error(self, verdict: Verdict) -> str:
         if self.operator == "add_rms_norm_quant":
             return f"{1e6 * verdict.misrounded / verdict.elements:.1f} ppm"
@@ -82,39 +94,52 @@ def _text(shape: Sequence[int]) -> str:
 
 
 def quant(rows: int, dtype: str, output: str = INT8, width: int = 4096) -> Workload:
-    x1, x2 = (_normal((rows, width), dtype, seed) for seed in (1, 2))
-    gamma, scales = _uniform((width,), 0.5, 1.5, dtype), _uniform((width,), 0.02, 0.04, FLOAT32)
-    arguments = x1, x2, gamma, scales, _uniform((width,), -8, 8, INT32)
+    def arguments() -> Sequence[Any]:
+        x1, x2 = (_normal((rows, width), dtype, seed) for seed in (1, 2))
+        gamma, scales = _uniform((width,), 0.5, 1.5, dtype), _uniform((width,), 0.02, 0.04, FLOAT32)
+        return x1, x2, gamma, scales, _uniform((width,), -8, 8, INT32)
+
     label = f"{rows}x{width} {dtype} to {output.removeprefix('float8_')}"
     return Workload("add_rms_norm_quant", label, arguments, batched=2, options={"dtype": output})
 
 
 def upsample(operator: str, shape: Shape, size: Shape, dtype: str, layout: str) -> Workload:
-    label = f"{_text(shape)} {dtype} {layout}"
     stored = shape if layout == "NCDHW" else (shape[0], *shape[2:], shape[1])
-    arguments = _normal(stored, dtype), size
-    return Workload(operator, label, arguments, 1, layout.index("C"), {"layout": layout})
+    return Workload(
+        operator,
+        f"{_text(shape)} {dtype} {layout}",
+        lambda: (_normal(stored, dtype), size),
+        batch_axis=layout.index("C"),
+        options={"layout": layout},
+    )
 
 
 def segsum(shape: Shape, dtype: str, decay: float = SLOW_DECAY) -> Workload:
     label = f"{_text(shape)} {dtype}{' fast decay' if decay == FAST_DECAY else ''}"
-    return Workload("exp_segsum", label, [_uniform(shape, -decay, 0, dtype)], batch_axis=1)
+    return Workload("exp_segsum", label, lambda: [_uniform(shape, -decay, 0, dtype)], batch_axis=1)
 
 
 def segsum_backward(shape: Shape, dtype: str, decay: float = SLOW_DECAY) -> Workload:
     forward, length = segsum(shape, dtype, decay), shape[-1]
-    arguments = _normal((*shape, length), dtype), forward.bound()()
-    below_diagonal = (length - 1) / length / 2
-    return Workload("exp_segsum_backward", forward.label, arguments, 2, 1, {}, below_diagonal)
+    return Workload(
+        "exp_segsum_backward",
+        forward.label,
+        lambda: (_normal((*shape, length), dtype), forward.bound()()),
+        batched=2,
+        batch_axis=1,
+        share_read=(length - 1) / length / 2,
+    )
 
 
 def normf(power: int) -> Workload:
-    arguments = 2**power, _normal((2**power,), FLOAT32)
-    return Workload("normf", f"2^{power} float32", arguments, batch_axis=None)
+    n = 2**power
+    return Workload(
+        "normf", f"2^{power} float32", lambda: (n, _normal((n,), FLOAT32)), batch_axis=None
+    )
 
 
 def norm(shape: Shape) -> Workload:
-    return Workload("norm", f"{_text(shape)} float32", [_normal(shape, FLOAT32)])
+    return Workload("norm", f"{_text(shape)} float32", lambda: [_normal(shape, FLOAT32)])
 
 
 def _upsample_backward() -> Iterator[Workload]:

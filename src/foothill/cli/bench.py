@@ -39,7 +39,7 @@ def _row(workload: Workload, figures: Figures) -> list[str]:
         workload.label,
         duration(figures.seconds),
         bandwidth(size, figures.seconds),
-        error if figures.verdict.passed else f"WRONG {error}",
+        error if workload.accepts(figures.verdict) else f"WRONG {error}",
         *versus,
         f"{figures.floor_seconds / figures.preallocated_seconds:.0%}",
         bandwidth(size, figures.floor_seconds),
@@ -68,7 +68,7 @@ def bench(
                     with console.status(f"{operator} {workload.label}", refresh_per_second=1):
                         figures = measure(workload, rounds)
                     table.add_row(*_row(workload, figures))
-                    passed.append(figures.verdict.passed)
+                    passed.append(workload.accepts(figures.verdict))
                     missing += figures.broken_peers
             if table.row_count:
                 output.show(table)

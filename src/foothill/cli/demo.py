@@ -45,9 +45,9 @@ def demo() -> None:
                 output.duration(seconds),
                 output.bandwidth(size, seconds),
                 workload.describe_error(verdict),
-                "ok" if verdict.passed else "WRONG",
+                "ok" if workload.accepts(verdict) else "WRONG",
             )
-            passed &= verdict.passed
+            passed &= workload.accepts(verdict)
     output.show(table)
     output.console.print("Errors are against the float64 reference; ppm counts codes that differ.")
     raise typer.Exit(0 if passed else 1)

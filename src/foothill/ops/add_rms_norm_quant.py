@@ -1,20 +1,23 @@
 """AddRmsNormQuant: a residual add, RMSNorm and one or two quantisations in one pass."""
 
 import functools
+import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foothill import attributes, dtypes, products, tensor
-from foothill.backends import cpu
-from foothill.dtypes import FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UINT8
+from foothill.backends import RowOperands, cpu
+from foothill.dtypes import FLOAT32, FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UINT8
 from foothill.errors import AclError, describe, listing, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.shortcut import shortcut
+from foothill.ops.entry import entry
 from foothill.products import Page, Product
 from foothill.tensor import Array, Shape, Spec, View
+
+ZERO_POINT_TYPES = (INT32, *FLOATS)
 
 _MOST_DIMENSIONS = 8
 _X_IN_PLACE = ((2, 0), (2, 1))
@@ -29,7 +32,7 @@ class Options(NamedTuple):
 
 
 class _Operands(NamedTuple):
-    """In the order that `bind` and the kernels take them."""
+    """In the order that `bind` takes them."""
 
     x1: Spec
     x2: Spec
@@ -75,15 +78,22 @@ def add_rms_norm_quant(
     `out` is (y1, y2, x), where a None is allocated and x may be `x1` or `x2`.
     """
     arrays = x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2
-    y1, y2, x = _run(arrays, epsilon, div_mode, dtype, rounding, out)
+    y1, y2, x = run(arrays, epsilon, div_mode, dtype, rounding, out)
     return y1, y2, x
 
 
 def prepare(
-    arrays: Sequence[Any], epsilon: Any, div_mode: Any, dtype: Any, rounding: Any, out: Any
+    arrays: Sequence[Any],
+    epsilon: Any,
+    div_mode: Any,
+    dtype: Any,
+    rounding: Any,
+    out: Any,
+    axis: Any = -1,
 ) -> Call:
     x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2 = arrays
-    require(x1=x1, x2=x2, gamma=gamma, scales1=scales1, epsilon=epsilon, div_mode=div_mode)
+    require(x1=x1, x2=x2, gamma=gamma, scales1=scales1, epsilon=epsilon)
+    require(div_mode=div_mode, rounding=rounding, axis=axis)
     inputs = [
         tensor.read("x1", x1),
         tensor.read("x2", x2),
@@ -98,12 +108,13 @@ def prepare(
         attributes.real("epsilon", epsilon),
         attributes.flag("div_mode", div_mode),
         attributes.choice("rounding", rounding, ("fused", "stepwise")) == "stepwise",
-        _read_dtype(dtype),
+        read_dtype(dtype),
+        attributes.integer("axis", axis),
     )
     return bind(inputs, _read_outputs(out), options, products.current())
 
 
-_run = shortcut(prepare)
+run = entry("add_rms_norm_quant", prepare)
 
 
 def bind(
@@ -118,20 +129,22 @@ def bind(
 
 
 @functools.lru_cache(maxsize=256)
-def _number(name: str, value: float, sign: str) -> View:
-    """`sign` keeps 0.0 and -0.0 apart in the cache."""
-    with np.errstate(all="ignore"):
-        return tensor.read(name, np.array(value, np.float32)).retyped(NUMBER)
+def _number(name: str, bits: bytes) -> View:
+    """Keyed by bits, since 0.0 equals -0.0."""
+    (value,) = struct.unpack("d", bits)
+    view = tensor.read_listed(name, value, FLOAT32).retyped(NUMBER)
+    if value and not any(view.numpy().tobytes()):
+        return view._replace(spec=view.spec._replace(name=f"{name} ({value}, as float32)"))
+    return view
 
 
 def _read_parameter(name: str, value: Any) -> View | None:
     if isinstance(value, int | float | np.generic):
-        number = attributes.real(name, value)
-        return _number(name, number, "" if number else str(number))
+        return _number(name, struct.pack("d", attributes.real(name, value)))
     return tensor.read_optional(name, value)
 
 
-def _read_dtype(dtype: Any) -> str | None:
+def read_dtype(dtype: Any) -> str | None:
     if dtype is None:
         return None
     name = dtype if isinstance(dtype, str) else dtypes.name_of(dtype)
@@ -170,49 +183,51 @@ def _plan(options: Options, product: Product | None, *specs: Any) -> Plan:
     )
     if not operands.scales2:
         operands = operands._replace(y2=None)
-    parameters = [spec and spec.broadcast(row) for spec in operands[2:8]]
-    launch = cpu.add_rms_norm_quant(
-        [*operands[:2], *parameters, *operands[8:]],
-        len(row),
-        options.epsilon,
-        options.divide,
-        options.stepwise,
-    )
+    launch = cpu.row_kernel(RowOperands(*operands), row, *options[:3])
     return Plan(launch, operands[8:], _X_IN_PLACE)
 
 
 def _check_inputs(given: _Operands, options: Options) -> Shape:
     """Returns the shape of the normalised dimensions."""
-    x1, gamma = given.x1, given.gamma
-    checks.dtype_in(x1, FLOATS)
-    checks.rank_in(x1, 1, _MOST_DIMENSIONS)
-    checks.alike(given.x2, x1)
-    for spec in _arrays(gamma, given.beta, *given.scales()):
+    gamma = given.gamma
+    row = normalised_shape(given.x1, given.x2, gamma, options.epsilon)
+    for spec in _arrays(given.beta, *given.scales()):
         checks.dtype_in(spec, FLOATS)
     for spec in given.zero_points():
-        checks.dtype_in(spec, (INT32, *FLOATS))
-
-    checks.rank_in(gamma, 1, _MOST_DIMENSIONS)
-    row = gamma.shape
-    while len(row) > 1 and row[0] == 1:
-        row = row[1:]
-    _check_gamma_shape(given, row, "it")
+        checks.dtype_in(spec, ZERO_POINT_TYPES)
     if given.beta:
         checks.same_shape(given.beta, gamma)
     if given.zero_points2 and not given.scales2:
-        raise AclError(f"{given.zero_points2.name} is given without scales2; give both or neither")
+        raise AclError(f"{given.zero_points2.name} is given, but the second scales are not")
     vectors = [spec for spec in given.scales() + given.zero_points() if spec.size != 1]
     _check_parameter_shapes(vectors, gamma, [gamma.shape, row], "it")
-    if not options.epsilon >= 0:
-        raise AclError(f"epsilon is {options.epsilon}; it must be 0 or more")
     return row
 
 
-def _check_gamma_shape(given: _Operands, row: Shape, who: object) -> None:
-    if given.x1.shape[-len(row) :] != row:
+def normalised_shape(x1: Spec, x2: Spec | None, gamma: Spec, epsilon: float) -> Shape:
+    """Makes the checks that every form of the norm shares."""
+    for spec in (x1, gamma):
+        checks.dtype_in(spec, FLOATS)
+        checks.rank_in(spec, 1, _MOST_DIMENSIONS)
+    if x2:
+        checks.alike(x2, x1)
+    if not epsilon >= 0:
+        raise AclError(f"epsilon is {epsilon}; it must be 0 or more")
+    _check_gamma_shape(x1, gamma, row := without_leading_ones(gamma.shape), "it")
+    return row
+
+
+def without_leading_ones(shape: Shape) -> Shape:
+    while len(shape) > 1 and shape[0] == 1:
+        shape = shape[1:]
+    return shape
+
+
+def _check_gamma_shape(x1: Spec, gamma: Spec, row: Shape, who: object) -> None:
+    if x1.shape[-len(row) :] != row:
         raise AclError(
-            f"{given.gamma.name} has shape {given.gamma.shape}; {who} needs the trailing "
-            f"dimensions of {given.x1.name}'s shape, {given.x1.shape}"
+            f"{gamma.name} has shape {gamma.shape}; {who} needs the trailing "
+            f"dimensions of {x1.name}'s shape, {x1.shape}"
         )
 
 
@@ -250,7 +265,7 @@ def _check_product(product: Product, operands: _Operands, options: Options, has_
     x1, gamma, y1 = operands.x1, operands.gamma, operands.y1
     assert y1
     _check_type_row(product, operands, y1 if has_y1 else y1._replace(name="dtype"))
-    _check_gamma_shape(operands, gamma.shape, product)
+    _check_gamma_shape(x1, gamma, gamma.shape, product)
     parameters = operands.scales() + operands.zero_points()
     _check_parameter_shapes(parameters, gamma, [gamma.shape], product)
     if not (options.divide or product.multiplies):

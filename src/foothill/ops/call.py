@@ -1,14 +1,13 @@
 """The two phases of every operator: a plan, and a call that joins it to memory."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from foothill import tensor
 from foothill.backends import Launch
+from foothill.float_mode import standard_floats
 from foothill.tensor import Array, Spec, View, overlap
-
-cached_plan = functools.lru_cache(maxsize=512)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +17,10 @@ class Plan:
     launch: Launch
     outputs: tuple[Spec | None, ...]  # None for one that is not written
     in_place: tuple[tuple[int, int], ...] = ()  # (output, input) that may be the same view
+
+
+def cached_plan(make: Callable[..., Plan]) -> Callable[..., Plan]:
+    return functools.lru_cache(maxsize=512)(standard_floats(make))
 
 
 class Call:

@@ -21,6 +21,15 @@ def rank_in(spec: Spec, lowest: int, highest: int | None = None, who: object = "
     )
 
 
+def axis_last(spec: Spec, axis: int) -> list[int]:
+    """The order of the axes with `axis` moved to the end."""
+    if not -spec.rank <= axis < spec.rank:
+        raise AclError(
+            f"axis is {axis}; for shape {spec.shape} it must be {-spec.rank} to {spec.rank - 1}"
+        )
+    return sorted(range(spec.rank), key=lambda each: each == axis % spec.rank)
+
+
 def same_dtype(spec: Spec, model: Spec) -> None:
     if spec.dtype != model.dtype:
         raise AclError(f"{spec.name} is {spec.dtype}; it must be {model.dtype}, like {model.name}")

@@ -6,7 +6,7 @@ from foothill.dtypes import FLOATS
 from foothill.errors import AclError, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.shortcut import shortcut
+from foothill.ops.entry import entry
 from foothill.products import Page, Product
 from foothill.tensor import Array, Spec, View
 
@@ -41,7 +41,8 @@ def prepare_backward(grad_output: Array, output: Array, out: Array | None) -> Ca
     return bind_backward(*inputs, tensor.write_optional("out", out), products.current())
 
 
-_forward, _backward = shortcut(prepare_forward), shortcut(prepare_backward)
+_forward = entry("exp_segsum", prepare_forward)
+_backward = entry("exp_segsum_backward", prepare_backward)
 
 
 def bind_backward(
@@ -54,7 +55,7 @@ def bind_backward(
 @cached_plan
 def _plan_forward(x: Spec, out: Spec | None, product: Product | None) -> Plan:
     checks.dtype_in(x, FLOATS)
-    checks.rank_in(x, 1)
+    checks.rank_in(x, 1, 63)  # an array has at most 64
     out = checks.output(out, "out", x.dtype, (*x.shape, x.shape[-1]))
     products.enforce(product, Page.SEGSUM, lambda each: checks.rank_in(x, 3, 4, each))
     return Plan(cpu.exp_segsum(x, out), (out,))

@@ -6,9 +6,9 @@ from foothill.dtypes import FLOAT32, INTEGERS
 from foothill.errors import AclError, require
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.shortcut import shortcut
+from foothill.ops.entry import entry
 from foothill.products import Page, Product
-from foothill.tensor import Array, Spec, View
+from foothill.tensor import Array, Outline, Spec, View
 
 
 def normf(n: int | Array, a: Array) -> Array:
@@ -36,7 +36,7 @@ def prepare_normf(n: int | Array, a: Array) -> Call:
     if length == 0:
         raise AclError("a is empty; it must have at least one element")
 
-    if hasattr(n, "__dlpack__") or isinstance(n, list | tuple | range):
+    if hasattr(n, "__dlpack__") or isinstance(n, list | tuple | range | Outline):
         lengths = tensor.read_listed("n", n, "int64")
         plan = _plan_prefixes(values.spec, lengths.spec, products.current())
         return Call(plan, [values, lengths], [None])
@@ -55,16 +55,14 @@ def prepare_norm(a: Array, axis: int, out: Array | None) -> Call:
     return Call(plan, [source], [target])
 
 
-_normf, _norm = shortcut(prepare_normf), shortcut(prepare_norm)
+_normf, _norm = entry("normf", prepare_normf), entry("norm", prepare_norm)
 
 
 @cached_plan
 def _plan_norm(a: Spec, axis: int, out: Spec | None, product: Product | None) -> Plan:
     checks.dtype_in(a, [FLOAT32])
     checks.rank_in(a, 1)
-    if not -a.rank <= axis < a.rank:
-        raise AclError(f"axis is {axis}; for shape {a.shape} it must be {-a.rank} to {a.rank - 1}")
-    lines = a.permuted(sorted(range(a.rank), key=lambda each: each == axis % a.rank))
+    lines = a.permuted(checks.axis_last(a, axis))
     out = checks.output(out, "out", FLOAT32, lines.shape[:-1])
     products.enforce(product, Page.NORMF)
     return Plan(cpu.norm(lines, out), (out,))

@@ -5,19 +5,25 @@ strides and flags, and which arguments are the same object. See csrc/python/sign
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from foothill import _native, products, tensor
 from foothill.ops.call import Call
 from foothill.tensor import Array, Spec, View
 
+Run: TypeAlias = Callable[..., list[Array]]
 
-def shortcut(prepare: Callable[..., Call]) -> Callable[..., list[Array]]:
-    """Does what `prepare(*arguments).run()` does."""
+
+def shortcut(
+    prepare: Callable[..., Call], divert: Callable[[Any], list[Array] | None] = lambda _: None
+) -> Run:
+    """Does what `prepare(*arguments).run()` does, unless `divert` answers a new call itself."""
 
     def long_way(
         arguments: Any, arrays: list[Array] | None, mentions: int
     ) -> tuple[list[Array], _native.Recipe | None]:
+        if (results := divert(arguments)) is not None:
+            return results, None
         call = prepare(*arguments)
         return call.run(), _recipe(call, arrays, mentions) if arrays else None
 

@@ -1,27 +1,33 @@
 """Nearest-neighbour upsampling of volumes, and UpsampleNearest3dBackward."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foothill import attributes, products, tensor
-from foothill.backends import Spans, cpu
+from foothill.backends import Launch, Spans, cpu
 from foothill.dtypes import FLOAT64, FLOATS
 from foothill.errors import AclError, require
+from foothill.float_mode import standard_floats
 from foothill.ops import checks
 from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.shortcut import shortcut
+from foothill.ops.entry import entry
 from foothill.products import Page, Product
 from foothill.tensor import Array, Shape, Spec, View
 
 # For each layout, the axes that hold N, C, D, H and W.
 LAYOUTS = {"NCDHW": (0, 1, 2, 3, 4), "NDHWC": (0, 4, 1, 2, 3)}
-_CHANNELS_LAST = (0, 2, 3, 4, 1)
+CHANNELS_LAST = (0, 2, 3, 4, 1)
 
 _LARGEST_SIZE = 2**20
 _MEMORY_LIMIT = 60 * 2**30
+
+# Longer tables are made afresh for each call, so that the caches stay small.
+_MOST_KEPT_SPANS = 4096
 
 
 class Sizes(NamedTuple):
@@ -34,6 +40,20 @@ class Sizes(NamedTuple):
 class Scale(NamedTuple):
     name: str
     value: float  # 0 or less means "not given"
+
+
+class _Mapping(NamedTuple):
+    """Float32 rounding can set the page's bounds apart from those that the forward's map implies.
+
+    With the same bounds, each direction is exactly the transpose of the other.
+    """
+
+    forward: bool
+    page_bounds: bool
+    is_derived: bool = False
+
+
+_FORWARD, _BACKWARD = _Mapping(True, False), _Mapping(False, True)
 
 
 def upsample_nearest3d(
@@ -68,24 +88,40 @@ def upsample_nearest3d_backward(
 
 
 def prepare_forward(x: Array, output_size: Any, scales: Any, layout: str, out: Array) -> Call:
-    require(**{"x": x, "output_size (or scales)": scales if output_size is None else output_size})
+    require(
+        **{
+            "x": x,
+            "layout": layout,
+            "output_size (or scales)": scales if output_size is None else output_size,
+        }
+    )
     source, target = tensor.read("x", x), tensor.write_optional("out", out)
     if output_size is not None and not attributes.is_sequence(output_size):
         output_size = [attributes.integer("output_size", output_size)] * 3
     sizes = None if output_size is None else _sizes("output_size", output_size)
-    return _bind(True, source, sizes, read_scales(scales), layout, target, products.current())
+    return _bind(_FORWARD, source, sizes, read_scales(scales), layout, target, products.current())
 
 
 def prepare_backward(
     grad_out: Array, input_size: Any, scales: Any, layout: str, out: Array
 ) -> Call:
-    require(grad_out=grad_out, input_size=input_size)
+    require(grad_out=grad_out, input_size=input_size, layout=layout)
     source, target = tensor.read("grad_out", grad_out), tensor.write_optional("out", out)
     sizes = _sizes("input_size", input_size)
     return bind_backward(source, sizes, read_scales(scales), layout, target, products.current())
 
 
-_forward, _backward = shortcut(prepare_forward), shortcut(prepare_backward)
+def prepare_derived(
+    source: Array, size: Any, scales: Any, layout: str, forward: bool, page_bounds: bool
+) -> Call:
+    """A gradient or a shard of a call that has passed. No product applies, and C may be 0."""
+    mapping = _Mapping(forward, page_bounds, is_derived=True)
+    view, sizes = tensor.read("source", source), _sizes("size", size)
+    return _bind(mapping, view, sizes, read_scales(scales), layout, None, None)
+
+
+_forward = entry("upsample_nearest3d", prepare_forward)
+_backward = entry("upsample_nearest3d_backward", prepare_backward)
 
 
 def bind_backward(
@@ -96,7 +132,7 @@ def bind_backward(
     grad_input: View | None,
     product: Product | None,
 ) -> Call:
-    return _bind(False, grad_out, input_size, scales, layout, grad_input, product)
+    return _bind(_BACKWARD, grad_out, input_size, scales, layout, grad_input, product)
 
 
 def read_scales(scales: Any) -> tuple[Scale, ...]:
@@ -113,7 +149,7 @@ def _sizes(name: str, sizes: Any) -> Sizes:
 
 
 def _bind(
-    forward: bool,
+    mapping: _Mapping,
     source: View,
     sizes: Sizes | None,
     scales: tuple[Scale, ...],
@@ -124,13 +160,13 @@ def _bind(
     layout = attributes.choice("layout", layout, list(LAYOUTS))
     keeps_format = layout == "NCDHW" and tensor.is_pytorch(source.owner)
     given = target and target.spec
-    plan = _plan(forward, source.spec, sizes, scales, layout, given, keeps_format, product)
+    plan = _plan(mapping, source.spec, sizes, scales, layout, given, keeps_format, product)
     return Call(plan, [source], [target])
 
 
 @cached_plan
 def _plan(
-    forward: bool,
+    mapping: _Mapping,
     source: Spec,
     sizes: Sizes | None,
     scales: tuple[Scale, ...],
@@ -139,17 +175,17 @@ def _plan(
     keeps_format: bool,
     product: Product | None,
 ) -> Plan:
-    axes = LAYOUTS[layout]
+    axes, forward = LAYOUTS[layout], mapping.forward
     check_volume(source)
     for scale in scales:
         if not math.isfinite(scale.value):
             raise AclError(f"{scale.name} is {scale.value}; it must be finite")
     canonical = source.permuted(axes)
-    if 0 in canonical.shape[1:]:
+    if 0 in canonical.shape[1:] and not mapping.is_derived:
         raise AclError(f"{source.name} has shape {source.shape}; it must not be empty")
     sizes = sizes or _scaled_sizes(canonical.shape[2:], scales)
     shape = _target_shape(source, sizes, axes)
-    order = _CHANNELS_LAST if keeps_format and _is_channels_last(source) else ()
+    order = CHANNELS_LAST if keeps_format and is_channels_last(source.shape, source.strides) else ()
     target = checks.output(target, "out", source.dtype, shape, order)
 
     small, large = (source, target) if forward else (target, source)
@@ -163,9 +199,15 @@ def _plan(
             raise AclError(f"{source.name} has shape {source.shape}; {each} refuses an empty one")
 
     products.enforce(product, Page.UPSAMPLE, refuse_empty_batch)
-    rule = _forward_spans if forward else _backward_spans
-    spans = [rule(i, o, scale.value) for (i, o), scale in zip(pairs, scales, strict=True)]
-    return Plan(cpu.upsample(canonical, target.permuted(axes), spans, forward), (target,))
+
+    @standard_floats
+    def kernel() -> Launch:
+        spans = [_spans(mapping, *pair, s.value) for pair, s in zip(pairs, scales, strict=True)]
+        return cpu.upsample(canonical, target.permuted(axes), spans, forward)
+
+    if sum(shape[axis] for axis in axes[2:]) > _MOST_KEPT_SPANS:
+        return Plan(lambda *addresses: kernel()(*addresses), (target,))
+    return Plan(kernel(), (target,))
 
 
 def check_volume(spec: Spec) -> None:
@@ -173,17 +215,18 @@ def check_volume(spec: Spec) -> None:
     checks.rank_in(spec, 5, 5)
 
 
-def _is_channels_last(spec: Spec) -> bool:
+def is_channels_last(shape: Shape, strides: Shape) -> bool:
     """Whether the channels lie closest together, as PyTorch judges a memory format."""
-    steps = [spec.strides[axis] for axis in _CHANNELS_LAST if spec.shape[axis] > 1]
-    return spec.shape[1] > 1 and 0 not in steps and steps == sorted(steps, reverse=True)
+    steps = [strides[axis] for axis in CHANNELS_LAST if shape[axis] > 1]
+    return bool(shape[1] > 1) and all(a >= b > 0 for a, b in itertools.pairwise([*steps, 1]))
 
 
 def _scaled_sizes(sizes: Shape, scales: tuple[Scale, ...]) -> Sizes:
     for size, scale in zip(sizes, scales, strict=True):
         if not 1 <= size * scale.value < _LARGEST_SIZE + 1:
+            given = scale.value or "not given"
             raise AclError(
-                f"{scale.name} is {scale.value}; without output_size it must take size {size} "
+                f"{scale.name} is {given}; without output_size it must take size {size} "
                 "to one from 1 to 2^20"
             )
     scaled = (math.floor(size * scale.value) for size, scale in zip(sizes, scales, strict=True))
@@ -231,14 +274,23 @@ def _check_scale(i: int, o: int, scale: Scale) -> None:
         )
 
 
-def _backward_spans(i: int, o: int, scale: float) -> Spans:
+def _page_starts(i: int, o: int, scale: float) -> NDArray[Any]:
     step = np.float32(scale) if scale > 0 else np.float32(o) / np.float32(i)
-    starts = np.minimum(np.ceil(np.arange(i + 1, dtype=np.float32) * step), o).astype(np.int32)
-    starts[i] = o
-    return Spans(starts[:-1], starts[1:])
+    return np.append(np.minimum(np.ceil(np.arange(i, dtype=np.float32) * step), o), o)
 
 
-def _forward_spans(i: int, o: int, scale: float) -> Spans:
+def _forward_starts(i: int, o: int, scale: float) -> NDArray[Any]:
     step = np.float32(1 / scale) if scale > 0 else np.float32(i) / np.float32(o)
-    sources = np.minimum(np.floor(np.arange(o, dtype=np.float32) * step), i - 1).astype(np.int32)
+    sources = np.minimum(np.floor(np.arange(o, dtype=np.float32) * step), i - 1)
+    return np.searchsorted(sources, np.arange(i + 1))
+
+
+def _spans(mapping: _Mapping, i: int, o: int, scale: float) -> Spans:
+    """Input index k goes with the output indices from starts[k] up to starts[k + 1]."""
+    starts = (_page_starts if mapping.page_bounds else _forward_starts)(i, o, scale).astype(
+        np.int32
+    )
+    if not mapping.forward:
+        return Spans(starts[:-1], starts[1:])
+    sources = np.repeat(np.arange(i, dtype=np.int32), np.diff(starts))
     return Spans(sources, sources + 1)

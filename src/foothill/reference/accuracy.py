@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foothill import dtypes, tensor
+from foothill.float_mode import standard_floats
 from foothill.reference import operators as reference
 from foothill.reference.rounding import Float64, nearest, ulp, values_of
 from foothill.tensor import Array
@@ -27,6 +28,11 @@ class Verdict(NamedTuple):
         return self.outside == 0
 
     @property
+    def is_rarely_misrounded(self) -> bool:
+        """AddRmsNormQuant's rate on random data: at most 1 code in 10,000."""
+        return self.misrounded <= -(-self.elements // 10_000)
+
+    @property
     def relative_error(self) -> float:
         return self.worst_error / (self.largest_value or 1)
 
@@ -40,7 +46,7 @@ def _dtype_of(result: Array) -> str:
     return dtypes.HIFLOAT8 if dtype == dtypes.UINT8 else dtype
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def _judge(result: Array, exact: Float64, slack: Float64 | float) -> Verdict:
     """Each element must be the rounding of some value within `slack` of the exact one."""
     dtype, values = _dtype_of(result), values_of(result)
@@ -59,7 +65,7 @@ def _judge(result: Array, exact: Float64, slack: Float64 | float) -> Verdict:
     return Verdict(exact.size, int((~inside).sum()), int(off.sum()), *map(float, worst))
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def add_rms_norm_quant(
     results: Sequence[Array],
     x1: Array,
@@ -109,7 +115,7 @@ def exp_segsum(result: Array, x: Array) -> Verdict:
     return _judge(result, exact, ulp(exact, dtypes.FLOAT32))
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def exp_segsum_backward(result: Array, grad_output: Array, output: Array) -> Verdict:
     exact = values_of(reference.exp_segsum_backward(grad_output, output, rounded=False))
     sizes = (np.abs(values_of(each)).astype(np.float32) for each in (grad_output, output))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from foothill import tensor
+from foothill import attributes, tensor
 from foothill.dtypes import FLOAT32
-from foothill.errors import AclError, zero_scale_message
+from foothill.errors import AclError, long_prefix_message, zero_scale_message
+from foothill.float_mode import standard_floats
 from foothill.ops import add_rms_norm_quant as quant_op
 from foothill.ops import exp_segsum as segsum_op
 from foothill.ops import norm as norm_op
@@ -19,7 +20,7 @@ from foothill.tensor import Array
 
 
 def _deliver(call: Call, rounded: bool, *results: Float64 | None) -> list[Array]:
-    if not rounded:
+    if not attributes.flag("rounded", rounded):
         if any(call.given):
             raise AclError("out is given with rounded=False; float64 results are always new arrays")
         return [
@@ -33,7 +34,7 @@ def _deliver(call: Call, rounded: bool, *results: Float64 | None) -> list[Array]
     return call.results(outputs)
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def add_rms_norm_quant(
     x1: Array,
     x2: Array,
@@ -60,7 +61,7 @@ def add_rms_norm_quant(
         return nearest(values, step_type) if rounding == "stepwise" else values
 
     def quantize(name: str, scales: Any, zero_points: Any) -> Float64:
-        if div_mode and not scales.all():
+        if div_mode and gamma.size and not scales.all():
             raise AclError(zero_scale_message(name))
         scaled = y / _squeezed(scales) if div_mode else y * _squeezed(scales)
         return np.asarray(scaled + (0.0 if zero_points is None else _squeezed(zero_points)))
@@ -84,7 +85,7 @@ def _squeezed(parameter: Float64) -> Float64:
     return parameter
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def upsample_nearest3d(
     x: Array,
     output_size: int | Sequence[int] | None = None,
@@ -103,7 +104,7 @@ def upsample_nearest3d(
     return _deliver(call, rounded, result)[0]
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def upsample_nearest3d_backward(
     grad_out: Array,
     input_size: Sequence[int],
@@ -135,7 +136,7 @@ def _spatial_axes(call: Call, scales: Any, layout: str) -> list[tuple[int, int, 
     ]
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def exp_segsum(x: Array, *, out: Array | None = None, rounded: bool = True) -> Array:
     call = segsum_op.prepare_forward(x, out)
     values = values_of(call.source)
@@ -145,7 +146,7 @@ def exp_segsum(x: Array, *, out: Array | None = None, rounded: bool = True) -> A
     return _deliver(call, rounded, result)[0]
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def exp_segsum_backward(
     grad_output: Array, output: Array, *, out: Array | None = None, rounded: bool = True
 ) -> Array:
@@ -162,18 +163,18 @@ def _norm(values: Float64, axis: int) -> Float64:
     return np.where(np.isinf(values).any(axis), np.inf, np.sqrt(np.sum(values * values, axis)))
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
     call = norm_op.prepare_normf(n, a)
     values = values_of(call.source)
     lengths = next((view.numpy() for view in call.inputs[1:] if view), np.array(values.size))
     if lengths.size and int(lengths.max()) > values.size:
-        raise AclError(f"n holds {lengths.max()}; it must not exceed a's length, {values.size}")
+        raise AclError(long_prefix_message(lengths.max(), values.size))
     norms = [_norm(values[: max(int(length), 1)], 0) for length in lengths.flat]
     return tensor.unwrap_scalar(_deliver(call, rounded, np.reshape(norms, lengths.shape))[0])
 
 
-@np.errstate(all="ignore")
+@standard_floats
 def norm(a: Array, axis: int = -1, *, out: Array | None = None, rounded: bool = True) -> Array:
     call = norm_op.prepare_norm(a, axis, out)
     (result,) = _deliver(call, rounded, _norm(values_of(call.source), int(axis)))

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, cast
 
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from foothill import _native, dtypes
 from foothill.errors import AclError, describe
+from foothill.float_mode import standard_floats
 from foothill.tensor import dlpack
-from foothill.tensor.spec import Array, Shape, Spec, View
+from foothill.tensor.spec import Array, Outline, Shape, Spec, View
 
-__all__ = ["Array", "Shape", "Spec", "View"]
+__all__ = ["Array", "Outline", "Shape", "Spec", "View"]
 
 
 @functools.cache
@@ -30,6 +31,14 @@ def is_pytorch(array: Array) -> bool:
     return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
 
 
+def needs_dispatcher(arguments: Sequence[Any]) -> bool:
+    """Whether any tensor among them, or in a tuple among them, is more than its memory."""
+    if "torch" not in sys.modules:
+        return False
+    flat = (a for each in arguments for a in (each if isinstance(each, tuple | list) else [each]))
+    return any(is_pytorch(each) and _pytorch().beyond_memory(each) for each in flat)
+
+
 def read(name: str, array: Array) -> View:
     if isinstance(array, np.ndarray):
         if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
@@ -39,6 +48,8 @@ def read(name: str, array: Array) -> View:
     if is_pytorch(array):
         view: View = _pytorch().read(name, array)
         return view
+    if isinstance(array, Outline):
+        return View(array.spec._replace(name=name), 0, array)
     if hasattr(array, "__dlpack__"):
         return dlpack.read(name, array)
     raise AclError(f"{name} is {describe(array)}; it must be a NumPy, PyTorch or DLPack array")
@@ -60,17 +71,21 @@ def read_listed(name: str, values: Any, dtype: str) -> View:
         return read(name, np.asarray(values))
     if not isinstance(values, list | tuple | range | int | float):
         return read(name, values)
+    return read(name, _converted(name, values, dtype))
+
+
+@standard_floats
+def _converted(name: str, values: Any, dtype: str) -> NDArray[Any]:
     storage = dtypes.STORAGE[dtype]
     try:
         array = np.asarray(values)
         numeric = array.size == 0 or array.dtype.kind in ("iuf" if storage.kind == "f" else "iu")
-    except (ValueError, TypeError, RuntimeError):
+    except (ValueError, TypeError, RuntimeError, OverflowError):
         numeric = False
     if numeric:
-        with np.errstate(all="ignore"):
-            converted = array.astype(storage)
+        converted = array.astype(storage)
         if storage.kind == "f" or np.array_equal(converted, array):
-            return read(name, converted)
+            return converted
     raise AclError(f"{name} is not a regular list of {dtype} values; pass one, or an array")
 
 

@@ -8,14 +8,14 @@ from torch.autograd import forward_ad
 
 from foothill import _native, dtypes
 from foothill.errors import AclError
-from foothill.tensor.spec import Spec, View
+from foothill.tensor.spec import Outline, Spec, View
 
 _NAMES = {
     dtype: str(dtypes.name_of(dtype))
     for dtype in vars(torch).values()
     if isinstance(dtype, torch.dtype)
 }
-_STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
+STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
 _CPU = torch.device("cpu")
 
 
@@ -23,27 +23,41 @@ def _is_tracing() -> bool:
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
-def _obstacle(tensor: torch.Tensor) -> str | None:
+def beyond_memory(tensor: torch.Tensor) -> str | None:
+    """What a kernel would miss by reading the tensor's memory. PyTorch's dispatcher sees to it."""
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
-        return f"is a {type(tensor).__name__}; it must be a plain Tensor or a Parameter"
-    if not tensor.is_cpu:
-        return f"is on {tensor.device}; it must be on the CPU"
-    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
-        return "is sparse, nested or quantised; it must be an ordinary strided tensor"
+        return f"is a {type(tensor).__name__}, and not a plain Tensor or a Parameter"
     if tensor.requires_grad and torch.is_grad_enabled():
-        return "requires a gradient, which this call cannot give; detach it or use torch.no_grad()"
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
-        return "has a forward-mode tangent, which this call cannot carry; pass its primal"
+        return "requires a gradient, and is not detached or under torch.no_grad()"
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        return "belongs to vmap or another torch.func transform; call foothill outside it"
+        return "belongs to vmap or another torch.func transform"
     if _is_tracing():
-        return "is being traced, and the trace would miss this call; call foothill outside it"
-    return None
+        return "is being traced"
+    return "is on the meta device" if tensor.is_meta else None
+
+
+def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
+    if not (tensor.is_cpu or tensor.is_meta):
+        raise AclError(f"{name} is on {tensor.device}; it must be on the CPU")
+    if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise AclError(f"{name} is sparse, nested or quantised; it must be an ordinary tensor")
+    if forward_ad._current_level >= 0 and (
+        torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or forward_ad.unpack_dual(tensor).tangent is not None
+    ):
+        raise AclError(f"{name} may have a forward-mode tangent; only reverse mode is supported")
+
+
+def outline(tensor: torch.Tensor) -> Outline:
+    _refuse_unsupported("an argument", tensor)
+    dtype, shape = _NAMES[tensor.dtype], tuple(tensor.shape)
+    return Outline(Spec("", dtype, shape, (0,) * len(shape)))
 
 
 def read(name: str, tensor: torch.Tensor) -> View:
-    if obstacle := _obstacle(tensor):
-        raise AclError(f"{name} {obstacle}")
+    _refuse_unsupported(name, tensor)
+    if obstacle := beyond_memory(tensor):
+        raise AclError(f"{name} {obstacle}; here it must be a tensor that holds plain values")
     if tensor.is_neg():
         tensor = tensor.resolve_neg()
     shape, strides, size = tuple(tensor.shape), tensor.stride(), tensor.element_size()
@@ -69,7 +83,7 @@ def mark_written(tensor: torch.Tensor) -> None:
 
 def allocator(spec: Spec) -> Callable[[], torch.Tensor]:
     strides = [stride // spec.itemsize for stride in spec.strides]
-    dtype = _STORAGE[spec.dtype]
+    dtype = STORAGE[spec.dtype]
     return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=_CPU)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,6 +31,8 @@ class Spec(NamedTuple):
         for axis in reversed(order or range(len(shape))):
             strides[axis] = step
             step *= max(shape[axis], 1)
+        if step >= 2**63:
+            raise MemoryError(f"{name} of shape {shape} is beyond what memory can address")
         return cls(name, dtype, shape, tuple(strides))
 
     @property
@@ -62,6 +65,13 @@ class Spec(NamedTuple):
         reaches = [(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True)]
         low, high = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
         return low, high + self.itemsize
+
+
+@dataclass(frozen=True)
+class Outline:
+    """An input that has no memory to read. A call on it can be checked, and never run."""
+
+    spec: Spec
 
 
 class View(NamedTuple):

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from foothill import _native, dtypes
-from foothill.backends import Launch, Spans
+from foothill.backends import Launch, RowOperands, Spans
 from foothill.backends.cpu import settings
-from foothill.errors import AclError, zero_scale_message
-from foothill.tensor import Spec, View
+from foothill.errors import AclError, long_prefix_message, zero_scale_message
+from foothill.tensor import Shape, Spec, View
+
+_MOST_SCRATCH_ELEMENTS = 2**19
 
 
 def _type(spec: Spec) -> _native.Type:
@@ -26,16 +28,20 @@ def _matrix(spec: Spec, column_axes: int = 1) -> _native.Matrix:
     return _native.Matrix(_type(spec), rows, columns)
 
 
-def add_rms_norm_quant(
-    operands: Sequence[Spec | None],
-    normalised_axes: int,
-    epsilon: float,
-    divide: bool,
-    stepwise: bool,
+def row_kernel(
+    operands: RowOperands,
+    row: Shape,
+    epsilon: float = 0,
+    divide: bool = True,
+    stepwise: bool = False,
 ) -> Launch:
-    """`operands` is in the kernel's order, with each parameter broadcast to one whole row."""
-    matrices = [spec and _matrix(spec, normalised_axes) for spec in operands]
-    messages = [zero_scale_message(spec.name) if spec else "" for spec in operands[4:8:2]]
+    """`row` is the shape of the trailing axes that make up one row."""
+    parameters = [spec and spec.broadcast(row) for spec in operands[2:8]]
+    specs = [*operands[:2], *parameters, *operands[8:]]
+    matrices = [spec and _matrix(spec, len(row)) for spec in specs]
+    messages = [
+        zero_scale_message(s.name) if s else "" for s in (operands.scales1, operands.scales2)
+    ]
     return _native.AddRmsNormQuant(matrices, epsilon, divide, stepwise, messages)
 
 
@@ -45,6 +51,8 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
     _, channels, _, _, width = larger.shape
     channel_step, width_step = abs(larger.strides[1]), abs(larger.strides[4])
     channels_last = channel_step > 0 and (width == 1 or channel_step < width_step)
+    # A thread's scratch memory holds every channel of the longest span.
+    channels_last &= channels * int((spans[2].end - spans[2].begin).max()) <= _MOST_SCRATCH_ELEMENTS
     batch, line = ((0,), (4, 1)) if channels_last else ((0, 1), (4,))
 
     def volume(spec: Spec) -> _native.Volume:
@@ -76,7 +84,7 @@ def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:
     def launch(a_address: int, n_address: int, out_address: int) -> None:
         distinct, places = np.unique(View(n, n_address, None).numpy(), return_inverse=True)
         if distinct.size and int(distinct[-1]) > a.size:
-            raise AclError(f"n holds {distinct[-1]}; it must not exceed a's length, {a.size}")
+            raise AclError(long_prefix_message(distinct[-1], a.size))
         lengths = np.maximum(distinct.astype(np.int64), 1)
         norms = np.empty(lengths.size, np.float32)
         kernel = _native.PrefixNorms(row, lengths.size)

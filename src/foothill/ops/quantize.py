@@ -1,0 +1,54 @@
+"""Quantisation along one axis: the row kernel's last step alone."""
+
+from typing import Any
+
+from foothill import attributes, tensor
+from foothill.backends import RowOperands, cpu
+from foothill.dtypes import FLOATS
+from foothill.errors import AclError
+from foothill.ops import checks
+from foothill.ops.add_rms_norm_quant import ZERO_POINT_TYPES
+from foothill.ops.call import Call, Plan, cached_plan
+from foothill.ops.entry import entry
+from foothill.tensor import Array, Spec
+
+
+def prepare(
+    x: Array, scales: Array, zero_points: Array | None, dtype: str, axis: Any, div_mode: Any
+) -> Call:
+    source, steps = tensor.read("self", x), tensor.read("scales", scales)
+    offsets = tensor.read_optional("zero_points", zero_points)
+    options = dtype, attributes.integer("axis", axis), attributes.flag("div_mode", div_mode)
+    plan = _plan(source.spec, steps.spec, offsets and offsets.spec, *options)
+    return Call(plan, [source, None, None, None, steps, offsets, None, None], [None])
+
+
+run = entry("quantize", prepare)
+
+
+@cached_plan
+def _plan(
+    x: Spec, scales: Spec, zero_points: Spec | None, dtype: str, axis: int, divide: bool
+) -> Plan:
+    checks.dtype_in(x, FLOATS)
+    checks.rank_in(x, 1)
+    checks.dtype_in(scales, FLOATS)
+    parameters = [scales]
+    if zero_points:
+        checks.dtype_in(zero_points, ZERO_POINT_TYPES)
+        parameters.append(zero_points)
+    # With one scale for everything, the axis does not matter.
+    varying = [spec for spec in parameters if spec.size != 1]
+    order = checks.axis_last(x, axis if varying else -1)
+    row = (x.shape[order[-1]],)
+    for spec in varying:
+        if spec.shape != row:
+            raise AclError(
+                f"{spec.name} has shape {spec.shape}; for axis {axis} of shape {x.shape} it must "
+                f"be {row}, or have one element"
+            )
+    y = Spec.dense("y", dtype, x.shape)
+    operands = RowOperands(
+        x.permuted(order), scales1=scales, zero_points1=zero_points, y1=y.permuted(order)
+    )
+    return Plan(cpu.row_kernel(operands, row, divide=divide), (y,))
