@@ -1,4 +1,4 @@
-"""What the SmolLM2 examples share: the model and a passage to read."""
+"""What the SmolLM2 examples share: the model and passages to read."""
 
 import sys
 
@@ -20,6 +20,31 @@ larger sense, we can not dedicate, we can not consecrate, we can not hallow this
 men, living and dead, who struggled here, have consecrated it, far above our poor power to add or \
 detract. The world will little note, nor long remember what we say here, but it can never forget \
 what they did here."""
+
+# From the Declaration of Independence of the United States, 1776. Public domain.
+DECLARATION = """\
+When in the Course of human events, it becomes necessary for one people to dissolve the political \
+bands which have connected them with another, and to assume among the powers of the earth, the \
+separate and equal station to which the Laws of Nature and of Nature's God entitle them, a decent \
+respect to the opinions of mankind requires that they should declare the causes which impel them \
+to the separation. We hold these truths to be self-evident, that all men are created equal, that \
+they are endowed by their Creator with certain unalienable Rights, that among these are Life, \
+Liberty and the pursuit of Happiness. That to secure these rights, Governments are instituted \
+among Men, deriving their just powers from the consent of the governed, That whenever any Form of \
+Government becomes destructive of these ends, it is the Right of the People to alter or to abolish \
+it, and to institute new Government, laying its foundation on such principles and organizing its \
+powers in such form, as to them shall seem most likely to effect their Safety and Happiness."""
+
+# Where each type's scales put a channel's largest value. HiFloat8 is most precise below 16.
+TARGETS = {"int8": 127, "hifloat8": 15, "float8_e5m2": 57344, "float8_e4m3fn": 448}
+
+
+def norms_of(model):
+    """The RMSNorms in the order that they run. Each but the first follows a residual add."""
+    pairs = [
+        (layer.input_layernorm, layer.post_attention_layernorm) for layer in model.model.layers
+    ]
+    return [norm for pair in pairs for norm in pair] + [model.model.norm]
 
 
 def load(dtype=torch.bfloat16):

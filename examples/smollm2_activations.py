@@ -12,15 +12,10 @@ import torch
 import foothill
 from foothill.reference import accuracy
 
-# Where each type's scales put a channel's largest value. HiFloat8 is most precise below 16.
-TARGETS = {"int8": 127, "hifloat8": 15, "float8_e5m2": 57344, "float8_e4m3fn": 448}
-
 
 def residual_adds(model, tokens):
     """(residual, layer output, norm weight, the model's own sum) for every add."""
-    layers = model.model.layers
-    norms = [n for layer in layers for n in (layer.input_layernorm, layer.post_attention_layernorm)]
-    norms.append(model.model.norm)
+    layers, norms = model.model.layers, smollm2.norms_of(model)
     residuals, outputs = [], []
     for norm in norms:
         norm.register_forward_pre_hook(lambda _, inputs: residuals.append(inputs[0]))
@@ -42,7 +37,7 @@ def main():
     print(f"the largest activation is {sizes.max():.0f}, the median {sizes.median():.1f}")
 
     passed = True
-    for dtype, target in TARGETS.items():
+    for dtype, target in smollm2.TARGETS.items():
         verdicts = []
         for x1, x2, gamma, total in adds:
             y = torch.nn.functional.rms_norm(total.float(), gamma.shape, gamma.float(), epsilon)

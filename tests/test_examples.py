@@ -11,7 +11,15 @@ ROOT = Path(__file__).parent.parent
 MODEL_UNAVAILABLE = 77
 
 
-@pytest.mark.parametrize("command", ["smollm2_activations.py"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "smollm2_activations.py",
+        "smollm2_perplexity.py",
+        "mamba2_training.py --small",
+        "unet3d_training.py --small",
+    ],
+)
 def test_example(command):
     script, *arguments = command.split()
     done = subprocess.run(

@@ -1,6 +1,7 @@
 """The runtime from Python. tests/c/ holds the rest of its rules."""
 
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import F32, run_python
 
 from foothill import acl
 from foothill.acl import blocks, handles, queues, system
+from foothill.tensor import overlap
 
 
 @pytest.fixture
@@ -90,3 +92,20 @@ def test_exit_finishes_queued_work_and_a_fork_is_refused():
         os.wait()
     """
     assert run_python(source).split() == ["100000", "0", "19"]
+
+
+def test_earlier_work_on_the_same_stream_is_not_searched(stream, monkeypatch):
+    memory, _ = acl.aclrtMalloc(4096)
+    monkeypatch.delattr(overlap, "shares")
+    assert {acl.aclrtMemsetAsync(memory + i, 64, 0, 64, stream) for i in range(1000)} == {0}
+
+
+def test_an_executor_does_not_pin_freed_memory(stream):
+    memory, _ = acl.aclrtMalloc(64)
+    source = acl.aclCreateTensor((1, 1, 4, 4), acl.ACL_FLOAT, None, 0, 2, None, memory)
+    result = np.zeros((1, 1, 4), F32)
+    _, executor, _ = acl.aclnnExpSegsumBackwardGetWorkspaceSize(source, source, result)
+    lease = weakref.ref(blocks.at(memory).lease)
+    assert acl.aclrtFree(memory) == 0
+    assert executor
+    assert lease() is None

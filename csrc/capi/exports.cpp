@@ -8,8 +8,11 @@
 using foothill::call;
 
 const char* aclGetRecentErrMsg() {
-  const char* obstacle = foothill::take_obstacle();
-  return obstacle || !foothill::is_connected() ? obstacle : call<const char*>(__func__);
+  static thread_local char taken[foothill::kMessageBytes];
+  if (!foothill::recent_message[0]) return nullptr;
+  std::strcpy(taken, foothill::recent_message);
+  foothill::recent_message[0] = '\0';
+  return taken;
 }
 
 aclError aclInit(const char* config) { return call<aclError>(__func__, config); }

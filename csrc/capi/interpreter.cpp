@@ -12,7 +12,6 @@
 #include <cstdio>
 #include <mutex>
 #include <stdexcept>
-#include <utility>
 
 #include "float_mode.h"
 #include "home.h"
@@ -34,12 +33,12 @@ bool python_is_running() {
   return is_initialized && is_initialized.load()();
 }
 
-using Entry = int64_t (*)(const char* function, const char* letters, const uint64_t* words);
+using Entry = int64_t (*)(const char* function, const char* letters, const uint64_t* words,
+                          char* message, size_t capacity);
 
 // Python is never finalised, and these are never destroyed: a program may call in while it exits.
 std::atomic<Entry> entry{nullptr};
 std::atomic<const char*> lasting_obstacle{nullptr};
-thread_local const char* unread_obstacle = nullptr;
 
 // LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
 struct HiddenFromLeakChecker {
@@ -47,11 +46,15 @@ struct HiddenFromLeakChecker {
   ~HiddenFromLeakChecker() { __lsan_enable ? __lsan_enable() : void(); }
 };
 
-// Starting Python and importing its modules may change both.
+// Starting Python and importing its modules may change both. Signals are blocked meanwhile, so that
+// the threads which NumPy starts never take one that was meant for the program.
 class SignalsAndLocale {
  public:
   SignalsAndLocale() : locale_(std::setlocale(LC_ALL, nullptr)) {
     for (int number = 1; number < NSIG; ++number) sigaction(number, nullptr, &actions_[number]);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask_);
   }
   ~SignalsAndLocale() {
     for (int number = 1; number < NSIG; ++number) {
@@ -61,10 +64,12 @@ class SignalsAndLocale {
         sigaction(number, &actions_[number], nullptr);
     }
     if (locale_ != std::setlocale(LC_ALL, nullptr)) std::setlocale(LC_ALL, locale_.c_str());
+    pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
   }
 
  private:
   std::string locale_;
+  sigset_t mask_;
   struct sigaction actions_[NSIG] = {};
 };
 
@@ -123,8 +128,7 @@ void start_python() {
     lasting_obstacle = "this process was forked after its first call; fork before it, or exec";
   });
   const Gil held;
-  // The first import of signal sets a handler, so it has to happen while that will be undone.
-  connect("import signal, sys; sys.path[:0] = sys.argv[1:]; ");
+  connect("import sys; sys.path[:0] = sys.argv[1:]; ");
 }
 
 template <class F>
@@ -150,8 +154,7 @@ void reach_python() {
   std::call_once(once, [] { attempt(start_python); });
 }
 
-// Python keeps a thread's last message and context in its thread state, which would otherwise last
-// for one call.
+// Python keeps a thread's context in its thread state, which would otherwise last for one call.
 class LastingThreadState {
  public:
   LastingThreadState() {
@@ -174,22 +177,18 @@ class LastingThreadState {
 }  // namespace
 
 std::optional<int64_t> enter_python(const char* function, const char* letters,
-                                    const uint64_t* words) {
+                                    const uint64_t* words, char* message, size_t capacity) {
   const HiddenFromLeakChecker hidden;
   const StandardFloatMode mode;
   if (!entry && !lasting_obstacle) reach_python();
   const char* obstacle = lasting_obstacle;
   if (!obstacle && !python_is_running()) obstacle = "the program has finalised Python";
   if (obstacle) {
-    std::fprintf(stderr, "foothill: %s: %s\n", function, unread_obstacle = obstacle);
+    std::snprintf(message, capacity, "%s: %s", function, obstacle);
     return {};
   }
   static thread_local LastingThreadState state;
-  return entry.load()(function, letters, words);
+  return entry.load()(function, letters, words, message, capacity);
 }
-
-const char* take_obstacle() { return std::exchange(unread_obstacle, nullptr); }
-
-bool is_connected() { return entry && !lasting_obstacle; }
 
 }  // namespace foothill

@@ -17,7 +17,20 @@ using Addresses = std::array<char*, 16>;
 // Steps drop out with their operands: the add with x2 and x, the normalisation with gamma, and the
 // quantisation with scales1, which leaves y1 in x1's type.
 struct AddRmsNormQuantPlan {
-  enum Operand { kX1, kX2, kGamma, kBeta, kScales1, kZeros1, kScales2, kZeros2, kY1, kY2, kX, kRstd };
+  enum Operand {
+    kX1,
+    kX2,
+    kGamma,
+    kBeta,
+    kScales1,
+    kZeros1,
+    kScales2,
+    kZeros2,
+    kY1,
+    kY2,
+    kX,
+    kRstd
+  };
 
   // By Operand. A parameter is a single row, broadcast to the normalised width.
   std::vector<std::optional<Matrix>> operands;

@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 #include <atomic>
 #include <cstdio>
@@ -36,6 +37,17 @@ bool forked = began_as_fork();
 
 std::atomic<int> limit{1};
 
+// The pool's threads must not take a signal that the program blocks in order to wait for it.
+void leave_signals_to_the_program() {
+  static thread_local const bool done = [] {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int kept : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&signals, kept);
+    return pthread_sigmask(SIG_BLOCK, &signals, nullptr) == 0;
+  }();
+  (void)done;
+}
+
 }  // namespace
 
 #ifdef _OPENMP
@@ -62,11 +74,15 @@ void run_shares(int shares, void (*task)(const void*, int), const void* context)
   };
   if (shares == 1) run_share(0);
   if (shares <= 1) return;
+  const pthread_t caller = pthread_self();
 #ifdef _OPENMP
   // Always the whole pool: libgomp ends the threads that a smaller team leaves out.
 #pragma omp parallel for schedule(static, 1) num_threads(thread_limit())
 #endif
-  for (int share = 0; share < shares; ++share) run_share(share);
+  for (int share = 0; share < shares; ++share) {
+    if (!pthread_equal(pthread_self(), caller)) leave_signals_to_the_program();
+    run_share(share);
+  }
 }
 
 }  // namespace foothill

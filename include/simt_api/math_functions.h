@@ -8,6 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#pragma GCC diagnostic push
+#ifdef __cplusplus
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#endif
+
 /* A CPU has one address space and one kind of function. */
 #define __simt_vf__
 #define __launch_bounds__(...)
@@ -55,6 +60,8 @@ static inline float normf(int n, const float* a) {
   memcpy(&bits, &total, sizeof bits);
   return (bits >> 52 & 0x7FF) == 0x7FF ? foothill_normf_not_finite(count, a) : (float)sqrt(total);
 }
+
+#pragma GCC diagnostic pop
 
 #ifdef __cplusplus
 namespace foothill {

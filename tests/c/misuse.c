@@ -56,6 +56,10 @@ SCENARIO(copy_past_the_end) {
   REFUSED(aclrtMemcpy(pinned, 64, device, 17, D2H), INVALID, "16-byte host block");
   REFUSED(aclrtMemcpyAsync(device, -1, host, -1, H2D, new_stream()), INVALID, "src");
   REFUSED(aclrtMemset(device, 128, 0, 65), INVALID, "within the block");
+  REFUSED(aclrtMemset(device - 8, 64, 0, 64), INVALID, "bytes -8 to 56");
+  REFUSED(aclrtMemset(device + 8192, 64, 0, 64), INVALID, "within the block");
+  REFUSED(aclrtMemset(host, 64, 1, 64), INVALID, "must come from");
+  REFUSED(aclrtMemcpy((char*)pinned - 8, 16, device, 16, D2H), INVALID, "bytes -8 to 8");
   REFUSED(aclrtMemset(device, 8, 0, 9), INVALID, "maxCount");
   EXPECT(host[0] == 0 && fetch((float*)device) != 0);
 }
@@ -78,7 +82,7 @@ SCENARIO(bad_frees) {
   REFUSED(aclrtFree(device + 8), INVALID, "start");
   REFUSED(aclrtFree(pinned), INVALID, "aclrtFreeHost");
   REFUSED(aclrtFreeHost(device), INVALID, "free it with aclrtFree");
-  REFUSED(aclrtFree(&stack), INVALID, "not a live block");
+  REFUSED(aclrtFree(&stack), INVALID, "never allocated");
   REFUSED(aclrtFree(NULL), INVALID, "missing");
   OK(aclrtFree(device));
   void* next = device_memory(64);
@@ -145,8 +149,8 @@ SCENARIO(allocation_that_cannot_be_met) {
   REFUSED(aclrtMallocHost(&pointer, SIZE_MAX), ACL_ERROR_BAD_ALLOC, "size");
   REFUSED(aclrtMalloc(&pointer, 0, 0), INVALID, "size is 0");
   REFUSED(aclrtMalloc(&pointer, 8, 3), INVALID, "policy");
-  REFUSED(aclrtMalloc(NULL, 8, 0), INVALID, "argument 1 is null");
-  REFUSED(aclrtMalloc((void**)8, 8, 0), INVALID, "argument 1");
+  REFUSED(aclrtMalloc(NULL, 8, 0), INVALID, "result is null");
+  REFUSED(aclrtMalloc((void**)8, 8, 0), INVALID, "not writable");
   EXPECT(pointer == NULL);
 }
 
@@ -164,6 +168,8 @@ SCENARIO(missing_workspace) {
   REFUSED(
       aclnnExpSegsumBackwardGetWorkspaceSize(NULL, job.input, job.output, &job.size, &job.executor),
       161001, "gradOutput");
+  const Job large = planned_job(16, 1);
+  REFUSED(aclnnExpSegsumBackward(large.matrix, size, large.executor, NULL), NN_INVALID, "overlaps");
   OK(launch(&job, NULL));
 }
 

@@ -68,6 +68,30 @@ SCENARIO(bare_signals_locale_and_float_mode_are_kept) {
   EXPECT(aclFloat16ToFloat(1) == 0x1p-24f && aclFloat16ToFloat(0xC100) == -2.5f);
 }
 
+SCENARIO(no_thread_of_ours_takes_a_signal) {
+  const Job job = planned_job(1024, 1);
+  OK(launch(&job, new_stream()));
+  OK(aclrtSynchronizeDevice());
+  sigset_t wanted;
+  int number = 0;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &wanted, NULL);
+  kill(getpid(), SIGTERM);
+  usleep(50000);
+  EXPECT(sigwait(&wanted, &number) == 0 && number == SIGTERM);
+}
+
+static void* fail_while_ending(void* unused) {
+  pthread_key_t key;
+  OK(pthread_key_create(&key, (void (*)(void*))(void (*)(void))read_own_message));
+  OK(pthread_setspecific(key, (void*)1));
+  EXPECT(aclDataTypeSize(ACL_INT8) == 1);
+  return unused;
+}
+
+SCENARIO(bare_a_threads_destructor_gets_its_message) { in_threads(1, fail_while_ending); }
+
 SCENARIO(exit_with_work_queued) {
   aclrtStream stream = new_stream();
   const Job job = planned_job(2048, 1);

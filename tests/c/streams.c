@@ -120,8 +120,14 @@ SCENARIO(a_failure_waits_for_the_next_synchronisation) {
   REFUSED(aclrtSynchronizeStream(stream), NN_INVALID, "scales1 holds a 0");
   OK(aclrtSynchronizeStream(stream));
   OK(aclnnAddRmsNormQuant(workspace, size, executor, stream));
-  REFUSED(aclrtSynchronizeEvent(recorded_on(stream)), NN_INVALID, "scales1");
+  aclrtEvent between = recorded_on(stream);
   OK(aclnnAddRmsNormQuant(workspace, size, executor, stream));
+  usleep(50000);  // both have failed by now
+  aclrtStream follower = new_stream();
+  OK(aclrtStreamWaitEvent(follower, between));
+  REFUSED(aclrtSynchronizeStream(follower), NN_INVALID, "scales1");
+  OK(aclrtSynchronizeStream(follower));
+  OK(aclrtSynchronizeEvent(between));
   REFUSED(aclrtSynchronizeDevice(), NN_INVALID, "scales1");
   EXPECT(fetch(sum) == 7);
 }

@@ -63,7 +63,8 @@ struct Upcoming {
 };
 
 template <class Output, class Step, bool kNormalises>
-LOOP void finish_row(const float* sum, float rstd, const Quantizer quantizer, char* y, int64_t count, const Upcoming next) {
+LOOP void finish_row(const float* sum, float rstd, const Quantizer quantizer, char* y,
+                     int64_t count, const Upcoming next) {
   for_each_vector({0, count}, [&](int64_t i, auto lanes) {
     prefetch(next.x1, i * next.element_size);
     prefetch(next.x2, i * next.element_size);
@@ -103,7 +104,8 @@ struct RowLoops {
     with_format<Int8, HiFloat8<true>, Float8E5M2, Float8E4M3FN>(
         plan.operands[Plan::kY1]->type, [&](auto output) {
           using Output = decltype(output);
-          finish = plan.operands[Plan::kGamma] ? finish_row<Output, Step, true> : finish_row<Output, Float32, false>;
+          finish = plan.operands[Plan::kGamma] ? finish_row<Output, Step, true>
+                                               : finish_row<Output, Float32, false>;
         });
   }
 };
@@ -164,7 +166,8 @@ class Worker {
         sum_(segment),
         discarded_x_(segment < width() ? segment * sizeof(float) : 0) {
     const auto open = [&](std::optional<Tile>& tile, Plan::Operand operand) {
-      if (const auto& matrix = plan.operands[operand]) tile.emplace(*matrix, addresses[operand], tile_rows, segment);
+      if (const auto& matrix = plan.operands[operand])
+        tile.emplace(*matrix, addresses[operand], tile_rows, segment);
     };
     open(x2_, Plan::kX2);
     open(x_, Plan::kX);
@@ -182,7 +185,8 @@ class Worker {
   void measure(Range rows, Range columns, double* totals) {
     read(rows, columns);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      totals[row - rows.begin] = loops_.add(x1_.row(row), x2().row(row), discarded_x_.data(), sum_.data(), columns.size());
+      totals[row - rows.begin] =
+          loops_.add(x1_.row(row), x2().row(row), discarded_x_.data(), sum_.data(), columns.size());
     }
   }
 
@@ -201,10 +205,12 @@ class Worker {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       char* x = x_ ? x_->row(row) : nullptr;
       const double total = loops_.add(x1_.row(row), x2().row(row), x, sum_.data(), count);
-      const float rstd = normalising_factor(totals ? totals[row - rows.begin] : total, row, columns);
+      const float rstd =
+          normalising_factor(totals ? totals[row - rows.begin] : total, row, columns);
       const int64_t next = std::min(row + 1, rows.end - 1);
       for (int i = 0; i < outputs; ++i) {
-        loops_.finish(sum_.data(), rstd, quantizers[i], y_[i]->row(row), count, {x1_.row(next), x2().row(next), element_size});
+        loops_.finish(sum_.data(), rstd, quantizers[i], y_[i]->row(row), count,
+                      {x1_.row(next), x2().row(next), element_size});
       }
     }
     if (x_) x_->write();
@@ -273,7 +279,8 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const Range rows{0, x1.rows.count()}, columns{0, x1.columns.count()};
   if (columns.size() == 0) {
     const int64_t means_of_nothing = plan.operands[Plan::kRstd] ? rows.end : 0;
-    for (int64_t row = 0; row < means_of_nothing; ++row) write_rstd(plan, addresses[Plan::kRstd], row, NAN);
+    for (int64_t row = 0; row < means_of_nothing; ++row)
+      write_rstd(plan, addresses[Plan::kRstd], row, NAN);
     return;
   }
 

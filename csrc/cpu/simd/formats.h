@@ -126,7 +126,8 @@ INLINE Vec<T> with_quiet_nans(const Vec<T>& values) {
 }
 
 INLINE void store_float(char* address, double value) {
-  const float rounded = value == value ? static_cast<float>(value) : std::numeric_limits<float>::quiet_NaN();
+  const float rounded =
+      value == value ? static_cast<float>(value) : std::numeric_limits<float>::quiet_NaN();
   std::memcpy(address, &rounded, sizeof rounded);
 }
 

@@ -19,6 +19,9 @@ _FRESH_BYTE = 0xFF
 # This many freed blocks keep their addresses, so that a stale pointer is known for one.
 _QUARANTINE_LENGTH = 1024
 
+# Unused room on each side of a block, so that a pointer just outside is still known to be its.
+_MARGIN = 64 << 10
+
 # Smaller requests are not worth asking the system about.
 _LARGE_BYTES = 16 << 20
 
@@ -60,11 +63,12 @@ _by_start: dict[int, Block] = {}
 _quarantine: deque[Block] = deque()
 
 
-def at(address: int) -> Block | None:
+def at(address: int, size: int = 1) -> Block | None:
+    """A block that the bytes touch, counting its margins."""
     with handles.lock:
-        index = bisect.bisect(_starts, address)
+        index = bisect.bisect(_starts, address + size - 1 + _MARGIN)
         block = _by_start[_starts[index - 1]] if index else None
-    return block if block and address < block.start + len(block.pages) else None
+    return block if block and address < block.start + block.size + _MARGIN else None
 
 
 def on_device(name: str, address: int) -> Block:
@@ -83,10 +87,8 @@ def _shorten_quarantine(length: int) -> None:
 
 
 def _map(size: int) -> mmap.mmap:
-    # A spare byte keeps a pointer just past the end from landing in the next block.
-    length = (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
     try:
-        return mmap.mmap(-1, length, mmap.MAP_PRIVATE)
+        return mmap.mmap(-1, size + 2 * _MARGIN, mmap.MAP_PRIVATE)
     except OSError as failure:
         if not _quarantine:
             raise MemoryError(f"size is {size}; the system refused it: {failure}") from None
@@ -98,7 +100,7 @@ def allocate(side: str, size: int) -> Block:
     if size > _LARGE_BYTES and size > (free := system.free_memory()):
         raise MemoryError(f"size is {size}; only {free} bytes are free")
     pages = _map(size)
-    block = Block(side, _native.buffer_address(pages), size, pages, Lease(pages))
+    block = Block(side, _native.buffer_address(pages) + _MARGIN, size, pages, Lease(pages))
     _native.advise_huge_pages(block.start, size)
     ctypes.memset(block.start, _FRESH_BYTE, size)
     with handles.lock:

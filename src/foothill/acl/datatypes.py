@@ -31,7 +31,9 @@ DTYPES = {
 
 def dtype_name(name: str, code: Any) -> str:
     if (code := attributes.integer(name, code)) not in DTYPES:
-        raise AclError(f"{name} is {code}; it must be an aclDataType: {listing(DTYPES)}")
+        raise AclError(
+            f"{name} is {code}; it must be the aclDataType of {listing(DTYPES.values())}"
+        )
     return DTYPES[code]
 
 

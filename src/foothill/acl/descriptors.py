@@ -31,12 +31,11 @@ class Tensor(handles.Resource):
         spec, address = Spec(name, *self.spec[1:]), self.data + self.offset
         if 0 in spec.shape:
             return View(spec, 0, None)
-        if not (lease := self._block and self._block.lease):
-            block = self._block or blocks.on_device(name, self.data)
-            (low, high), lease = spec.extent(), block.lease
+        if not (self._block and self._block.lease):
+            block, (low, high) = self._block or blocks.on_device(name, self.data), spec.extent()
             block.check_holds(name, address + low, address + high)
             self._block = block
-        return View(spec, address, lease)
+        return View(spec, address, self._block)
 
 
 @dataclass(eq=False)

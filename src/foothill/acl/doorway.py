@@ -7,7 +7,6 @@ import ctypes
 import functools
 import os
 import struct
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,7 @@ from foothill import acl
 from foothill.acl import handles, status, system
 from foothill.acl.descriptors import MOST_ENTRIES
 from foothill.acl.executors import Executor
-from foothill.errors import INVALID, MISSING, AclError
+from foothill.errors import MISSING, AclError
 
 # By the letter that stands for a pointer to each.
 _OUTPUTS: dict[str, Any] = {
@@ -24,8 +23,6 @@ _OUTPUTS: dict[str, Any] = {
     "I": ctypes.c_int32,
     "F": ctypes.c_float,
 }
-
-_thread = threading.local()
 
 
 def _integers(name: str, address: int | None, count: int) -> list[int] | None:
@@ -50,19 +47,10 @@ def _init(config: int | None) -> int:
     return acl.aclInit(os.fsdecode(ctypes.string_at(config)) if config else None)
 
 
-def _recent_message() -> int:
-    """The text lasts until this thread asks again."""
-    if (message := acl.aclGetRecentErrMsg()) is None:
-        return 0
-    _thread.message = ctypes.create_string_buffer(message.encode(errors="replace"))
-    return ctypes.addressof(_thread.message)
-
-
 # The functions whose C arguments are not simply Python's.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     "aclCreateTensor": _create_tensor,
     "aclCreateIntArray": lambda *given: acl.aclCreateIntArray(_integers("value", *given)),
-    "aclGetRecentErrMsg": _recent_message,
     "aclInit": _init,
 }
 
@@ -74,20 +62,22 @@ def _unpacker(letters: str) -> Callable[[int], tuple[Any, ...]]:
     return lambda address: words.unpack(memory.from_address(address))
 
 
-def _output(position: int, letter: str, address: int) -> Any:
+def _output(function: str, letter: str, address: int) -> Any:
     if system.is_accessible(address, ctypes.sizeof(_OUTPUTS[letter]), write=True):
         return _OUTPUTS[letter].from_address(address)
-    problem, code = ("is not writable", INVALID) if address else ("is null", MISSING)
-    raise AclError(f"argument {position} {problem}; it must have room for a result", code)
+    name = "the pointer to the result"
+    if function.startswith("aclnn"):
+        name = "workspaceSize" if letter == "L" else "executor"
+    if not address:
+        raise AclError(f"{name} is null; it must point at a variable", MISSING)
+    raise AclError(f"{name} ({address:#x}) is not writable; it must point at a variable")
 
 
 def _call(name: str, letters: str, words: int) -> int:
     inputs, outputs = [], []
-    for position, (letter, value) in enumerate(
-        zip(letters, _unpacker(letters)(words), strict=True)
-    ):
+    for letter, value in zip(letters, _unpacker(letters)(words), strict=True):
         if letter in _OUTPUTS:
-            outputs.append(_output(position + 1, letter, value))
+            outputs.append(_output(name, letter, value))
         else:
             inputs.append(value or None if letter == "p" else value)
     result = (_ADAPTED.get(name) or getattr(acl, name))(*inputs)
@@ -101,20 +91,22 @@ def _call(name: str, letters: str, words: int) -> int:
     return int(code)
 
 
-def _enter(function: bytes, letters: bytes, words: int) -> int:
+def _enter(function: bytes, letters: bytes, words: int, buffer: int, capacity: int) -> int:
+    """A failure's message goes into `buffer`."""
     name, earlier = function.decode(), status.recent()
     try:
         result = _call(name, letters.decode(), words)
     except Exception as failure:
         code = status.report(name, failure)
         result = 0 if name.startswith("aclCreate") else code
-    # Few programs ask for the message.
     if (message := status.recent()) and message is not earlier:
-        status.tell(message)
+        text = message.encode(errors="replace")[: capacity - 1] + b"\0"
+        ctypes.memmove(buffer, text, len(text))
     return result
 
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)(_enter)
+_WORD, _TEXT = ctypes.c_uint64, ctypes.c_char_p
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, _TEXT, _TEXT, _WORD, _WORD, _WORD)(_enter)
 
 
 def connect(slot: int) -> None:

@@ -12,6 +12,7 @@ from foothill.acl.status import reports
 from foothill.errors import AclError, describe, require
 from foothill.ops.call import Call
 from foothill.products import ANY
+from foothill.tensor import View, overlap
 
 # No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
 WORKSPACE_BYTES = 256
@@ -74,9 +75,12 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
         if (size := attributes.unsigned("workspaceSize", size)) < WORKSPACE_BYTES:
             raise AclError(f"workspaceSize is {size}; the first phase asked for {WORKSPACE_BYTES}")
         side = blocks.DEVICE if regions.is_address(workspace) else None
-        regions.view("workspace", workspace, size, side, write=True)
+        room = regions.view("workspace", workspace, size, side, write=True)
         call = found.call()
         reads, writes = ([view for view in views if view] for views in (call.inputs, call.given))
+        used = View(room.spec._replace(shape=(WORKSPACE_BYTES,)), room.address, room.owner)
+        for view in reads + writes:
+            overlap.refuse_overlap(used, view)
         finish = hazards.admit(operator, call.run, reads, writes, stream)
         if not found.is_repeatable:
             found.end()

@@ -1,7 +1,8 @@
 """Admits work to a stream, unless it races with work that has not been synchronised."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from foothill.acl import blocks, handles
 from foothill.acl.queues import Stream, Work
@@ -10,37 +11,48 @@ from foothill.tensor import View, overlap
 
 
 class _Access(NamedTuple):
-    stream: Stream
     view: View  # without its owner
     writes: bool
+    low: int
+    high: int
 
 
-# Each block maps its accesses to the latest ticket and function that made them. This does the same
-# for all other memory.
-_outside_blocks: dict[_Access, tuple[int, str]] = {}
+# For each stream, its accesses with the ticket and the function that last made each, oldest first.
+_History: TypeAlias = dict[Stream, OrderedDict[_Access, tuple[int, str]]]
+
+# Each block has a history of its own. This is that of all other memory.
+_outside_blocks: _History = {}
 
 
-def _accesses_near(view: View) -> dict[_Access, tuple[int, str]]:
-    block = blocks.at(view.address)
-    return block.accesses if block else _outside_blocks
+def _access(view: View, writes: bool) -> tuple[_Access, _History]:
+    low, high = overlap.address_range(view)
+    block = view.owner if isinstance(view.owner, blocks.Block) else blocks.at(view.address)
+    access = _Access(View(view.spec, view.address, None), writes, low, high)
+    return access, block.accesses if block else _outside_blocks
 
 
-def _refuse_race(view: View, writes: bool, stream: Stream | None) -> None:
-    accesses = _accesses_near(view)
-    for access, (ticket, function) in list(accesses.items()):
-        if ticket <= access.stream.synchronised or access.stream.is_inherited():
-            del accesses[access]
-        elif (
-            (writes or access.writes)
-            and not (stream and stream.clock.get(access.stream, 0) >= ticket)
-            and overlap.shares(view, access.view) is not False
-        ):
-            raise AclError(
-                f"{view.spec.name} touches memory that {function} "
-                f"{'writes' if access.writes else 'reads'} as {access.view.spec.name} on "
-                f"{access.stream}, and that work has not been synchronised; "
-                "synchronise the stream or wait for an event first"
-            )
+def _forget_synchronised(history: _History) -> None:
+    for stream, accesses in list(history.items()):
+        while accesses and next(iter(accesses.values()))[0] <= stream.synchronised:
+            accesses.popitem(last=False)
+        if not accesses or stream.is_inherited():
+            del history[stream]
+
+
+def _refuse_race(new: _Access, history: _History, stream: Stream | None) -> None:
+    for other, accesses in history.items():
+        ordered = stream.clock.get(other, 0) if stream else 0
+        for old, (ticket, function) in reversed(accesses.items()):
+            if ticket <= ordered:
+                break
+            meets = (new.writes or old.writes) and new.low < old.high and old.low < new.high
+            if meets and overlap.shares(new.view, old.view) is not False:
+                raise AclError(
+                    f"{new.view.spec.name} touches memory that {function} "
+                    f"{'writes' if old.writes else 'reads'} as {old.view.spec.name} on {other}, "
+                    "and that work has not been synchronised; "
+                    "synchronise the stream or wait for an event first"
+                )
 
 
 def admit(
@@ -48,21 +60,30 @@ def admit(
 ) -> Work:
     """Refuses the work or accepts it. Returns what the caller must then do, without the lock.
 
-    `work` keeps the views' owners alive. A view with none is of memory that the program may free as
-    soon as the call returns, so such work is waited for.
+    A view with no owner is of memory that the program may free as soon as the call returns, so
+    such work is waited for.
     """
     touched = [(view, False) for view in reads] + [(view, True) for view in writes]
     touched = [(view, is_write) for view, is_write in touched if 0 not in view.spec.shape]
     with handles.lock:
         queue = None if stream is None else handles.find("stream", stream, Stream)
-        for view, is_write in touched:
-            _refuse_race(view, is_write, queue)
+        accesses = [_access(*each) for each in touched]
+        for access, history in accesses:
+            if history:
+                _forget_synchronised(history)
+                _refuse_race(access, history, queue)
+        leases = [view.owner.lease for view, _ in touched if isinstance(view.owner, blocks.Block)]
+
+        def leased_work(held: object = leases) -> None:
+            work()
+
         if not queue:
-            return work
-        ticket = queue.submit(function, work)
-        for view, is_write in touched:
-            if is_write or view.owner is not None:
-                access = _Access(queue, View(view.spec, view.address, None), is_write)
-                _accesses_near(view)[access] = ticket, function
+            return leased_work
+        ticket = queue.submit(function, leased_work)
+        for (view, _), (access, history) in zip(touched, accesses, strict=True):
+            if access.writes or view.owner is not None:
+                own = history.setdefault(queue, OrderedDict())
+                own[access] = ticket, function
+                own.move_to_end(access)
     is_fleeting = any(view.owner is None for view, _ in touched)
     return lambda: queue.wait_for(ticket) if is_fleeting else None

@@ -23,7 +23,7 @@ def _free(side: str, pointer: int) -> int:
     with handles.lock:
         block = blocks.at(address := attributes.unsigned("pointer", pointer))
         if not block:
-            raise AclError(f"pointer ({address:#x}) is not a live block; was it freed already?")
+            raise AclError(f"pointer ({address:#x}) was never allocated, or was freed long ago")
         if not block.lease:
             raise AclError(f"pointer lies in {block}, which has been freed already")
         if address != block.start:

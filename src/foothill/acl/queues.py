@@ -9,7 +9,8 @@ import _thread
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from foothill.acl import handles, system
@@ -27,12 +28,13 @@ class Stream(handles.Resource):
         self.clock: Clock = {}  # covers what the next piece of work will follow
         self.synchronised = 0  # the last ticket that the host has waited for
         self._issued = self._finished = 0
-        self._failure: tuple[int, LateFailure] | None = None
+        self._failures: deque[tuple[int, LateFailure]] = deque()
         self._queue: queue.SimpleQueue[tuple[str, Work] | None] = queue.SimpleQueue()
         self._progress = threading.Condition()
         self._process = os.getpid()
         # A threading.Thread would allocate before it could hide from the leak checker.
-        _thread.start_new_thread(self._serve, ())
+        with system.signals_blocked():
+            _thread.start_new_thread(self._serve, ())
 
     def __str__(self) -> str:
         return f"stream {self.handle:#x}"
@@ -45,7 +47,7 @@ class Stream(handles.Resource):
             except Exception as cause:
                 message, status = explain(item[0], cause)
                 failure = LateFailure(f"{item[0]} failed on {self}: {message}", status)
-                self._failure = self._failure or (self._finished + 1, failure)
+                self._failures.append((self._finished + 1, failure))
             del item  # lets go of the work's memory before anyone hears that it is done
             with self._progress:
                 self._finished += 1
@@ -83,14 +85,9 @@ class Stream(handles.Resource):
         with self._progress:
             self._progress.wait_for(lambda: self._finished >= ticket)
 
-    def failure_by(self, ticket: int, forget: bool) -> LateFailure | None:
-        """The first failure that has not been reported, if `ticket` covers it."""
-        failed = self._failure
-        if not failed or failed[0] > ticket:
-            return None
-        if forget:
-            self._failure = None
-        return failed[1]
+    def take_failures(self, ticket: int) -> Iterator[LateFailure]:
+        while self._failures and self._failures[0][0] <= ticket:
+            yield self._failures.popleft()[1]
 
     def close(self) -> None:
         self._queue.put(None)
@@ -101,17 +98,18 @@ def wait(clock: Clock) -> None:
         stream.wait_for(ticket)
 
 
-def synchronise(clock: Clock, own: list[Stream]) -> None:
-    """Waits, and raises a failure that `clock` covers. Only `own` streams then forget theirs."""
+def synchronise(clock: Clock) -> None:
+    """Waits, and raises the failures that `clock` covers and that have not been reported."""
     wait(clock)
+    failures: list[LateFailure] = []
     with handles.lock:
         for stream, ticket in clock.items():
             stream.synchronised = max(stream.synchronised, ticket)
-        failures = [stream.failure_by(ticket, stream in own) for stream, ticket in clock.items()]
-    if reported := [failure for failure in failures if failure]:
-        raise reported[0].joined(reported[1:])
+            failures += stream.take_failures(ticket)
+    if failures:
+        raise LateFailure("; ".join(dict.fromkeys(map(str, failures))), failures[0].status)
 
 
 def synchronise_all() -> None:
     streams = [stream for stream in handles.every(Stream) if not stream.is_inherited()]
-    synchronise({stream: stream.now().get(stream, 0) for stream in streams}, streams)
+    synchronise({stream: stream.now().get(stream, 0) for stream in streams})

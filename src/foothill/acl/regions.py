@@ -16,7 +16,7 @@ def is_address(argument: Any) -> bool:
 
 
 def view(name: str, argument: Any, size: int, side: str | None, write: bool) -> View:
-    """`side` is None where either will do. The owner is None if foothill cannot keep it alive."""
+    """`side` is None for a block of either. The owner is None for memory that is the program's."""
     require(**{name: argument})
     spec = Spec(name, UINT8, (size,), (1,))
     if not is_address(argument):
@@ -24,17 +24,22 @@ def view(name: str, argument: Any, size: int, side: str | None, write: bool) -> 
             raise AclError(f"{name} is not an address; it must be device memory, from aclrtMalloc")
         return _of_array(spec, argument, write)
     address = attributes.unsigned(name, argument)
-    block = blocks.on_device(name, address) if side == blocks.DEVICE else blocks.at(address)
+    block = (
+        blocks.on_device(name, address)
+        if side == blocks.DEVICE
+        else blocks.at(address) or blocks.at(address, size)
+    )
+    if not block and not side:
+        raise AclError(f"{name} ({address:#x}) must come from aclrtMalloc or aclrtMallocHost")
     if not block:
         if not system.is_accessible(address, size, write):
             access = "writable" if write else "readable"
             raise AclError(f"{name} ({address:#x}) does not point at {size} {access} bytes")
         return View(spec, address, None)
     if side not in (None, block.side):
-        raise AclError(f"{name} lies in {block}; the kind of copy says that it is host memory")
-    lease = block.lease
+        raise AclError(f"{name} touches {block}; the kind of copy says that it is host memory")
     block.check_holds(name, address, address + size)
-    return View(spec, address, lease)
+    return View(spec, address, block)
 
 
 def _of_array(spec: Spec, array: Any, write: bool) -> View:

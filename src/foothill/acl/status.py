@@ -5,7 +5,7 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from foothill.acl import constants as c
@@ -23,9 +23,6 @@ class LateFailure(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-    def joined(self, others: Sequence["LateFailure"]) -> "LateFailure":
-        return LateFailure("; ".join(map(str, [self, *others])), self.status)
 
 
 def explain(function: str, failure: Exception) -> tuple[str, int]:

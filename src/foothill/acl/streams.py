@@ -12,7 +12,6 @@ from foothill.errors import AclError
 
 @dataclass
 class _Record:
-    streams: list[Stream]  # its own, or none for the default stream
     clock: Clock = field(default_factory=dict)
     seconds: float = 0
 
@@ -43,7 +42,7 @@ def aclrtCreateStream() -> tuple[int, int]:
 @reports()
 def aclrtSynchronizeStream(stream: int | None) -> int:
     if queue := _find(stream):
-        queues.synchronise(queue.now(), [queue])
+        queues.synchronise(queue.now())
     return ACL_SUCCESS
 
 
@@ -52,7 +51,7 @@ def aclrtDestroyStream(stream: int) -> int:
     """Synchronises first. The stream is gone even if that reports a failure."""
     queue = handles.take("stream", stream, Stream)
     queue.close()
-    queues.synchronise(queue.now(), [queue])
+    queues.synchronise(queue.now())
     return ACL_SUCCESS
 
 
@@ -65,7 +64,7 @@ def aclrtCreateEvent() -> tuple[int, int]:
 def aclrtRecordEvent(event: int, stream: int | None) -> int:
     with handles.lock:
         found, queue = handles.find("event", event, Event), _find(stream)
-        record = _Record([queue] if queue else [])
+        record = _Record()
         if queue:
             queue.submit("aclrtRecordEvent", record.stamp)
             record.clock = queue.now()
@@ -83,14 +82,14 @@ def aclrtStreamWaitEvent(stream: int | None, event: int) -> int:
         if record and queue:
             queue.follow(record.clock)
     if record and not queue:
-        queues.synchronise(record.clock, record.streams)
+        queues.synchronise(record.clock)
     return ACL_SUCCESS
 
 
 @reports()
 def aclrtSynchronizeEvent(event: int) -> int:
     if record := handles.find("event", event, Event).record:
-        queues.synchronise(record.clock, record.streams)
+        queues.synchronise(record.clock)
     return ACL_SUCCESS
 
 
@@ -98,7 +97,7 @@ def _seconds(name: str, event: int) -> float:
     record = handles.find(name, event, Event).record
     if not record:
         raise AclError(f"{name} has never been recorded; call aclrtRecordEvent first")
-    if any(stream.synchronised < record.clock[stream] for stream in record.streams):
+    if any(stream.synchronised < ticket for stream, ticket in record.clock.items()):
         raise AclError(f"{name} has not been synchronised; synchronise it or its stream first")
     return record.seconds
 

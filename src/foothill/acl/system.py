@@ -5,7 +5,9 @@ import ctypes
 import functools
 import mmap
 import re
+import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from foothill import _native
@@ -54,6 +56,16 @@ def free_memory() -> int:
         used = _number("/sys/fs/cgroup/memory.stat", r"^anon (\d+)")
         limits.append(_number("/sys/fs/cgroup/memory.max", r"^(\d+)") - used)
     return min(limits)
+
+
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """A thread that is started meanwhile never takes a signal that was meant for the program."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 # LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.

@@ -45,7 +45,7 @@ def _add_rms_norm_quant(
     return convert(y.div_(scales).add_(zero_points)), None, x
 
 
-def _exp_segsum(x: Tensor) -> Tensor:
+def exp_segsum(x: Tensor) -> Tensor:
     """As Mamba-2's own code has it."""
     length = x.shape[-1]
     ones = torch.ones(length, length, dtype=torch.bool)
@@ -86,7 +86,7 @@ def peers(workload: Workload) -> dict[str, Callable[[], Any]]:
             [_converter(workload.options["dtype"]), *arguments],
         )
     else:
-        function = _exp_segsum if workload.operator == "exp_segsum" else _exp_segsum_backward
+        function = exp_segsum if workload.operator == "exp_segsum" else _exp_segsum_backward
     torch.compiler.reset()  # or the limit on recompilations would fall back to eager
     compiled = torch.compile(function, fullgraph=True, dynamic=False)
     return {"eager": lambda: function(*arguments), "compile": lambda: compiled(*arguments)}

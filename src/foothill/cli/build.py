@@ -11,7 +11,7 @@ from foothill import toolkit
 from foothill.cli import output
 from foothill.errors import AclError
 
-_WITHOUT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--version"}
+_WITHOUT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _CPP_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".C"}
 
 
@@ -31,7 +31,8 @@ def cc(context: typer.Context) -> None:
         variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
         command = shlex.split(os.environ.get(variable, "")) or [default]
         command += [*toolkit.compiler_flags(home), *arguments]
-        if not _WITHOUT_LINKING.intersection(arguments):
+        has_input = any(each == "-" or not each.startswith("-") for each in arguments)
+        if has_input and not _WITHOUT_LINKING.intersection(arguments):
             command += toolkit.linker_flags(home)
         try:
             os.execvp(command[0], command)

@@ -23,21 +23,20 @@ def _solve(a: NDArray[Any], b: NDArray[Any]) -> bool | None:
         return None
 
 
+def address_range(view: View) -> tuple[int, int]:
+    low, high = _extent(view.spec)
+    return view.address + low, view.address + high
+
+
 def shares(a: View, b: View) -> bool | None:
     """None if it cannot be decided."""
-    (low, high), (b_low, b_high) = _extent(a.spec), _extent(b.spec)
-    distance = b.address - a.address
-    return low < b_high + distance and b_low + distance < high and _solve(a.numpy(), b.numpy())
+    (low, high), (b_low, b_high) = address_range(a), address_range(b)
+    return low < b_high and b_low < high and _solve(a.numpy(), b.numpy())
 
 
 def neighbours(views: Sequence[View | None]) -> list[list[int]]:
     """The pairs of indices, each in rising order, whose address ranges meet."""
-    ranges = []
-    for index, view in enumerate(views):
-        if view:
-            low, high = _extent(view.spec)
-            ranges.append((view.address + low, view.address + high, index))
-    ranges.sort()
+    ranges = sorted([(*address_range(view), index) for index, view in enumerate(views) if view])
     pairs = []
     for place, (_, high, index) in enumerate(ranges, 1):
         for low, _, other in ranges[place:]:

@@ -49,7 +49,7 @@ def eagerly(name: str, prepare: Callable[..., Any], arguments: Sequence[Any]) ->
     inputs = [None if i == _WITH_OUT.get(name) else each for i, each in enumerate(arguments)]
     leaves, structure = torch.utils._pytree.tree_flatten(inputs)
     sizes = [s for leaf in leaves for s in (leaf.shape if isinstance(leaf, Tensor) else [leaf])]
-    if not any(isinstance(size, torch.SymInt) for size in sizes):
+    if not (torch._C._is_tracing() or any(isinstance(size, torch.SymInt) for size in sizes)):
         outlines = [pytorch.outline(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         prepare(*structure.unflatten(outlines))
     return _FUNCTIONS[name](*arguments)
@@ -89,7 +89,13 @@ def _deliver(results: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
 
 
 def _is_number(value: Any) -> bool:
-    return value is not None and not isinstance(value, Tensor) and not hasattr(value, "__dlpack__")
+    if isinstance(value, int | float | torch.SymInt | torch.SymFloat):
+        return True
+    return not (
+        value is None
+        or isinstance(value, Tensor | list | tuple | range)
+        or hasattr(value, "__dlpack__")
+    )
 
 
 def _dtype_name(dtype: Any, outs: Sequence[Any]) -> Any:
@@ -110,14 +116,16 @@ def _add_rms_norm_quant(
     if not (out is None or (isinstance(out, tuple | list) and len(out) == 3)):
         raise AclError("out must be (y1, y2, x), with None for any to allocate")
     outs, gamma = out or [None] * 3, _as_tensor(gamma)
+    dtype = _dtype_name(dtype, outs)
     rest = [
         gamma,
         _as_tensor(beta),
         *[None if _is_number(each) else _as_tensor(each) for each in parameters],
         *[float(each) if _is_number(each) else None for each in parameters],
-        *(float(epsilon), bool(div_mode), _dtype_name(dtype, outs), rounding, int(axis)),
+        *(float(epsilon), bool(div_mode), dtype, rounding, int(axis)),
     ]
-    y1, y2, x = _call(ops.add_rms_norm_quant, [x1, x2], rest, _rows(x1, gamma))
+    x, *codes = _call(ops.add_rms_norm_quant, [x1, x2], rest, _rows(x1, gamma))
+    y1, y2 = [each.view(pytorch.STORAGE[dtype]) for each in codes]
     return _deliver([y1, None if parameters[2] is None else y2, x], outs)
 
 
@@ -137,8 +145,9 @@ def _quantize(x: Tensor, scales: Any, zero_points: Any, dtype: str, axis: int, d
 
 
 def _three(value: Any) -> list[Any]:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return list(value) if isinstance(value, list | tuple | range) else [value] * 3
+    if value is None or _is_number(value):
+        return [value] * 3
+    return list(value) if isinstance(value, list | tuple | range) else _three(value.tolist())
 
 
 def _upsample(forward: bool) -> Callable[..., Any]:
@@ -170,8 +179,7 @@ def _norm(a: Tensor, axis: Any, out: Any) -> list[Any]:
 
 
 def _normf(n: Any, a: Tensor) -> list[Any]:
-    is_array = hasattr(n, "__dlpack__") or isinstance(n, list | tuple | range)
-    lengths = _as_tensor(n) if is_array else torch.full((), n, dtype=torch.int64, device="cpu")
+    lengths = torch.full((), n, dtype=torch.int64, device="cpu") if _is_number(n) else _as_tensor(n)
     return [_call(ops.normf, [a], [lengths], [])]
 
 

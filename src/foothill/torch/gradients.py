@@ -1,5 +1,6 @@
 """Each operator's backward. All are built from differentiable operators, so they nest."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,18 +30,13 @@ def _backward_of(name: str, keep: Callable[..., None]) -> Callable[[library.Func
     return register
 
 
-def _keep_no_codes(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.set_materialize_grads(False)
-    ctx.mark_non_differentiable(*(output[:2] if isinstance(output, tuple) else [output]))
-
-
-@_backward_of("add_rms_norm_quant", _keep_no_codes)
-def _(ctx: Any, y1: None, y2: None, x: Tensor) -> tuple[Tensor, Tensor]:
+@_backward_of("add_rms_norm_quant", lambda ctx, *_: ctx.set_materialize_grads(False))
+def _(ctx: Any, x: Tensor, y1: None, y2: None) -> tuple[Tensor, Tensor]:
     return x, x
 
 
 for _name in ("quantize", "hifloat8"):
-    _backward_of(_name, _keep_no_codes)(lambda ctx, grad: ())
+    _backward_of(_name, lambda ctx, _, output: ctx.mark_non_differentiable(output))(lambda *_: ())
 
 
 def _keep_rms_norm(ctx: Any, inputs: Any, output: Any) -> None:
@@ -54,10 +50,15 @@ def _(ctx: Any, grad_y: Tensor, grad_rstd: Tensor, grad_x: Tensor) -> tuple[Tens
     axes, row = tuple(range(-rank, 0)), gamma.shape[-rank:]
     unit = (x1.float() if x2 is None else x1.float() + x2) * rstd
     pulled = grad_y.float() * gamma.reshape(row)
-    along = (pulled * unit).mean(axes, keepdim=True) + grad_rstd * rstd / row.numel()
+    along = (pulled * unit).mean(axes, keepdim=True) + grad_rstd * rstd / math.prod(row)
     grad = (pulled - unit * along) * rstd
     grad = (grad if x2 is None else grad + grad_x).to(x1.dtype)
-    grad_gamma = (grad_y * unit).sum_to_size(row).reshape(gamma.shape).to(gamma.dtype)
+    grad_gamma = (
+        (grad_y * unit)[None]
+        .sum(tuple(range(x1.ndim - rank + 1)))
+        .reshape(gamma.shape)
+        .to(gamma.dtype)
+    )
     return grad, None if x2 is None else grad, grad_gamma
 
 

@@ -56,7 +56,8 @@ def _quant_kernel(*args: Any) -> tuple[Tensor, ...]:
     tensors, numbers, (epsilon, div_mode, dtype, rounding, axis) = args[4:8], args[8:12], args[12:]
     parameters = [n if t is None else t for t, n in zip(tensors, numbers, strict=True)]
     y1, y2, x = _run_quant((*args[:4], *parameters), epsilon, div_mode, dtype, rounding, None, axis)
-    return y1, y1.new_empty(0) if y2 is None else y2, x
+    # The codes leave as bytes, which autograd and PyTorch's tools can handle, unlike 8-bit floats.
+    return x, y1.view(torch.uint8), (y1.new_empty(0) if y2 is None else y2).view(torch.uint8)
 
 
 @_define(
@@ -67,9 +68,9 @@ def _quant_kernel(*args: Any) -> tuple[Tensor, ...]:
     _quant_kernel,
 )
 def _(x1: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    has_y2, dtype = rest[5] is not None or rest[9] is not None, STORAGE[rest[13]]
-    y2 = x1.new_empty(x1.shape if has_y2 else 0, dtype=dtype)
-    return x1.new_empty(x1.shape, dtype=dtype), y2, x1.new_empty(x1.shape)
+    scales2, scale2 = rest[5], rest[9]
+    y2 = x1.new_empty(0 if scales2 is None and scale2 is None else x1.shape, dtype=torch.uint8)
+    return x1.new_empty(x1.shape), x1.new_empty(x1.shape, dtype=torch.uint8), y2
 
 
 def _rms_norm_kernel(*args: Any) -> tuple[Tensor, ...]:

@@ -1,0 +1,29 @@
+"""Forward plus backward of exp_segsum under autograd, beside eager and compiled PyTorch."""
+
+import torch
+
+import foothill
+from foothill.bench import measure, timing, torch_peers
+from foothill.cli import output
+
+SHAPE = 1, 128, 8, 256
+
+
+def main():
+    torch.manual_seed(0)
+    x, grad = (-0.1 * torch.rand(SHAPE)).requires_grad_(), torch.randn(*SHAPE, SHAPE[-1])
+    functions = {
+        "foothill": foothill.exp_segsum,
+        "eager": torch_peers.exp_segsum,
+        "compile": torch.compile(torch_peers.exp_segsum, fullgraph=True),
+    }
+    steps = {name: lambda f=f: torch.autograd.grad(f(x), x, grad) for name, f in functions.items()}
+    torch.testing.assert_close(steps["foothill"](), steps["eager"](), rtol=1e-4, atol=1e-3)
+    seconds = timing.medians(steps, rounds=11)
+    print(measure.machine())
+    for name, each in seconds.items():
+        print(f"{name:9} {output.duration(each):>8}  {each / seconds['foothill']:.1f}x")
+
+
+if __name__ == "__main__":
+    main()
