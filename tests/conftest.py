@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 import foothill
 from foothill.backends.cpu import settings
+
+# That cache's key lacks a custom operator's backward, so it would hide an edit to one.
+os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
 
 
 @pytest.fixture(autouse=True)
