@@ -47,3 +47,9 @@ def test_upsample_needs_one_of_its_arguments():
     for options in ({}, {"size": 2, "scale_factor": 2}):
         with refused("size", "scale_factor"):
             foothill.torch.UpsampleNearest3d(**options)
+
+
+def test_a_checkpoint_brings_a_meta_module_to_life():
+    module, x = AddRmsNormQuant(5, device="meta"), to_torch(normal((2, 5)))
+    module.load_state_dict(nn.RMSNorm(5).state_dict(), assign=True)
+    assert_same_bytes(module(x, x), AddRmsNormQuant(5)(x, x))

@@ -195,7 +195,8 @@ def test_a_real_torch_npu_is_not_shadowed(tmp_path, monkeypatch):
         (["--foothill-npu"], "import torch_npu", "assert rms_norm() == 0.5"),
         (
             ["--foothill-npu"],
-            "import sys, unittest.mock; sys.modules['torch_npu'] = unittest.mock.MagicMock()",
+            "import sys, unittest.mock; sys.modules['torch_npu'] = unittest.mock.MagicMock()\n"
+            "from torch_npu import npu_rms_norm; assert npu_rms_norm.__module__[:8] == 'foothill'",
             "assert rms_norm() == 0.5",
         ),
     ],

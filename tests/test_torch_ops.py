@@ -214,3 +214,70 @@ def test_export():
     exported = torch.export.export(module, (x,), dynamic_shapes=[{4: torch.export.Dim.DYNAMIC}])
     wider = leaf(2, 2, 3, 3, 5).detach()
     assert_same_bytes(exported.module()(wider), module(wider))
+
+
+def compiled(function, **options):
+    torch.compiler.reset()
+    return torch.compile(function, backend="aot_eager", **options)
+
+
+def test_forward_mode_is_refused_on_every_path():
+    x = torch.tensor([3.0, 4.0])
+    for function in (
+        compiled(torch.func.jacfwd(foothill.norm)),
+        torch.func.jacfwd(torch.ops.foothill.exp_segsum),
+    ):
+        with refused("forward-mode"):
+            function(x)
+
+
+def test_meta_beside_real_tensors_is_refused():
+    x = torch.ones(3, 3)
+    with refused("cpu", "meta"):
+        foothill.exp_segsum_backward(x, x.to("meta"))
+    with refused("cpu", "meta"):
+        foothill.add_rms_norm_quant(x, x, x.to("meta"), 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "word"),
+    [
+        (lambda x, y: foothill.add_rms_norm_quant(x, x, x, 1, div_mode="no"), "div_mode"),
+        (lambda x, y: foothill.add_rms_norm_quant(x, x, x, "0.1"), "scales1"),
+        (
+            lambda x, y: foothill.add_rms_norm_quant(x, x, x, 1, scales2=1, out=(y, y, None)),
+            "overlaps",
+        ),
+        (
+            lambda x, y: foothill.add_rms_norm_quant(
+                x, x, x, 1, out=(y, None, torch.zeros(1).expand(4))
+            ),
+            "overlaps",
+        ),
+        (lambda x, y: foothill.norm(x, 0.5), "axis"),
+        (lambda x, y: foothill.normf(2.7, x), "n is"),
+    ],
+)
+def test_the_dispatchers_path_refuses_the_same(call, word):
+    x, y = torch.ones(4), torch.zeros(4, dtype=torch.int8)
+    for function, source in [(compiled(call), x), (call, x.as_subclass(Subclass))]:
+        with refused(word):
+            function(source, y)
+    assert not y.any()
+
+
+def test_a_new_scale_needs_no_new_graph():
+    def function(x, scale):
+        return foothill.add_rms_norm_quant(x, x, x[0], scale)
+
+    fast, x = compiled(function, fullgraph=True, dynamic=True), leaf(3, 8).detach()
+    for scale in [*np.linspace(0.01, 0.1, 12).tolist(), np.float64(0.3)]:
+        assert_same_bytes(fast(x, scale), function(x, scale))
+
+
+def test_attributes_in_tensors_and_a_weight_beside_out():
+    assert foothill.upsample_nearest3d(leaf(1, 1, 2, 2, 2), torch.tensor([3, 3, 3])).numel() == 27
+    assert foothill.normf([], leaf(3)).shape == (0,)
+    x = torch.ones(4)
+    foothill.add_rms_norm_quant(x, x, leaf(4), 0.1, out=(None, None, x))
+    assert x.tolist() == [2] * 4

@@ -114,8 +114,20 @@ def check_products(mesh):
     volume = distribute_tensor(tensor(1, 1, 2, 2, 2), mesh, [Shard(0)])
     with foothill.product("a2"):
         assert foothill.upsample_nearest3d(volume, 3).shape == (1, 1, 3, 3, 3)
-    with foothill.product("200i"), refused("200i"):
-        foothill.upsample_nearest3d(volume, 3)
+    compiled = torch.compile(foothill.upsample_nearest3d, fullgraph=True, backend="aot_eager")
+    for function in (foothill.upsample_nearest3d, compiled):
+        with foothill.product("200i"), refused("200i"):
+            function(volume, 3)
+
+
+def check_a_flattened_sequence_shard(mesh):
+    whole = tensor(3, 4, 6)
+    rows = distribute_tensor(whole, mesh, [Shard(1)]).view(12, 6)
+    for function in (foothill.exp_segsum, foothill.norm):
+        with CommDebugMode() as communication:
+            result = function(rows)
+        assert communication.get_total_counts() == 0
+        assert_same_bytes(result.full_tensor(), function(whole.view(12, 6)))
 
 
 def main(rank, store):
@@ -130,6 +142,7 @@ def main(rank, store):
     check_parameters(mesh)
     check_a_sequence_parallel_layer(mesh)
     check_products(mesh)
+    check_a_flattened_sequence_shard(mesh)
     distributed.destroy_process_group()
 
 

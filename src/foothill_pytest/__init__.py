@@ -2,8 +2,10 @@
 nothing of foothill, NumPy or PyTorch.
 """
 
+import builtins
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import pytest
 
@@ -18,24 +20,26 @@ class _Installer:
     """A suite may put its own mock in place at any time. Each new one gets the calls."""
 
     def __init__(self, install: Callable[[], object]) -> None:
-        self._install = install
-        self._module = install()
+        self._install, self._module = install, install()
+        self._import = builtins.__import__
+        builtins.__import__ = self._follow_then_import
 
     def _follow(self) -> None:
         if sys.modules.get("torch_npu") is not self._module:
             self._module = self._install()
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collectstart(self) -> None:
-        self._follow()
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
-        self._follow()
+    def _follow_then_import(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """`from torch_npu import ...` may come right after the mock, with no hook in between."""
+        if name == "torch_npu":
+            self._follow()
+        return self._import(name, *args, **kwargs)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
         self._follow()
+
+    def pytest_unconfigure(self) -> None:
+        builtins.__import__ = self._import
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -50,7 +50,7 @@ class _Mapping(NamedTuple):
 
     forward: bool
     page_bounds: bool
-    is_derived: bool = False
+    may_be_empty: bool = False
 
 
 _FORWARD, _BACKWARD = _Mapping(True, False), _Mapping(False, True)
@@ -111,13 +111,25 @@ def prepare_backward(
     return bind_backward(source, sizes, read_scales(scales), layout, target, products.current())
 
 
-def prepare_derived(
-    source: Array, size: Any, scales: Any, layout: str, forward: bool, page_bounds: bool
+def prepare_part(
+    source: Array,
+    size: Any,
+    scales: Any,
+    layout: str,
+    forward: bool,
+    page_bounds: bool,
+    is_gradient: bool,
 ) -> Call:
-    """A gradient or a shard of a call that has passed. No product applies, and C may be 0."""
-    mapping = _Mapping(forward, page_bounds, is_derived=True)
-    view, sizes = tensor.read("source", source), _sizes("size", size)
-    return _bind(mapping, view, sizes, read_scales(scales), layout, None, None)
+    """A shard or a gradient, whose N or C may be 0. A gradient's forward has met the product."""
+    mapping, product = (
+        _Mapping(forward, page_bounds, True),
+        None if is_gradient else products.current(),
+    )
+    view, sizes = (
+        tensor.read("the input", source),
+        None if size is None else _sizes("the size", size),
+    )
+    return _bind(mapping, view, sizes, read_scales(scales), layout, None, product)
 
 
 _forward = entry("upsample_nearest3d", prepare_forward)
@@ -181,7 +193,7 @@ def _plan(
         if not math.isfinite(scale.value):
             raise AclError(f"{scale.name} is {scale.value}; it must be finite")
     canonical = source.permuted(axes)
-    if 0 in canonical.shape[1:] and not mapping.is_derived:
+    if 0 in canonical.shape[1:] and not mapping.may_be_empty:
         raise AclError(f"{source.name} has shape {source.shape}; it must not be empty")
     sizes = sizes or _scaled_sizes(canonical.shape[2:], scales)
     shape = _target_shape(source, sizes, axes)
@@ -195,7 +207,7 @@ def _plan(
         _check_scale(i, o, scale)
 
     def refuse_empty_batch(each: Product) -> None:
-        if source.size == 0:
+        if source.size == 0 and not mapping.may_be_empty:
             raise AclError(f"{source.name} has shape {source.shape}; {each} refuses an empty one")
 
     products.enforce(product, Page.UPSAMPLE, refuse_empty_batch)

@@ -63,9 +63,9 @@ def _(ctx: Any, grad_y: Tensor, grad_rstd: Tensor, grad_x: Tensor) -> tuple[Tens
 
 
 def _keep_upsample(ctx: Any, inputs: Any, output: Tensor) -> None:
-    source, _, scales, layout, forward, page_bounds, _ = inputs
+    source, _, scales, layout, forward, page_bounds, *_ = inputs
     size = [source.shape[axis] for axis in LAYOUTS[layout][2:]]
-    ctx.transpose = size, scales, layout, not forward, page_bounds, True
+    ctx.transpose = size, scales, layout, not forward, page_bounds, True, True
 
 
 @_backward_of("upsample_nearest3d", _keep_upsample)

@@ -11,8 +11,10 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from foothill import products
+from foothill.errors import AclError
 from foothill.ops import add_rms_norm_quant, exp_segsum, hifloat8, norm, quantize, rms_norm
 from foothill.ops import upsample_nearest3d as upsample
 from foothill.ops.shortcut import shortcut
@@ -29,10 +31,23 @@ def _plain(value: Any) -> Any:
     return value.as_subclass(Tensor) if is_subclass else value
 
 
+def refuse_forward_mode() -> None:
+    """PyTorch would take a custom operator's tangent to be zero."""
+    if forward_ad._current_level >= 0:
+        raise AclError(
+            "an argument may have a forward-mode tangent; only reverse mode is supported"
+        )
+
+
 def _define(schema: str, kernel: Function) -> Callable[[Function], Function]:
     """Decorates the fake."""
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _library.impl(name, lambda *args: kernel(*map(_plain, args)), "CPU")
+
+    def guarded(*args: Any) -> Any:
+        refuse_forward_mode()
+        return kernel(*map(_plain, args))
+
+    _library.impl(name, guarded, "CPU")
     register: Callable[[Function], Function] = torch.library.register_fake(f"foothill::{name}")
     return register
 
@@ -49,12 +64,16 @@ def normalised_rank(gamma: Tensor) -> int:
 _run_quant, _run_rms_norm = shortcut(add_rms_norm_quant.prepare), shortcut(rms_norm.prepare)
 _run_segsum_backward = _only_result(exp_segsum.prepare_backward)
 _run_upsample, _run_page = map(_only_result, (upsample.prepare_forward, upsample.prepare_backward))
-_run_derived = _only_result(upsample.prepare_derived)
+_run_part = _only_result(upsample.prepare_part)
+
+
+def _is_number(parameter: Tensor | None) -> bool:
+    return parameter is not None and parameter.dtype == torch.float64 and parameter.ndim == 0
 
 
 def _quant_kernel(*args: Any) -> tuple[Tensor, ...]:
-    tensors, numbers, (epsilon, div_mode, dtype, rounding, axis) = args[4:8], args[8:12], args[12:]
-    parameters = [n if t is None else t for t, n in zip(tensors, numbers, strict=True)]
+    epsilon, div_mode, dtype, rounding, axis = args[8:]
+    parameters = [each.item() if _is_number(each) else each for each in args[4:8]]
     y1, y2, x = _run_quant((*args[:4], *parameters), epsilon, div_mode, dtype, rounding, None, axis)
     # The codes leave as bytes, which autograd and PyTorch's tools can handle, unlike 8-bit floats.
     return x, y1.view(torch.uint8), (y1.new_empty(0) if y2 is None else y2).view(torch.uint8)
@@ -63,13 +82,12 @@ def _quant_kernel(*args: Any) -> tuple[Tensor, ...]:
 @_define(
     "add_rms_norm_quant(Tensor x1, Tensor x2, Tensor gamma, Tensor? beta, "
     "Tensor? scales1, Tensor? zero_points1, Tensor? scales2, Tensor? zero_points2, "
-    "float? scale1, float? zero_point1, float? scale2, float? zero_point2, "
     "float epsilon, bool div_mode, str dtype, str rounding, int axis) -> (Tensor, Tensor, Tensor)",
     _quant_kernel,
 )
 def _(x1: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    scales2, scale2 = rest[5], rest[9]
-    y2 = x1.new_empty(0 if scales2 is None and scale2 is None else x1.shape, dtype=torch.uint8)
+    scales2 = rest[5]
+    y2 = x1.new_empty(0 if scales2 is None else x1.shape, dtype=torch.uint8)
     return x1.new_empty(x1.shape), x1.new_empty(x1.shape, dtype=torch.uint8), y2
 
 
@@ -97,12 +115,11 @@ def _(x: Tensor, scales: Tensor, zero_points: Tensor | None, dtype: str, *rest: 
     return x.new_empty(x.shape, dtype=STORAGE[dtype])
 
 
-def _upsample_kernel(
-    source: Tensor, size: Any, scales: Any, layout: str, forward: bool, page: bool, derived: bool
-) -> Any:
-    if derived:
-        return _run_derived(source, size, scales, layout, forward, page)
-    return (_run_upsample if forward else _run_page)(source, size, scales, layout, None)
+def _upsample_kernel(*args: Any) -> Any:
+    *call, forward, page_bounds, is_part, is_gradient = args
+    if is_part:
+        return _run_part(*call, forward, page_bounds, is_gradient)
+    return (_run_upsample if forward else _run_page)(*call, None)
 
 
 def spatial_size(source: Tensor, size: Any, scales: Sequence[float], layout: str) -> list[int]:
@@ -115,7 +132,7 @@ def spatial_size(source: Tensor, size: Any, scales: Sequence[float], layout: str
 
 @_define(
     "upsample_nearest3d(Tensor source, SymInt[]? size, float[] scales, str layout, bool forward, "
-    "bool page_bounds, bool is_derived) -> Tensor",
+    "bool page_bounds, bool is_part, bool is_gradient) -> Tensor",
     _upsample_kernel,
 )
 def _(source: Tensor, size: Any, scales: Sequence[float], layout: str, *rest: bool) -> Tensor:
@@ -134,17 +151,17 @@ def _(x: Tensor) -> Tensor:
     return x.new_empty((*x.shape, *x.shape[-1:]))
 
 
-def _segsum_backward_kernel(grad_output: Tensor, output: Tensor, is_derived: bool) -> Any:
+def _segsum_backward_kernel(grad_output: Tensor, output: Tensor, is_gradient: bool) -> Any:
     # The forward has passed its own product, which accepts the backward too.
-    with products.product(None) if is_derived else contextlib.nullcontext():
+    with products.product(None) if is_gradient else contextlib.nullcontext():
         return _run_segsum_backward(grad_output, output, None)
 
 
 @_define(
-    "exp_segsum_backward(Tensor grad_output, Tensor output, bool is_derived) -> Tensor",
+    "exp_segsum_backward(Tensor grad_output, Tensor output, bool is_gradient) -> Tensor",
     _segsum_backward_kernel,
 )
-def _(grad_output: Tensor, output: Tensor, is_derived: bool) -> Tensor:
+def _(grad_output: Tensor, output: Tensor, is_gradient: bool) -> Tensor:
     return grad_output.new_empty(grad_output.shape[:-1])
 
 

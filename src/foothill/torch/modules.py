@@ -52,7 +52,7 @@ class AddRmsNormQuant(nn.Module):
         y, _, x = foothill.add_rms_norm_quant(
             x1,
             x2,
-            self.weight.detach(),  # it reaches only y, which has no gradient
+            self.weight.detach(),  # it has no gradient, and need not take the dispatcher
             self.scale,
             self.zero_point,
             epsilon=torch.finfo(torch.float32).eps if self.eps is None else self.eps,
@@ -71,6 +71,9 @@ class AddRmsNormQuant(nn.Module):
         """An nn.RMSNorm checkpoint has neither buffer, and leaves both as they are."""
         buffers = {prefix + "scale": self.scale, prefix + "zero_point": self.zero_point}
         if not any(key in state_dict for key in buffers):
+            if self.scale.is_meta and (weight := state_dict.get(prefix + "weight")) is not None:
+                ones = torch.ones(self.normalized_shape, dtype=torch.float32, device=weight.device)
+                buffers = dict(zip(buffers, (ones, 0 * ones), strict=True))
             state_dict.update(buffers)
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill.dtypes import E4M3FN, E5M2, HIFLOAT8, INT8
-from foothill.errors import AclError, require
+from foothill.errors import AclError, describe, require
 from foothill.ops import add_rms_norm_quant, quantize, rms_norm
 
 # Through torch.ops a dtype arrives as PyTorch's number for it. Those from 290 are torch_npu's.
@@ -48,6 +48,8 @@ def npu_add_rms_norm_quant(
     require(x1=x1, x2=x2, gamma=gamma, scales1=scales1)
     arrays = x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2
     dtype = _output_type("dst_type", dst_type, _DST_TYPES)
+    if not isinstance(x1, Tensor):
+        raise AclError(f"x1 is {describe(x1)}; it must be a tensor")
     y1, y2, x = add_rms_norm_quant.run(arrays, epsilon, div_mode, dtype, "fused", None, axis)
     return y1, torch.zeros_like(y1) if y2 is None else y2, x
 

@@ -20,12 +20,15 @@ def applies(arguments: Sequence[Any]) -> bool:
     return any(isinstance(each, DTensor) for each in arguments)
 
 
-def _placement(data: Sequence[Any], mesh_axis: int, free: Sequence[int]) -> Placement:
-    for each in data:
-        held = each.placements[mesh_axis] if isinstance(each, DTensor) else None
-        if type(held) is Shard and held.dim in free:
-            return held
-    return Replicate()
+def _placements(data: Sequence[Any], mesh: DeviceMesh, free: Sequence[int]) -> list[Placement]:
+    held: list[Any] = [each.placements for each in data if isinstance(each, DTensor)]
+    # A strided shard, as a view of a sharded tensor has, makes sense only with its companions.
+    for placements in held:
+        dims = [getattr(each, "dim", None) for each in placements if not each.is_replicate()]
+        if dims and all(dim in free for dim in dims):
+            return list(placements)
+    plain = ([p[axis] for p in held if type(p[axis]) is Shard] for axis in range(mesh.ndim))
+    return [next((s for s in shards if s.dim in free), Replicate()) for shards in plain]
 
 
 def _local(value: Any, mesh: DeviceMesh, wanted: list[Placement], grads: list[Placement]) -> Any:
@@ -40,6 +43,12 @@ def _local(value: Any, mesh: DeviceMesh, wanted: list[Placement], grads: list[Pl
     return value.redistribute(mesh, wanted).to_local(grad_placements=grads)
 
 
+def _moved(shard: Any, kept: Sequence[int]) -> Placement:
+    extra = {"split_factor": shard.split_factor} if hasattr(shard, "split_factor") else {}
+    moved: Placement = type(shard)(kept.index(shard.dim), **extra)
+    return moved
+
+
 def _outline(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
@@ -48,10 +57,10 @@ def _outline(value: Any) -> Any:
 
 def call(operator: Any, data: Sequence[Any], rest: Sequence[Any], free: Sequence[int]) -> Any:
     mesh = next(each for each in [*data, *rest] if isinstance(each, DTensor)).device_mesh
-    sharded = [_placement(data, axis, free) for axis in range(mesh.ndim)]
+    sharded = _placements(data, mesh, free)
     whole: list[Placement] = [Replicate()] * mesh.ndim
     # A parameter's gradient is a sum over the rows of every shard.
-    summed = [Partial() if isinstance(each, Shard) else each for each in sharded]
+    summed = [each if each.is_replicate() else Partial() for each in sharded]
     results = operator(
         *[_local(each, mesh, sharded, sharded) for each in data],
         *[_local(each, mesh, whole, summed) for each in rest],
@@ -60,7 +69,7 @@ def call(operator: Any, data: Sequence[Any], rest: Sequence[Any], free: Sequence
 
     placements = sharded
     if operator is torch.ops.foothill.norm:  # its result has only the free dimensions
-        placements = [Shard(free.index(p.dim)) if isinstance(p, Shard) else p for p in sharded]
+        placements = [p if p.is_replicate() else _moved(p, free) for p in sharded]
 
     def assemble(local: Tensor, outline: Tensor) -> Tensor:
         if outline.ndim < len(free):  # the placeholder for an output that was not asked for

@@ -4,8 +4,8 @@ import functools
 import sys
 from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, cast
 
 import torch
 
@@ -58,9 +58,11 @@ def install_npu(fallback: Any = None) -> ModuleType:
     `fallback` supplies other names, as its attributes or, for a mapping, its keys. If torch_npu is
     a mock already, it gets the four calls and keeps the rest.
     """
-    module = sys.modules.get("torch_npu") or _StandIn("torch_npu")
+    module: Any = sys.modules.get("torch_npu") or _StandIn("torch_npu")
     if path := vars(module).get("__file__"):
         raise AclError(f"the real torch_npu is imported already, from {path}; use that instead")
+    if fallback is not None and type(module) is SimpleNamespace:
+        raise AclError("fallback cannot extend a torch_npu that is a SimpleNamespace; add to it")
     _install_operators()
     for name, function in _CALLS.items():
         setattr(module, name, function)
@@ -72,4 +74,4 @@ def install_npu(fallback: Any = None) -> ModuleType:
         if type(module) is ModuleType:
             module.__class__ = _StandIn
     sys.modules["torch_npu"] = module
-    return module
+    return cast(ModuleType, module)
