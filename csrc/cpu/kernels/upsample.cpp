@@ -54,14 +54,15 @@ struct Lines {
   const char* starts[kStreams];
   int count;
   const typename Value::Lane* so_far;  // null for zeros
-  int64_t ahead;                       // from each line to the one that will take its place
+  // Reading element i of a line fetches, for later, the byte at lead + i * pace from its start.
+  int64_t leads[kStreams], pace;
 
   template <int kCount, class Lanes = AllLanes>
   INLINE Value sum_at(int64_t i, Lanes lanes = {}) const {
     Value sum = so_far ? Value::load(so_far + i) : Value(0);
 #pragma GCC unroll 4
     for (int line = 0; line < kCount; ++line) {
-      prefetch(starts[line], i * Format::kSize + ahead);
+      prefetch(starts[line], leads[line] + i * pace);
       sum = sum + load<Format>(starts[line], i, lanes);
     }
     return sum;
@@ -259,7 +260,10 @@ class Worker {
     // Where the next item's lines lie, as a rule.
     const int64_t ahead = geometry_.strips > 1 ? columns.size() * Format::kSize
                                                : heights.size() * source.height_stride;
-    Lines<Format> lines{{}, 0, nullptr, dense_source_ ? ahead : 0};
+    // Lines that follow each other in memory are fetched as one, in the order of their addresses:
+    // the hardware prefetcher loses its way when one page is read in several places.
+    const bool adjacent = dense_source_ && source.height_stride == columns.size() * Format::kSize;
+    Lines<Format> lines{{}, 0, nullptr, {}, (adjacent ? heights.size() : 1) * Format::kSize};
     for (int64_t d = depths.begin; d < depths.end; ++d) {
       for (int64_t h = heights.begin; h < heights.end; ++h) {
         if (lines.count == kStreams) {
@@ -269,6 +273,8 @@ class Worker {
         }
         const char* line = volume + d * source.depth_stride + h * source.height_stride;
         if (dense_source_) {
+          const int64_t turn = adjacent ? h - heights.begin : 0;
+          lines.leads[lines.count] = ahead + turn * (kLanes * Format::kSize - source.height_stride);
           lines.starts[lines.count++] = line + columns.begin * Format::kSize;
         } else {
           char* dense = gathered_.data() + lines.count * columns.size() * Format::kSize;
