@@ -1,6 +1,8 @@
+import importlib
 import os
 
 import pytest
+from support import ON_TRITON
 
 import foothill
 from foothill.backends.cpu import settings
@@ -23,3 +25,24 @@ def isa(request):
     if request.param not in settings.supported_isas():
         pytest.skip(f"this processor lacks {request.param}")
     settings.set_isa(request.param)
+
+
+def pytest_collection_modifyitems(items):
+    """The Triton back end takes the tests marked `contract`, less their variants for the CPU."""
+    if ON_TRITON:
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("contract")
+            and not item.get_closest_marker("cpu_only")
+            and not any(word in item.name for word in ("avx", "foothill.reference"))
+        ]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def mirror_on_the_gpu():
+    """With no interpreter, the contract tests' CPU arrays take a trip to the device."""
+    with pytest.MonkeyPatch.context() as patch:
+        if ON_TRITON and os.environ.get("TRITON_INTERPRET") != "1":
+            importlib.import_module("mirror").install(patch, "cuda:0")
+        yield

@@ -26,6 +26,14 @@ QUANTIZED = {
 }
 
 
+ON_TRITON = os.environ.get("FOOTHILL_BACKEND") == "triton"
+
+
+def sized(full, interpreted):
+    """Triton's interpreter takes tens of milliseconds for each program of a launch."""
+    return interpreted if os.environ.get("TRITON_INTERPRET") == "1" else full
+
+
 def normal(shape, dtype=F32, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 

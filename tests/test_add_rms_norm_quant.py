@@ -13,6 +13,7 @@ from support import (
     assert_same_bytes,
     normal,
     refused,
+    sized,
     to_torch,
     uniform,
 )
@@ -22,12 +23,18 @@ from foothill import add_rms_norm_quant, reference
 from foothill.reference import accuracy
 from foothill.reference.rounding import values_of
 
+pytestmark = pytest.mark.contract
+
 I32 = np.dtype(np.int32)
 INPUT_TYPES = [
     *[(x, F32, zero_point) for x in (F16, BF16) for zero_point in (I32, F32)],
     *[(x, x, x) for x in FLOATS],
 ]
-both = pytest.mark.parametrize("operator", [add_rms_norm_quant, reference.add_rms_norm_quant])
+both = pytest.mark.parametrize(
+    "operator",
+    [add_rms_norm_quant, reference.add_rms_norm_quant],
+    ids=["foothill", "foothill.reference"],
+)
 
 
 def check(*args, **options):
@@ -40,7 +47,7 @@ def check(*args, **options):
 @pytest.mark.parametrize("output", QUANTIZED)
 @pytest.mark.parametrize("div_mode", [True, False])
 def test_every_type_row(x, scale, zero_point, output, div_mode):
-    shape, power = (97, 1031), 1 if div_mode else -1
+    shape, power = (sized(97, 3), 1031), 1 if div_mode else -1
     scales = [(uniform(1031, 0.01, 0.05, seed=seed) ** power).astype(scale) for seed in (4, 5)]
     zeros = [uniform(1031, -20, 20, zero_point, seed) for seed in (6, 7)]
     inputs = normal(shape, x, 1), normal(shape, x, 2), normal(1031, x, 3), scales[0], zeros[0]
@@ -48,11 +55,13 @@ def test_every_type_row(x, scale, zero_point, output, div_mode):
         verdict = check(
             *inputs, scales2=scales[1], zero_points2=zeros[1], div_mode=div_mode, dtype=output
         )
-    assert verdict.elements == 2 * 97 * 1031
-    assert verdict.misrounded <= verdict.elements / 10_000
+    assert verdict.elements == 2 * shape[0] * 1031
+    assert verdict.is_rarely_misrounded
 
 
-@pytest.mark.parametrize("width", [*range(1, 35), 511, 512, 513, 16384, 16385, 1_000_003])
+@pytest.mark.parametrize(
+    "width", [*range(1, 35), 511, 512, 513, 16384, 16385, sized(1_000_003, 50_003)]
+)
 def test_widths(width, isa):
     sample = quant((3, width), 1, FLOATS[width % 3], list(QUANTIZED)[width % 4])
     check(**sample.arrays, **sample.options)
@@ -61,7 +70,7 @@ def test_widths(width, isa):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("output", QUANTIZED)
 def test_stepwise_against_its_reference(dtype, output):
-    sample = quant((200, 1031), 1, dtype, output, rounding="stepwise")
+    sample = quant((sized(200, 10), 1031), 1, dtype, output, rounding="stepwise")
     *actual, x = sample()
     *expected, exact_x = reference.add_rms_norm_quant(**sample.arrays, **sample.options)
     assert_same_bytes(x, exact_x)
@@ -72,7 +81,7 @@ def test_stepwise_against_its_reference(dtype, output):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("rounding", ["fused", "stepwise"])
 def test_against_pytorch(operator, dtype, rounding):
-    arrays = quant((200, 1031), 1, dtype, "int8").map(to_torch).arrays
+    arrays = quant((sized(200, 10), 1031), 1, dtype, "int8").map(to_torch).arrays
     x1, x2, gamma, beta, scales, zeros, _ = arrays.values()
     step = x1.dtype if rounding == "stepwise" else torch.float32
     x = x1.to(step) + x2.to(step)
@@ -206,6 +215,7 @@ def test_ways_to_name_the_output_type(name, storage):
 @both
 @pytest.mark.parametrize("name", ["scales1", "scales2"])
 @pytest.mark.parametrize("width", [8, 40_000])
+@pytest.mark.cpu_only
 def test_zero_scale_writes_nothing(operator, name, width):
     x, scales = normal((3, width)), {key: np.ones(width, F32) for key in ("scales1", "scales2")}
     scales[name][-1] = -0.0
@@ -232,7 +242,7 @@ def test_zero_scale_writes_nothing(operator, name, width):
         ({"scales1": normal((1, 1, 8))}, ["scales1", "(1, 8)"]),
         ({"scales1": np.ones(8, I32)}, ["scales1", "int32"]),
         ({"scales1": True}, ["scales1", "number"]),
-        ({"scales1": 1e-60}, ["scales1", "1e-60", "0"]),
+        pytest.param({"scales1": 1e-60}, ["scales1", "1e-60", "0"], marks=pytest.mark.cpu_only),
         ({"scales2": normal(0)}, ["scales2", "(0,)"]),
         ({"zero_points1": normal((4, 8))}, ["zero_points1", "scales1"]),
         ({"zero_points1": np.ones(8, np.int8)}, ["zero_points1", "int8", "int32"]),

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import foothill
 from foothill import _native
-from foothill.bench import floor, peers, workloads
+from foothill.bench import floor, gpu, peers, workloads
 from foothill.cli import app
 
 
@@ -68,3 +68,21 @@ def test_missing_peers_are_named():
     """
     text = run_python(source, FOOTHILL_PRODUCT="a2")
     assert all(word in text for word in ("NumPy", "GB/s", "needs torch", "needs scipy"))
+
+
+def test_the_gpu_method_with_the_cpu_standing_in(monkeypatch):
+    replayed = []
+
+    def replay_of(calls):
+        replayed.append(len(calls))
+        return lambda: [call() for call in calls]
+
+    monkeypatch.setattr(gpu, "_replay_of", replay_of)
+    monkeypatch.setattr(gpu, "_cache_bytes", lambda: 1000)
+    workload = workloads.upsample(
+        "upsample_nearest3d_backward", (1, 2, 4, 4, 8), (2, 2, 4), "float32", "NCDHW"
+    )
+    figures = gpu.measure(workload, rounds=1, device="cpu")
+    assert (figures.bytes_moved, replayed) == (1152, [4] * 4)
+    assert figures.verdict.passed
+    assert [peer.name for peer in figures.peers] == ["ATen"]

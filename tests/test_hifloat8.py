@@ -5,6 +5,8 @@ from support import BF16, F16, F32, assert_same_bytes, refused
 from foothill import hifloat8
 from foothill.reference import rounding
 
+pytestmark = pytest.mark.contract
+
 CODES = np.arange(256, dtype=np.uint8)
 
 

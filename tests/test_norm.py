@@ -3,11 +3,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from support import F16, F32, assert_same_bytes, normal, refused, to_torch
+from support import F16, F32, assert_same_bytes, normal, refused, sized, to_torch
 
 import foothill
 from foothill import norm, normf, reference
 from foothill.reference import accuracy
+
+pytestmark = pytest.mark.contract
 
 both = pytest.mark.parametrize("module", [foothill, reference])
 INF, NAN = math.inf, math.nan
@@ -36,17 +38,19 @@ def test_known_values(module, n, a, expected, isa):
     assert_same_bytes(result, np.float32(expected))
 
 
-@pytest.mark.parametrize("n", [*range(1, 34), 1023, 1024, 1025, 70_001, 3_000_001])
+@pytest.mark.parametrize("n", [*range(1, 34), 1023, 1024, 1025, 70_001, sized(3_000_001, 300_001)])
 def test_within_one_ulp_of_hypot(n):
     a = normal(n + 3) * np.float32(10) ** (n % 60 - 30)
     exact = math.hypot(*a[:n].tolist())
     assert abs(float(normf(n, a)) - exact) <= np.spacing(np.float32(exact))
 
 
+@pytest.mark.cpu_only
 def test_long_sums_do_not_drift():
     assert normf(10**8, np.broadcast_to(np.float32(1), 10**8)) == 10_000
 
 
+@pytest.mark.cpu_only
 def test_an_array_of_lengths_equals_the_scalar_calls():
     a = normal(17_000_000)
     a[[16_900_000, 16_950_000]] = NAN, INF
@@ -70,8 +74,8 @@ def test_result_follows_a_and_takes_the_shape_of_n(module):
     ("n", "a", "words"),
     [
         (4, normal(3), ["n is 4", "3"]),
-        (np.array([1, 4]), normal(3), ["n holds 4", "3"]),
-        (np.array([2**64 - 1], np.uint64), normal(3), ["n holds"]),
+        pytest.param(np.array([1, 4]), normal(3), ["n holds 4", "3"], marks=pytest.mark.cpu_only),
+        pytest.param(np.uint64([2**64 - 1]), normal(3), ["n holds"], marks=pytest.mark.cpu_only),
         (0, normal(0), ["a is empty"]),
         (1, normal(3, F16), ["a is float16", "float32"]),
         (1, normal(3, np.float64), ["a is float64"]),
@@ -91,7 +95,7 @@ def test_normf_refusals(module, n, a, words):
 @both
 @pytest.mark.parametrize("axis", range(-3, 3))
 def test_norm_along_each_axis(module, axis):
-    a = to_torch(normal((5, 70, 1100)))
+    a = to_torch(normal(sized((5, 70, 1100), (3, 4, 30))))
     expected = torch.linalg.vector_norm(a.double(), dim=axis).float()
     torch.testing.assert_close(module.norm(a, axis), expected, rtol=2**-23, atol=0)
 

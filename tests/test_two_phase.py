@@ -10,6 +10,8 @@ from support import BF16, F16, F32, F64, assert_same_bytes, bits, normal, unifor
 import foothill
 from foothill import acl, reference
 
+pytestmark = pytest.mark.contract
+
 QUANT, UPSAMPLE, SEGSUM = "AddRmsNormQuant", "UpsampleNearest3dBackward", "ExpSegsumBackward"
 
 
@@ -188,6 +190,7 @@ def test_axis_matters_only_to_a_product():
     assert statuses == [161002, 0, 0, 161002]
 
 
+@pytest.mark.cpu_only
 def test_zero_scale_is_reported_by_the_second_phase():
     arguments = page_example(QUANT) | {"scales2Optional": np.zeros(2, F32)}
     assert run(QUANT, arguments) == 161002

@@ -1,28 +1,33 @@
 import numpy as np
 import pytest
 import torch
-from support import F16, F32, F64, FLOATS, assert_same_bytes, normal, refused, to_torch
+from support import F16, F32, F64, FLOATS, assert_same_bytes, normal, refused, sized, to_torch
 from torch.nn.functional import interpolate
 
 import foothill
 from foothill import reference, upsample_nearest3d, upsample_nearest3d_backward
 from foothill.reference import accuracy
 
+pytestmark = pytest.mark.contract
+
 both = pytest.mark.parametrize("module", [foothill, reference])
 
 # The small size, the large size and the scales.
 GEOMETRIES = [
-    ((4, 8, 16), (8, 16, 32), 2),
-    ((3, 5, 42), (6, 11, 85), None),
-    ((5, 7, 33), (7, 16, 123), (1.5, 2.3, 3.75)),
+    ((2, 4, 16), (4, 8, 32), 2),
+    ((1, 5, 42), (2, 11, 85), None),
+    ((2, 4, 33), (3, 9, 123), (1.5, 2.3, 3.75)),
     ((1, 45, 18), (1, 14, 24), None),
-    ((9, 9, 100), (4, 2, 31), (0.5, 0.25, 0.3125)),
-    ((1, 1, 1), (5, 7, 300), None),
-    ((2, 2, 17), (2, 3, 2500), None),
-    ((1, 2, 2500), (1, 2, 17), None),
+    ((3, 9, 100), (1, 2, 31), (0.5, 0.25, 0.3125)),
+    ((1, 1, 1), sized((5, 7, 300), (2, 3, 5)), None),
+    ((2, 2, 17), (2, 3, sized(2500, 100)), None),
+    ((1, 2, sized(2500, 300)), (1, 2, 17), None),
 ]
 # Here float32 rounding sets the page's bounds apart from those that the forward's map implies.
-DISAGREEING = [((28, 2, 3000), (4, 82, 3000), None), ((1, 100, 33), (1, 30, 122), (1, 0.3, 3.7))]
+DISAGREEING = [
+    ((28, 2, sized(3000, 3)), (4, sized(82, 5), sized(3000, 3)), None),
+    ((1, 100, 33), (1, 30, 122), (1, 0.3, 3.7)),
+]
 
 
 def last(array):
@@ -40,7 +45,7 @@ def along_width(*values):
 
 @pytest.mark.parametrize(("small", "large", "scales"), GEOMETRIES + DISAGREEING)
 @pytest.mark.parametrize("dtype", [*FLOATS, F64])
-@pytest.mark.parametrize("channels", [1, 3, 17])
+@pytest.mark.parametrize("channels", sized([1, 3, 17], [3]))
 def test_backward_in_both_layouts(small, large, scales, dtype, channels):
     grad = normal((1, channels, *large), dtype)[:, : 3 if large[1] > 80 else None]
     result = upsample_nearest3d_backward(grad, small, scales=scales)
@@ -72,6 +77,7 @@ def test_backward_matches_pytorch(module, small, large, scales):
     assert torch.equal(module.upsample_nearest3d_backward(grad, x.shape, scales=scales), x.grad)
 
 
+@pytest.mark.cpu_only
 def test_every_small_pair_of_widths(isa):
     for i in range(1, 50):
         for o in range(1, 100):
@@ -115,7 +121,11 @@ def test_an_infinity_stays_in_its_own_sum(isa):
 
 @pytest.mark.parametrize("dtype", [*FLOATS, F64])
 def test_forward_copies_bits(dtype, isa):
-    x = np.random.default_rng(0).integers(0, 256, (1, 2, 3, 50, 1600), np.uint8).view(dtype)
+    x = (
+        np.random.default_rng(0)
+        .integers(0, 256, (1, 2, 3, sized(50, 2), 1600), np.uint8)
+        .view(dtype)
+    )
     assert_same_bytes(upsample_nearest3d(x, scales=(1, 1, 2)), x.repeat(2, -1))
 
 

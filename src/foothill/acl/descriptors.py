@@ -67,7 +67,7 @@ def aclCreateTensor(
         raise AclError(
             f"viewDims is {shape}; its sizes must be 0 or more, with a product under 2^60"
         )
-    spec = Spec.dense("", dtype_name("dataType", dataType), shape)
+    spec = Spec.dense("", dtype_name("dataType", dataType), shape)._replace(device="cpu")
     if strides is not None:
         steps = zip(shape, attributes.integers("strides", strides, [len(shape)]), strict=True)
         # A stride that is never taken may be anything.

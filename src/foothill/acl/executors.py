@@ -12,7 +12,7 @@ from foothill.acl.status import reports
 from foothill.errors import AclError, describe, require
 from foothill.ops.call import Call
 from foothill.products import ANY
-from foothill.tensor import View, overlap
+from foothill.tensor import View, on_cpu, overlap
 
 # No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
 WORKSPACE_BYTES = 256
@@ -80,7 +80,8 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
         reads, writes = ([view for view in views if view] for views in (call.inputs, call.given))
         used = View(room.spec._replace(shape=(WORKSPACE_BYTES,)), room.address, room.owner)
         for view in reads + writes:
-            overlap.refuse_overlap(used, view)
+            # Only the caller's thread knows which CUDA stream is current.
+            overlap.refuse_overlap(used, view if stream is None else on_cpu(view))
         finish = hazards.admit(operator, call.run, reads, writes, stream)
         if not found.is_repeatable:
             found.end()

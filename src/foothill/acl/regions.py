@@ -45,7 +45,7 @@ def view(name: str, argument: Any, size: int, side: str | None, write: bool) -> 
 def _of_array(spec: Spec, array: Any, write: bool) -> View:
     if isinstance(array, bytes | bytearray):
         array = np.frombuffer(array, np.uint8)
-    whole = (tensor.write if write else tensor.read)(spec.name, array)
+    whole = tensor.on_cpu((tensor.write if write else tensor.read)(spec.name, array))
     if whole.spec.dtype not in SIZES or not whole.numpy().flags.c_contiguous:
         raise AclError(f"{spec.name} is not a contiguous array of numbers; it must be one")
     if (held := whole.numpy().nbytes) < spec.size:

@@ -41,6 +41,6 @@ def enter(workload: Workload) -> tuple[Workload, dict[str, Callable[[], Any]]]:
 
         torch.set_num_threads(foothill.get_num_threads())
         tensors = workload.converted(torch_peers.as_tensor)
-        calls |= torch_peers.peers(tensors)
+        calls |= {name: call for name, (call,) in torch_peers.peers_for([tensors]).items()}
         workload = workload if workload.operator == "normf" else tensors
     return workload, calls

@@ -1,13 +1,14 @@
 """foothill bench."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import foothill
 from foothill import attributes
+from foothill.bench import measure as cpu_timer
 from foothill.bench import peers
-from foothill.bench.measure import Figures, machine, measure
+from foothill.bench.measure import Figures
 from foothill.bench.workloads import SUITES, Workload
 from foothill.cli import output
 from foothill.cli.output import bandwidth, console, duration
@@ -47,26 +48,38 @@ def _row(workload: Workload, figures: Figures) -> list[str]:
     ]
 
 
+def _gpu_timer() -> Any:
+    try:
+        from foothill.bench import gpu
+    except ImportError as failure:
+        raise AclError(f"--device is cuda, which needs PyTorch: {failure}") from None
+    return gpu
+
+
 def bench(
     operators: Annotated[
         list[str] | None, typer.Argument(help=f"Any of {', '.join(SUITES)}. By default, all.")
     ] = None,
     match: Annotated[str, typer.Option(help="Only workloads whose label holds this text.")] = "",
+    device: Annotated[str, typer.Option(help="cpu, or cuda for the Triton kernels.")] = "cpu",
     rounds: Annotated[int, typer.Option(min=1, help="Timed samples of each call.")] = 11,
 ) -> None:
     """Time the operators beside their peers and the memory floor, and check their results."""
-    passed, missing = [], peers.missing()
+    passed, missing = [], peers.missing() if device == "cpu" else []
     with output.refusals_exit(), foothill.product(None):
         chosen = [
             attributes.choice("the operator", name, list(SUITES)) for name in operators or SUITES
         ]
-        console.print(machine(), end="\n\n")
+        timer: Any = cpu_timer
+        if attributes.choice("--device", device, ["cpu", "cuda"]) == "cuda":
+            timer = _gpu_timer()
+        console.print(timer.machine(), end="\n\n")
         for operator in chosen:
             table = output.table(operator, *_COLUMNS)
             for workload in SUITES[operator]():
                 if match.lower() in workload.label.lower():
                     with console.status(f"{operator} {workload.label}", refresh_per_second=1):
-                        figures = measure(workload, rounds)
+                        figures = timer.measure(workload, rounds)
                     table.add_row(*_row(workload, figures))
                     passed.append(workload.accepts(figures.verdict))
                     missing += figures.broken_peers

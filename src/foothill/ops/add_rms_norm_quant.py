@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foothill import attributes, dtypes, products, tensor
-from foothill.backends import RowOperands, cpu
+from foothill.backends import RowOperands
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOAT32, FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UINT8
 from foothill.errors import AclError, describe, listing, require
 from foothill.ops import checks
@@ -183,7 +184,7 @@ def _plan(options: Options, product: Product | None, *specs: Any) -> Plan:
     )
     if not operands.scales2:
         operands = operands._replace(y2=None)
-    launch = cpu.row_kernel(RowOperands(*operands), row, *options[:3])
+    launch = backend_for(operands).row_kernel(RowOperands(*operands), row, *options[:3])
     return Plan(launch, operands[8:], _X_IN_PLACE)
 
 

@@ -1,7 +1,7 @@
 """Mamba-2's decay matrix, and ExpSegsumBackward, its gradient."""
 
 from foothill import products, tensor
-from foothill.backends import cpu
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOATS
 from foothill.errors import AclError, require
 from foothill.ops import checks
@@ -58,7 +58,7 @@ def _plan_forward(x: Spec, out: Spec | None, product: Product | None) -> Plan:
     checks.rank_in(x, 1, 63)  # an array has at most 64
     out = checks.output(out, "out", x.dtype, (*x.shape, x.shape[-1]))
     products.enforce(product, Page.SEGSUM, lambda each: checks.rank_in(x, 3, 4, each))
-    return Plan(cpu.exp_segsum(x, out), (out,))
+    return Plan(backend_for([x, out]).exp_segsum(x, out), (out,))
 
 
 @cached_plan
@@ -70,4 +70,4 @@ def _plan_backward(grad: Spec, output: Spec, out: Spec | None, product: Product 
     checks.alike(output, grad)
     out = checks.output(out, "out", grad.dtype, grad.shape[:-1])
     products.enforce(product, Page.SEGSUM, lambda each: checks.rank_in(grad, 4, 5, each))
-    return Plan(cpu.exp_segsum_backward(grad, output, out), (out,))
+    return Plan(backend_for([grad, output, out]).exp_segsum_backward(grad, output, out), (out,))

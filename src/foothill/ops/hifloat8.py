@@ -1,7 +1,7 @@
 """Conversions to and from HiFloat8."""
 
 from foothill import tensor
-from foothill.backends import cpu
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOAT32, FLOAT64, FLOATS, HIFLOAT8, UINT8
 from foothill.errors import require
 from foothill.ops import checks
@@ -25,4 +25,4 @@ def _plan(source: Spec, encodes: bool) -> Plan:
     checks.dtype_in(source, (*FLOATS, FLOAT64) if encodes else (UINT8, HIFLOAT8))
     target = Spec.dense("the result", HIFLOAT8 if encodes else FLOAT32, source.shape)
     source = source if encodes else source._replace(dtype=HIFLOAT8)
-    return Plan(cpu.hifloat8(source, target), (target,))
+    return Plan(backend_for([source]).hifloat8(source, target), (target,))

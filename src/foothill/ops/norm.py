@@ -1,7 +1,7 @@
 """normf, the Euclidean norm of a prefix, and `norm`, the same along an axis."""
 
 from foothill import attributes, products, tensor
-from foothill.backends import cpu
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOAT32, INTEGERS
 from foothill.errors import AclError, require
 from foothill.ops import checks
@@ -65,7 +65,7 @@ def _plan_norm(a: Spec, axis: int, out: Spec | None, product: Product | None) ->
     lines = a.permuted(checks.axis_last(a, axis))
     out = checks.output(out, "out", FLOAT32, lines.shape[:-1])
     products.enforce(product, Page.NORMF)
-    return Plan(cpu.norm(lines, out), (out,))
+    return Plan(backend_for([a, out]).norm(lines, out), (out,))
 
 
 @cached_plan
@@ -73,4 +73,4 @@ def _plan_prefixes(a: Spec, n: Spec, product: Product | None) -> Plan:
     checks.dtype_in(n, INTEGERS)
     products.enforce(product, Page.NORMF)
     out = Spec.dense("out", FLOAT32, n.shape)
-    return Plan(cpu.prefix_norms(a, n, out), (out,))
+    return Plan(backend_for([a, n]).prefix_norms(a, n, out), (out,))

@@ -3,7 +3,8 @@
 from typing import Any
 
 from foothill import attributes, tensor
-from foothill.backends import RowOperands, cpu
+from foothill.backends import RowOperands
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOATS
 from foothill.errors import AclError
 from foothill.ops import checks
@@ -51,4 +52,4 @@ def _plan(
     operands = RowOperands(
         x.permuted(order), scales1=scales, zero_points1=zero_points, y1=y.permuted(order)
     )
-    return Plan(cpu.row_kernel(operands, row, divide=divide), (y,))
+    return Plan(backend_for(operands).row_kernel(operands, row, divide=divide), (y,))

@@ -3,7 +3,8 @@
 from typing import Any
 
 from foothill import attributes, tensor
-from foothill.backends import RowOperands, cpu
+from foothill.backends import RowOperands
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOAT32
 from foothill.errors import require
 from foothill.ops.add_rms_norm_quant import normalised_shape
@@ -30,4 +31,4 @@ def _plan(epsilon: float, x1: Spec, x2: Spec | None, gamma: Spec) -> Plan:
     y = Spec.dense("y", x1.dtype, x1.shape)
     rstd = Spec.dense("rstd", FLOAT32, x1.shape[: -len(row)] + (1,) * len(row))
     operands = RowOperands(x1, x2, gamma, y1=y, x=x2 and y._replace(name="x"), rstd=rstd)
-    return Plan(cpu.row_kernel(operands, row, epsilon), operands[8:])
+    return Plan(backend_for(operands).row_kernel(operands, row, epsilon), operands[8:])

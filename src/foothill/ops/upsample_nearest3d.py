@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foothill import attributes, products, tensor
-from foothill.backends import Launch, Spans, cpu
+from foothill.backends import Launch, Spans
+from foothill.backends.selection import backend_for
 from foothill.dtypes import FLOAT64, FLOATS
 from foothill.errors import AclError, require
 from foothill.float_mode import standard_floats
@@ -26,7 +27,7 @@ CHANNELS_LAST = (0, 2, 3, 4, 1)
 _LARGEST_SIZE = 2**20
 _MEMORY_LIMIT = 60 * 2**30
 
-# Longer tables are made afresh for each call, so that the caches stay small.
+# On the CPU, longer tables are made afresh for each call, so that the caches stay small.
 _MOST_KEPT_SPANS = 4096
 
 
@@ -211,13 +212,15 @@ def _plan(
             raise AclError(f"{source.name} has shape {source.shape}; {each} refuses an empty one")
 
     products.enforce(product, Page.UPSAMPLE, refuse_empty_batch)
+    backend = backend_for([source, target])
 
     @standard_floats
     def kernel() -> Launch:
         spans = [_spans(mapping, *pair, s.value) for pair, s in zip(pairs, scales, strict=True)]
-        return cpu.upsample(canonical, target.permuted(axes), spans, forward)
+        launch: Launch = backend.upsample(canonical, target.permuted(axes), spans, forward)
+        return launch
 
-    if sum(shape[axis] for axis in axes[2:]) > _MOST_KEPT_SPANS:
+    if source.device == "cpu" and sum(shape[axis] for axis in axes[2:]) > _MOST_KEPT_SPANS:
         return Plan(lambda *addresses: kernel()(*addresses), (target,))
     return Plan(kernel(), (target,))
 

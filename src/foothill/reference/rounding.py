@@ -73,4 +73,4 @@ def values_of(source: View | Array) -> Float64:
         source if isinstance(source, View) else tensor.read_listed("array", source, dtypes.FLOAT32)
     )
     is_codes = view.spec.dtype == dtypes.UINT8
-    return from_type(view.numpy(), dtypes.HIFLOAT8 if is_codes else view.spec.dtype)
+    return from_type(tensor.on_cpu(view).numpy(), dtypes.HIFLOAT8 if is_codes else view.spec.dtype)

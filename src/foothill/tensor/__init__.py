@@ -97,6 +97,13 @@ def write_optional(name: str, array: Array | None) -> View | None:
     return None if array is None else write(name, array)
 
 
+def on_cpu(view: View) -> View:
+    """For code that is about to read or write the memory itself."""
+    if view.spec.device not in ("cpu", ""):
+        raise AclError(f"{view.spec.name} is on {view.spec.device}; here it must be on the CPU")
+    return view
+
+
 def mark_written(view: View) -> None:
     if is_pytorch(view.owner):
         _pytorch().mark_written(view.owner)
@@ -105,7 +112,7 @@ def mark_written(view: View) -> None:
 def allocator(spec: Spec, like: Array) -> Callable[[], Array]:
     """Makes tensors if `like` is one, and otherwise NumPy arrays, which must be row-major."""
     if is_pytorch(like):
-        return cast(Callable[[], Array], _pytorch().allocator(spec))
+        return cast(Callable[[], Array], _pytorch().allocator(spec, like.device))
     return functools.partial(np.empty, spec.shape, dtypes.STORAGE[spec.dtype])
 
 
@@ -115,7 +122,8 @@ def allocate(spec: Spec, like: Array) -> View:
     except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
         raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
     address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()
-    _native.advise_huge_pages(address, spec.size * spec.itemsize)
+    if getattr(array, "is_cpu", True):
+        _native.advise_huge_pages(address, spec.size * spec.itemsize)
     return View(spec, address, array)
 
 

@@ -16,7 +16,6 @@ _NAMES = {
     if isinstance(dtype, torch.dtype)
 }
 STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
-_CPU = torch.device("cpu")
 
 
 def _is_tracing() -> bool:
@@ -37,8 +36,8 @@ def beyond_memory(tensor: torch.Tensor) -> str | None:
 
 
 def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
-    if not (tensor.is_cpu or tensor.is_meta):
-        raise AclError(f"{name} is on {tensor.device}; it must be on the CPU")
+    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
+        raise AclError(f"{name} is on {tensor.device}; it must be on the CPU or a CUDA device")
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         raise AclError(f"{name} is sparse, nested or quantised; it must be an ordinary tensor")
     if forward_ad._current_level >= 0 and (
@@ -51,7 +50,7 @@ def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
 def outline(tensor: torch.Tensor) -> Outline:
     _refuse_unsupported("an argument", tensor)
     dtype, shape = _NAMES[tensor.dtype], tuple(tensor.shape)
-    return Outline(Spec("", dtype, shape, (0,) * len(shape)))
+    return Outline(Spec("", dtype, shape, (0,) * len(shape), "outline"))
 
 
 def read(name: str, tensor: torch.Tensor) -> View:
@@ -68,7 +67,8 @@ def read(name: str, tensor: torch.Tensor) -> View:
         address = held = 0
     if 0 not in shape and (not address or held < (last + 1) * size):
         raise AclError(f"{name} has no memory for its shape {shape}; was its storage freed?")
-    spec = Spec(name, _NAMES[tensor.dtype], shape, tuple([stride * size for stride in strides]))
+    byte_strides = tuple([stride * size for stride in strides])
+    spec = Spec(name, _NAMES[tensor.dtype], shape, byte_strides, str(tensor.device))
     return View(spec, address, tensor)
 
 
@@ -81,10 +81,10 @@ def mark_written(tensor: torch.Tensor) -> None:
     torch._C._increment_version((tensor,))
 
 
-def allocator(spec: Spec) -> Callable[[], torch.Tensor]:
+def allocator(spec: Spec, device: torch.device) -> Callable[[], torch.Tensor]:
     strides = [stride // spec.itemsize for stride in spec.strides]
     dtype = STORAGE[spec.dtype]
-    return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=_CPU)
+    return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=device)
 
 
 def _mode() -> bool | None:

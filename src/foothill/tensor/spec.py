@@ -23,6 +23,7 @@ class Spec(NamedTuple):
     dtype: str
     shape: Shape
     strides: Shape  # in bytes
+    device: str = "cpu"  # as PyTorch names it; empty for an output that is still to be allocated
 
     @classmethod
     def dense(cls, name: str, dtype: str, shape: Shape, order: Sequence[int] = ()) -> "Spec":
@@ -33,7 +34,7 @@ class Spec(NamedTuple):
             step *= max(shape[axis], 1)
         if step >= 2**63:
             raise MemoryError(f"{name} of shape {shape} is beyond what memory can address")
-        return cls(name, dtype, shape, tuple(strides))
+        return cls(name, dtype, shape, tuple(strides), "")
 
     @property
     def rank(self) -> int:
@@ -84,7 +85,7 @@ class View(NamedTuple):
         return View(self.spec._replace(dtype=dtype), self.address, self.owner)
 
     def numpy(self) -> NDArray[Any]:
-        """The same memory as a NumPy array."""
+        """The same memory as a NumPy array. Only CPU memory may be read through it."""
         storage = dtypes.STORAGE[self.spec.dtype]
         if self.spec.size == 0:
             return np.empty(self.spec.shape, storage)

@@ -47,7 +47,8 @@ def _define(schema: str, kernel: Function) -> Callable[[Function], Function]:
         refuse_forward_mode()
         return kernel(*map(_plain, args))
 
-    _library.impl(name, guarded, "CPU")
+    for device in ("CPU", "CUDA"):
+        _library.impl(name, guarded, device)
     register: Callable[[Function], Function] = torch.library.register_fake(f"foothill::{name}")
     return register
 

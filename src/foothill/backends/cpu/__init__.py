@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from foothill import _native, dtypes
-from foothill.backends import Launch, RowOperands, Spans
+from foothill.backends import Launch, RowOperands, Spans, lies_channels_last
 from foothill.backends.cpu import settings
 from foothill.errors import AclError, long_prefix_message, zero_scale_message
 from foothill.tensor import Shape, Spec, View
@@ -36,9 +36,7 @@ def row_kernel(
     stepwise: bool = False,
 ) -> Launch:
     """`row` is the shape of the trailing axes that make up one row."""
-    parameters = [spec and spec.broadcast(row) for spec in operands[2:8]]
-    specs = [*operands[:2], *parameters, *operands[8:]]
-    matrices = [spec and _matrix(spec, len(row)) for spec in specs]
+    matrices = [spec and _matrix(spec, len(row)) for spec in operands.broadcast(row)]
     messages = [
         zero_scale_message(s.name) if s else "" for s in (operands.scales1, operands.scales2)
     ]
@@ -46,11 +44,8 @@ def row_kernel(
 
 
 def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:
-    """Both operands are in N, C, D, H, W order. The larger one's strides choose the loop."""
-    larger = max(source, target, key=lambda spec: spec.size)
-    _, channels, _, _, width = larger.shape
-    channel_step, width_step = abs(larger.strides[1]), abs(larger.strides[4])
-    channels_last = channel_step > 0 and (width == 1 or channel_step < width_step)
+    """Both operands are in N, C, D, H, W order."""
+    channels, channels_last = source.shape[1], lies_channels_last(source, target)
     # A thread's scratch memory holds every channel of the longest span.
     channels_last &= channels * int((spans[2].end - spans[2].begin).max()) <= _MOST_SCRATCH_ELEMENTS
     batch, line = ((0,), (4, 1)) if channels_last else ((0, 1), (4,))

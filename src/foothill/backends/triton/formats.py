@@ -1,0 +1,147 @@
+"""Element types in device memory. Kernels compute in float32, or in float64 for float64.
+
+Rounding is integer arithmetic. Triton's own casts to bfloat16 and the 8-bit floats are wrong in its
+interpreter, and sm_80 has no cast to E4M3.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def pointer(address, TYPE: tl.constexpr):
+    start = address if address.dtype.is_ptr() else address.to(tl.int64)
+    if TYPE == "float16":
+        result = start.to(tl.pointer_type(tl.float16))
+    elif TYPE == "bfloat16" or TYPE == "int16":
+        result = start.to(tl.pointer_type(tl.int16))
+    elif TYPE == "float32":
+        result = start.to(tl.pointer_type(tl.float32))
+    elif TYPE == "float64":
+        result = start.to(tl.pointer_type(tl.float64))
+    elif TYPE == "int32":
+        result = start.to(tl.pointer_type(tl.int32))
+    elif TYPE == "int64":
+        result = start.to(tl.pointer_type(tl.int64))
+    else:
+        result = start.to(tl.pointer_type(tl.int8))
+    return result
+
+
+@triton.jit
+def offset(index, axes):
+    """Of the index-th element of several axes walked as one. `axes` is (sizes, strides)."""
+    rest = index
+    total = tl.cast(index, tl.int64) * 0
+    for axis in tl.static_range(len(axes[0]) - 1):
+        total += tl.cast(rest % axes[0][axis], tl.int64) * axes[1][axis]
+        rest = rest // axes[0][axis]
+    last = tl.cast(rest, tl.int64) * axes[1][len(axes[0]) - 1]
+    if len(axes[0]) > 1:
+        last += total
+    return last
+
+
+@triton.jit
+def place(matrix, rows, columns, TYPE: tl.constexpr):
+    """Pointers to a tile. A matrix is (address, row axes, column axes), innermost axis first."""
+    start = pointer(matrix[0], TYPE) + offset(rows, matrix[1])
+    return start[:, None] + offset(columns, matrix[2])[None, :]
+
+
+@triton.jit
+def _bits(values):
+    return values.to(tl.int32, bitcast=True)
+
+
+@triton.jit
+def from_bits(bits):
+    return bits.to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def _widen(stored, TYPE: tl.constexpr):
+    if TYPE == "bfloat16":
+        result = from_bits(stored.to(tl.int32) << 16)
+    elif TYPE == "float16":
+        result = stored.to(tl.float32)
+    else:
+        result = stored
+    return result
+
+
+@triton.jit
+def load(pointers, mask, TYPE: tl.constexpr):
+    return _widen(tl.load(pointers, mask, other=0), TYPE)
+
+
+@triton.jit
+def _float8(
+    values, MANTISSA: tl.constexpr, LEAST: tl.constexpr, LARGEST: tl.constexpr, NAN: tl.constexpr
+):
+    """Adding a power of two whose last place is the format's makes the adder round half to even."""
+    DROPPED: tl.constexpr = 23 - MANTISSA
+    SMALLEST_NORMAL: tl.constexpr = (127 + LEAST) << 23
+    size = tl.minimum(tl.abs(values), LARGEST)
+    binade = tl.maximum(_bits(size) & 0x7F800000, SMALLEST_NORMAL)
+    rounder = binade + (DROPPED << 23)
+    code = ((binade - SMALLEST_NORMAL) >> DROPPED) + _bits(size + from_bits(rounder)) - rounder
+    return tl.where(values != values, NAN, code | (_bits(values) >> 24 & -0x80))
+
+
+@triton.jit
+def _hifloat8(values, SATURATES: tl.constexpr):
+    """Ties go away from zero, so only the top 16 bits matter. docs/hifloat8.md has the encoding."""
+    top = _bits(values) >> 16
+    # Infinity has the code that 1.5 * 2^15 would have.
+    bounded = tl.minimum(top & 0x7FFF, (142 << 7) + (0 if SATURATES else 64))
+    distance = tl.abs((bounded >> 7) - 127)
+    half_step = tl.where(
+        distance > 7, tl.where(distance > 15, 64, 32), tl.where(distance > 3, 16, 8)
+    )
+    rounded = bounded + half_step
+    exponent = (rounded >> 7) - 127
+    fields = tl.abs(exponent) * 8 + (rounded >> 4 & 7)
+    rank = tl.minimum(tl.minimum(fields - 16, fields >> 1), (fields >> 2) + 16)
+    far = rank + (rank & -16) + tl.where(exponent < 0, 0x30, 0x20)
+    near = fields + tl.where(exponent < 0, 16, 8)
+    code = tl.where(exponent < -15, tl.maximum(exponent + 23, 1), tl.where(fields < 16, near, far))
+    signed = tl.where(bounded < (104 << 7), 0, code | (top >> 8 & -0x80))
+    return tl.where(values != values, -0x80, signed)
+
+
+@triton.jit
+def _narrow(values, TYPE: tl.constexpr):
+    if TYPE == "bfloat16":
+        rounded = (_bits(values) + 0x7FFF + (_bits(values) >> 16 & 1)) >> 16
+        result = tl.where(values != values, 0x7FC0, rounded).to(tl.int16)
+    elif TYPE == "float16":
+        result = values.to(tl.float16)
+    elif TYPE == "int8":
+        # Adding 1.5 * 2^23 leaves the integer, rounded half to even, in the low bits.
+        rounded = _bits(tl.minimum(tl.maximum(values, -128.0), 127.0) + 12582912.0)
+        result = tl.where(values != values, 0, rounded).to(tl.int8)
+    elif TYPE == "float8_e5m2":
+        result = _float8(values, 2, -14, 57344.0, 0x7E).to(tl.int8)
+    elif TYPE == "float8_e4m3fn":
+        result = _float8(values, 3, -6, 448.0, 0x7F).to(tl.int8)
+    elif TYPE == "hifloat8" or TYPE == "unbounded hifloat8":
+        result = _hifloat8(values, TYPE == "hifloat8").to(tl.int8)
+    else:
+        result = values
+    return result
+
+
+@triton.jit
+def store(pointers, values, mask, TYPE: tl.constexpr):
+    tl.store(pointers, _narrow(values, TYPE), mask)
+
+
+@triton.jit
+def round_to(values, TYPE: tl.constexpr):
+    return _widen(_narrow(values, TYPE), TYPE)
+
+
+@triton.jit
+def program_indices(block, COUNT: tl.constexpr):
+    return tl.cast(block, tl.int64) * COUNT + tl.arange(0, COUNT)

@@ -1,0 +1,82 @@
+"""One workload's figures on a CUDA device.
+
+Calls are replayed from a CUDA graph, so Python's time does not count. They take turns on enough
+copies of the data that none finds its input in the cache.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from foothill.bench import measure as cpu
+from foothill.bench import timing, torch_peers
+from foothill.bench.workloads import Workload
+from foothill.errors import AclError
+from foothill.reference.accuracy import Verdict
+
+_CACHE_MULTIPLE = 4
+_MOST_COPIES = 256
+_CHECKED_PIECES = 4
+
+
+def machine() -> str:
+    if not torch.cuda.is_available():
+        raise AclError("--device is cuda, but PyTorch sees no CUDA device")
+    return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
+
+
+def _cache_bytes() -> int:
+    return int(torch.cuda.get_device_properties().L2_cache_size)
+
+
+def _replay_of(calls: Sequence[Callable[[], Any]]) -> Callable[[], None]:
+    for call in calls:
+        call()  # compiles, and uploads tables, neither of which a capture allows
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for call in calls:
+            call()
+
+    def replay() -> None:
+        graph.replay()
+        torch.cuda.synchronize()
+
+    return replay
+
+
+def _on_host(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_on_host, result))
+    return None if result is None else result.cpu()
+
+
+def measure(workload: Workload, rounds: int, device: str = "cuda") -> cpu.Figures:
+    def placed() -> Workload:
+        return workload.converted(lambda each: torch_peers.as_tensor(each).to(device, copy=True))
+
+    def verdict(result: Any) -> Verdict:
+        pieces = itertools.islice(workload.verdicts(_on_host(result)), _CHECKED_PIECES)
+        return functools.reduce(Verdict.merged, pieces)
+
+    result = placed().bound()()
+    reads, writes = cpu.streams(workload, result)
+    size = sum(stream.size for stream in reads + writes)
+    count = min(-(-_CACHE_MULTIPLE * _cache_bytes() // size), _MOST_COPIES)
+    copies = [placed() for _ in range(count)]
+    peers = torch_peers.peers_for(copies)
+    buffers = [torch.ones(2, size // 2, dtype=torch.uint8, device=device) for _ in copies]
+    calls: dict[str, Sequence[Callable[[], Any]]] = {
+        "foothill": [each.bound() for each in copies],
+        "preallocated": [each.bound(each.bound()() if writes else None) for each in copies],
+        "copy": [functools.partial(pair[0].copy_, pair[1]) for pair in buffers],
+        **peers,
+    }
+    replays = {name: _replay_of(each) for name, each in calls.items()}
+    seconds = {name: total / count for name, total in timing.medians(replays, rounds).items()}
+    timed = [cpu.Peer(name, seconds[name], verdict(each[0]())) for name, each in peers.items()]
+    timed.sort(key=lambda peer: peer.seconds)
+    own = seconds["foothill"], seconds["preallocated"], seconds["copy"], seconds["copy"]
+    return cpu.Figures(size, *own, verdict(result), timed, [])
