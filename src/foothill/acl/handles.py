@@ -26,10 +26,6 @@ class Resource:
 Kind = TypeVar("Kind", bound=Resource)
 
 
-def is_open() -> bool:
-    return _is_open
-
-
 def require_open() -> None:
     if not _is_open:
         raise AclError("the runtime is not initialised; call aclInit first")
