@@ -9,7 +9,7 @@ from pathlib import Path
 
 from foothill import acl, tensor
 from foothill.acl.datatypes import DTYPES
-from foothill.bench import measure, timing, workloads
+from foothill.bench import measure, suites, timing
 from foothill.cli import output
 
 CODES = {name: code for code, name in DTYPES.items()}
@@ -63,7 +63,7 @@ def main(folder):
     acl.aclInit(None)
     for operator in OPERATORS:
         table = output.table(operator, "Python", "C, default stream", "ratio", "C, stream", "ratio")
-        for workload in workloads.SUITES[operator]():
+        for workload in suites.SUITES[operator]():
             if workload.options.get("dtype", "int8") == "int8" and "fast" not in workload.label:
                 python, *from_c = compare(workload, ctypes.CDLL(library))
                 cells = [text for c in from_c for text in (output.duration(c), f"{c / python:.2f}")]

@@ -14,7 +14,7 @@ from foothill.cli import app
 @pytest.mark.parametrize(
     "workload",
     [
-        *(workloads.quant(64, "float32", output, 256) for output in foothill.dtypes.QUANTIZED),
+        *(workloads.quant((64, 256), "float32", output) for output in foothill.dtypes.QUANTIZED),
         *(
             workloads.upsample(operator, (1, 3, 4, 9, 8), (2, 4, 17), "float32", layout)
             for operator in ("upsample_nearest3d", "upsample_nearest3d_backward")

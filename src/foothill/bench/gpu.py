@@ -70,7 +70,7 @@ def measure(workload: Workload, rounds: int, device: str = "cuda") -> cpu.Figure
     buffers = [torch.ones(2, size // 2, dtype=torch.uint8, device=device) for _ in copies]
     calls: dict[str, Sequence[Callable[[], Any]]] = {
         "foothill": [each.bound() for each in copies],
-        "preallocated": [each.bound(each.bound()() if writes else None) for each in copies],
+        "preallocated": [each.preallocated(each.bound()()) for each in copies],
         "copy": [functools.partial(pair[0].copy_, pair[1]) for pair in buffers],
         **peers,
     }

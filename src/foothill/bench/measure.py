@@ -31,6 +31,7 @@ class Figures:
     verdict: Verdict
     peers: list[Peer]  # fastest first
     broken_peers: list[str]
+    twin_seconds: float | None = None  # preallocated
 
 
 def machine() -> str:
@@ -54,7 +55,7 @@ def streams(workload: Workload, result: Any) -> tuple[list[Stream], list[Stream]
 
 
 def measure(workload: Workload, rounds: int) -> Figures:
-    workload, calls = peers.enter(workload)
+    workload, calls = peers.enter(workload) if workload.has_peers else (workload, {})
     peer_verdicts, broken = {}, []
     for name, call in calls.items():
         try:
@@ -72,12 +73,11 @@ def measure(workload: Workload, rounds: int) -> Figures:
 
     reads, writes = streams(workload, result)
     size = sum(stream.size for stream in reads + writes)
-    loops = (
-        workload.bound(result if writes else None),
-        floor.floor(reads, writes),
-        floor.memcpy(size),
-    )
-    preallocated, least, copy = timing.medians(dict(enumerate(loops)), rounds).values()
+    loops = [workload.preallocated(result), floor.floor(reads, writes), floor.memcpy(size)]
+    if workload.twin:
+        _, twin = workload.twin
+        loops.append(twin.preallocated(twin.bound()()))
+    own, least, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
     timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]
     timed.sort(key=lambda peer: peer.seconds)
-    return Figures(size, seconds["foothill"], preallocated, least, copy, verdict, timed, broken)
+    return Figures(size, seconds["foothill"], own, least, copy, verdict, timed, broken, *twins)

@@ -84,6 +84,8 @@ def _formula(workload: Workload) -> tuple[str, Callable[..., Any], list[Any]]:
         return "eager", _add_rms_norm_quant, [convert]
     if operator == "normf":
         return "PyTorch", _normf, []
+    if operator == "norm":
+        return "PyTorch", functools.partial(torch.linalg.vector_norm, dim=-1), []
     return "eager", exp_segsum if operator == "exp_segsum" else _exp_segsum_backward, []
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import foothill
 from foothill import dtypes
-from foothill.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, QUANTIZED
+from foothill.dtypes import FLOAT32, INT8, INT32
 from foothill.reference import accuracy
 from foothill.reference.accuracy import Verdict
 from foothill.tensor import Array, Shape
@@ -32,6 +32,9 @@ class Workload:
     options: dict[str, Any] = field(default_factory=dict)
     # The share of each batched argument that must be read.
     share_read: float = 1
+    # A plainer call to be timed beside this one, and what sets it apart.
+    twin: "tuple[str, Workload] | None" = None
+    has_peers: bool = True
 
     @functools.cached_property
     def arguments(self) -> Sequence[Any]:
@@ -41,9 +44,26 @@ class Workload:
         arguments = [convert(each) if hasattr(each, "shape") else each for each in self.arguments]
         return replace(self, make_arguments=lambda: arguments)
 
-    def bound(self, out: Array | None = None) -> Callable[[], Any]:
-        options = self.options if out is None else {**self.options, "out": out}
-        return functools.partial(getattr(foothill, self.operator), *self.arguments, **options)
+    def beside(self, name: str, twin: "Workload") -> "Workload":
+        return replace(self, twin=(name, twin))
+
+    def rearranged(self, name: str, arrange: Callable[[Any], Any]) -> "Workload":
+        """The same values in other strides, beside the contiguous call."""
+
+        def arguments() -> Sequence[Any]:
+            sources = {id(each) for each in self.sources()}
+            return [arrange(each) if id(each) in sources else each for each in self.arguments]
+
+        changes: Any = {"label": f"{self.label} {name}", "make_arguments": arguments}
+        return replace(self, **changes, has_peers=False).beside("contiguous", self)
+
+    def bound(self) -> Callable[[], Any]:
+        return functools.partial(getattr(foothill, self.operator), *self.arguments, **self.options)
+
+    def preallocated(self, result: Any) -> Callable[[], Any]:
+        """Writes over an earlier result, if the operator takes `out`."""
+        call = self.bound()
+        return call if self.operator == "normf" else functools.partial(call, out=result)
 
     def sources(self) -> list[Array]:
         return [each for each in self.arguments if hasattr(each, "shape")][: self.batched]
@@ -93,13 +113,13 @@ def _text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
 
 
-def quant(rows: int, dtype: str, output: str = INT8, width: int = 4096) -> Workload:
+def quant(shape: Shape, dtype: str, output: str = INT8) -> Workload:
     def arguments() -> Sequence[Any]:
-        x1, x2 = (_normal((rows, width), dtype, seed) for seed in (1, 2))
+        x1, x2, width = _normal(shape, dtype, 1), _normal(shape, dtype, 2), shape[-1]
         gamma, scales = _uniform((width,), 0.5, 1.5, dtype), _uniform((width,), 0.02, 0.04, FLOAT32)
         return x1, x2, gamma, scales, _uniform((width,), -8, 8, INT32)
 
-    label = f"{rows}x{width} {dtype} to {output.removeprefix('float8_')}"
+    label = f"{_text(shape)} {dtype} to {output.removeprefix('float8_')}"
     return Workload("add_rms_norm_quant", label, arguments, batched=2, options={"dtype": output})
 
 
@@ -131,53 +151,10 @@ def segsum_backward(shape: Shape, dtype: str, decay: float = SLOW_DECAY) -> Work
     )
 
 
-def normf(power: int) -> Workload:
-    n = 2**power
-    return Workload(
-        "normf", f"2^{power} float32", lambda: (n, _normal((n,), FLOAT32)), batch_axis=None
-    )
+def normf(power: int, times: int = 1) -> Workload:
+    n, label = times * 2**power, f"{times}x2^{power} float32".removeprefix("1x")
+    return Workload("normf", label, lambda: (n, _normal((n,), FLOAT32)), batch_axis=None)
 
 
 def norm(shape: Shape) -> Workload:
     return Workload("norm", f"{_text(shape)} float32", lambda: [_normal(shape, FLOAT32)])
-
-
-def _upsample_backward() -> Iterator[Workload]:
-    for shape, size in [
-        ((1, 64, 64, 256, 256), (32, 128, 128)),
-        ((1, 128, 40, 85, 85), (20, 42, 42)),
-    ]:
-        for dtype in (FLOAT32, BFLOAT16):
-            for layout in ("NCDHW", "NDHWC"):
-                yield upsample("upsample_nearest3d_backward", shape, size, dtype, layout)
-
-
-def _segsums(make: Callable[[Shape, str, float], Workload]) -> Iterator[Workload]:
-    for decay in (SLOW_DECAY, FAST_DECAY):
-        for shape in [(1, 128, 8, 256), (8, 24, 32, 64)]:
-            for dtype in (FLOAT32, BFLOAT16):
-                yield make(shape, dtype, decay)
-
-
-def _quants() -> Iterator[Workload]:
-    for dtype in (FLOAT16, BFLOAT16):
-        for output in QUANTIZED:
-            yield quant(8192, dtype, output)
-    for rows in (512, 32, 1):
-        for dtype in (FLOAT16, BFLOAT16):
-            yield quant(rows, dtype)
-
-
-# Generators, so that only one workload's data exists at a time.
-SUITES: dict[str, Callable[[], Iterator[Workload]]] = {
-    "add_rms_norm_quant": _quants,
-    "upsample_nearest3d_backward": _upsample_backward,
-    "exp_segsum_backward": lambda: _segsums(segsum_backward),
-    "normf": lambda: map(normf, (20, 26)),
-    "upsample_nearest3d": lambda: (
-        upsample("upsample_nearest3d", (1, 64, 32, 128, 128), (64, 256, 256), dtype, layout)
-        for dtype in (FLOAT32, BFLOAT16)
-        for layout in ("NCDHW", "NDHWC")
-    ),
-    "exp_segsum": lambda: _segsums(segsum),
-}

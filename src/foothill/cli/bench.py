@@ -9,7 +9,8 @@ from foothill import attributes
 from foothill.bench import measure as cpu_timer
 from foothill.bench import peers
 from foothill.bench.measure import Figures
-from foothill.bench.workloads import SUITES, Workload
+from foothill.bench.suites import SUITES
+from foothill.bench.workloads import Workload
 from foothill.cli import output
 from foothill.cli.output import bandwidth, console, duration
 from foothill.errors import AclError

@@ -15,7 +15,7 @@ from foothill.dtypes import BFLOAT16, FLOAT32, QUANTIZED
 def _layers() -> Iterator[Workload]:
     # 2,048 tokens of a 7B language model.
     for dtype in QUANTIZED:
-        yield workloads.quant(2048, BFLOAT16, dtype)
+        yield workloads.quant((2048, 4096), BFLOAT16, dtype)
     # A video decoder doubles 128 channels of 8 frames.
     small, large = (8, 64, 64), (16, 128, 128)
     yield workloads.upsample("upsample_nearest3d", (1, 128, *small), large, BFLOAT16, "NCDHW")
