@@ -27,6 +27,8 @@ std::vector<Isa> supported_isas() {
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     isas.push_back(Isa::avx512);
   }
+#elif defined(__aarch64__)
+  isas.push_back(Isa::neon);
 #endif
   return isas;
 }

@@ -7,7 +7,7 @@
 
 namespace foothill {
 
-enum class Isa { baseline, avx2, avx512 };
+enum class Isa { baseline, avx2, avx512, neon };
 
 // Those that this processor runs, slowest first.
 std::vector<Isa> supported_isas();
@@ -24,6 +24,8 @@ void run(const Plan& plan, const Addresses& addresses) {
 #ifdef __x86_64__
   if (active_isa() == Isa::avx512) return run_kernel<Isa::avx512>(plan, addresses);
   if (active_isa() == Isa::avx2) return run_kernel<Isa::avx2>(plan, addresses);
+#elif defined(__aarch64__)
+  if (active_isa() == Isa::neon) return run_kernel<Isa::neon>(plan, addresses);
 #endif
   run_kernel<Isa::baseline>(plan, addresses);
 }

@@ -29,12 +29,13 @@ class Team {
     for (int i = 0; i < size; ++i) workers_.emplace_back(arguments...);
   }
 
-  Worker& leader() { return workers_.front(); }
+  int64_t size() const { return static_cast<int64_t>(workers_.size()); }
+  Worker& operator[](int64_t index) { return workers_[index]; }
 
-  // Calls work(worker, range) on even, consecutive shares of `items`.
+  // Calls work(worker, range) on even, consecutive shares of `items`, in the workers' order.
   template <class F>
   void split(Range items, F work) {
-    const int shares = static_cast<int>(std::min<int64_t>(workers_.size(), items.size()));
+    const int shares = static_cast<int>(std::min(size(), items.size()));
     const auto bound = [&](int64_t share) {
       return items.begin + items.size() / shares * share + std::min(share, items.size() % shares);
     };

@@ -29,7 +29,8 @@ template <class F>
 void for_each_run(const Axes& axes, Range range, F visit) {
   const int64_t size = axes.inner().size;
   for (int64_t index = range.begin; index < range.end;) {
-    const int64_t length = std::min(range.end - index, size - index % size);
+    const int64_t length =
+        std::min(range.end - index, size - (index < size ? index : index % size));
     visit(axes.offset(index), index - range.begin, length);
     index += length;
   }
@@ -123,6 +124,13 @@ void scatter(Type type, const Axes& columns, Range range, char* line, const char
   copy_line<false>(type, columns, range, line, const_cast<char*>(dense));
 }
 
+Lookahead::Lookahead(const Matrix& matrix, int64_t distance) : distance_(distance) {
+  const int64_t row = std::max<int64_t>(matrix.columns.count() * size_of(matrix.type), 1);
+  const int64_t stride = matrix.rows.inner().stride;
+  turn_ = row - distance;
+  to_later_row_ = turn_ > 0 ? stride - turn_ : ceil_div(distance, row) * stride;
+}
+
 int64_t Tile::rows_for(const Matrix& matrix, int64_t columns) {
   constexpr int64_t kBufferBytes = 256 << 10;
   if (matrix.has_dense_rows() || columns == 0) return kMaxRows;
@@ -135,15 +143,18 @@ Tile::Tile(const Matrix& matrix, char* address, int64_t max_rows, int64_t max_co
       staged_(!matrix.has_dense_rows()),
       // An odd number of cache lines, so that a column does not fall into one cache set.
       pitch_((ceil_div(max_columns * size_of(matrix.type), kCacheLine) | 1) * kCacheLine),
-      buffer_(staged_ ? max_rows * pitch_ : 0) {}
+      buffer_(staged_ ? max_rows * pitch_ : 0) {
+  for (int64_t i = 0; staged_ && i < max_rows; ++i) starts_[i] = buffer_.data() + i * pitch_;
+}
 
 void Tile::place(Range rows, Range columns) {
   rows_ = rows;
   columns_ = columns;
-  first_byte_ = columns.begin * size_of(matrix_.type);
+  if (staged_) return;
   const int64_t stride = matrix_.rows.inner().stride;
+  char* origin = address_ + columns.begin * size_of(matrix_.type);
   for_each_run(matrix_.rows, rows, [&](int64_t offset, int64_t position, int64_t length) {
-    for (int64_t i = 0; i < length; ++i) lines_[position + i] = address_ + offset + i * stride;
+    for (int64_t i = 0; i < length; ++i) starts_[position + i] = origin + offset + i * stride;
   });
 }
 
@@ -159,21 +170,23 @@ void Tile::write() {
 template <bool kGather>
 void Tile::copy() {
   const Axes& columns = matrix_.columns;
-  const bool transposed = matrix_.rows.inner().stride == size_of(matrix_.type);
-  for_each_run(matrix_.rows, rows_, [&](int64_t, int64_t first, int64_t rows) {
+  const int64_t stride = matrix_.rows.inner().stride;
+  const bool transposed = stride == size_of(matrix_.type);
+  for_each_run(matrix_.rows, rows_, [&](int64_t row_offset, int64_t first, int64_t rows) {
+    char* line = address_ + row_offset;
     int64_t done = 0;
     with_word(matrix_.type, [&](auto word) {
       using Word = decltype(word);
       if (transposed) done = rows - rows % Square<Word>::kSide;
       if (done == 0) return;
       for_each_run(columns, columns_, [&](int64_t offset, int64_t position, int64_t length) {
-        copy_transposed<kGather, Word>(lines_[first] + offset, columns.inner().stride,
-                                       buffer_.data() + first * pitch_ + position * sizeof word,
-                                       pitch_, done, length);
+        copy_transposed<kGather, Word>(line + offset, columns.inner().stride,
+                                       starts_[first] + position * sizeof word, pitch_, done,
+                                       length);
       });
     });
-    for (int64_t i = first + done; i < first + rows; ++i) {
-      copy_line<kGather>(matrix_.type, columns, columns_, lines_[i], buffer_.data() + i * pitch_);
+    for (int64_t i = done; i < rows; ++i) {
+      copy_line<kGather>(matrix_.type, columns, columns_, line + i * stride, starts_[first + i]);
     }
   });
 }

@@ -10,6 +10,18 @@ namespace foothill {
 void gather(Type, const Axes& columns, Range range, const char* line, char* dense);
 void scatter(Type, const Axes& columns, Range range, char* line, const char* dense);
 
+// How far from an element to prefetch, to stay `distance` bytes ahead of a reader of dense rows.
+class Lookahead {
+ public:
+  Lookahead(const Matrix&, int64_t distance);
+
+  // For the element `byte` bytes into its row.
+  int64_t at(int64_t byte) const { return byte < turn_ ? distance_ : to_later_row_; }
+
+ private:
+  int64_t distance_, turn_, to_later_row_;
+};
+
 // A window on a matrix. Dense rows are used where they lie; others pass through a buffer.
 class Tile {
  public:
@@ -26,11 +38,11 @@ class Tile {
   void place(Range rows, Range columns);
   void write();
 
-  // `index` counts in the matrix, and the result points at the window's first column.
-  char* row(int64_t index) const {
-    const int64_t local = index - rows_.begin;
-    return staged_ ? buffer_.data() + local * pitch_ : lines_[local] + first_byte_;
-  }
+  // Each row of the window, at its first column.
+  char* const* starts() const { return starts_; }
+
+  // `index` counts in the matrix.
+  char* row(int64_t index) const { return starts_[index - rows_.begin]; }
 
  private:
   template <bool kGather>
@@ -42,8 +54,7 @@ class Tile {
   int64_t pitch_;
   Buffer<char> buffer_;
   Range rows_{}, columns_{};
-  int64_t first_byte_ = 0;
-  char* lines_[kMaxRows];
+  char* starts_[kMaxRows];
 };
 
 }  // namespace foothill

@@ -96,7 +96,8 @@ NB_MODULE(_native, module) {
   nb::enum_<Isa>(module, "Isa")
       .value("baseline", Isa::baseline)
       .value("avx2", Isa::avx2)
-      .value("avx512", Isa::avx512);
+      .value("avx512", Isa::avx512)
+      .value("neon", Isa::neon);
   module.def("supported_isas", supported_isas);
   module.def("active_isa", active_isa);
   module.def("set_active_isa", set_active_isa);

@@ -9,29 +9,70 @@ namespace {
 
 using Plan = ExpSegsumBackwardPlan;
 
-// Triangular rows are too short for the hardware prefetcher to follow. So each row fetches
-// the one this far above it, or, in a matrix that fits the first cache, its twin in the next.
-constexpr int64_t kRowsAhead = 16;
+// A matrix is cut into panels of this many columns, whose results are added from left to right.
+constexpr int64_t kPanel = 512;
+
+// A band's rows are read side by side, so that a column's sum stays in a register.
+constexpr int kBand = 8;
+static_assert(kLanes % kBand == 0);
+
+// Triangular rows are too short for the hardware prefetcher to follow. So each band fetches the one
+// above it, or, in a matrix that fits the first cache, its twin in the next.
 constexpr int64_t kSmallMatrixBytes = 16 << 10;
 
-// Adds the first k products of a row to `columns`, and returns the sum of those k columns.
+// The starts of a band's rows in one operand, and how far off the band to fetch lies.
+struct Band {
+  char* const* rows;
+  int64_t ahead;
+};
+
+// A multiplication that meets a subnormal takes Intel's processors a hundred times as long.
+INLINE bool nears_subnormals(const F32& values) {
+  return any((magnitude(values) < 0x1p-110f) & (values != 0.0f));
+}
+
+// `top` is the band's first row, counted from the panel's first column. Row k's share goes to
+// results[k - top].
 template <class Format>
-INLINE float add_row(const char* grad, const char* output, float* columns, int64_t k,
-                     int64_t length, int64_t grad_ahead, int64_t output_ahead) {
-  const auto add_products = [&](int64_t j, auto lanes) {
-    prefetch(grad, j * Format::kSize + grad_ahead);
-    prefetch(output, j * Format::kSize + output_ahead);
-    const F32 sums =
-        F32::load(columns + j) + load<Format>(grad, j, lanes) * load<Format>(output, j, lanes);
+INLINE void add_band(Band grad, Band output, int64_t top, int64_t width, float* columns,
+                     float* results) {
+  F32 totals[kBand];
+  for (F32& total : totals) total = 0.0f;
+  const auto add_strip = [&](int64_t j, auto lanes, auto multiply, auto below_diagonal) {
+    F32 sums = F32::load(columns + j);
+#pragma GCC unroll 16
+    for (int row = kBand - 1; row >= 0; --row) {
+      prefetch(grad.rows[row], j * Format::kSize + grad.ahead);
+      prefetch(output.rows[row], j * Format::kSize + output.ahead);
+      sums = sums + multiply(load<Format>(grad.rows[row], j, lanes),
+                             load<Format>(output.rows[row], j, lanes));
+      totals[row] = totals[row] + below_diagonal(sums, top + row - j);
+    }
     sums.store(columns + j);
-    return sums;
   };
-  F32 total = 0.0f;
+  const auto product = [](const F32& a, const F32& b) { return a * b; };
+  // The same bytes: the float64 product is exact.
+  const auto wide_product = [](const F32& a, const F32& b) { return narrow(widen(a) * widen(b)); };
+  const auto all = [](const F32& sums, int64_t) { return sums; };
+
   int64_t j = 0;
-  for (; j + kLanes < k; j += kLanes) total = total + add_products(j, AllLanes{});
-  // Lanes from the diagonal on spoil their columns, which no row above this one uses.
-  const F32 last = add_products(j, std::min<int64_t>(kLanes, length - j));
-  return sum_lanes(total + first_lanes(last, k - j));
+  for (; j + kLanes <= std::min(top, width); j += kLanes) {
+    if (Format::kType != Type::float16 &&
+        nears_subnormals(load<Format>(output.rows[kBand / 2], j))) {
+      add_strip(j, AllLanes{}, wide_product, all);
+    } else {
+      add_strip(j, AllLanes{}, product, all);
+    }
+  }
+  // Lanes from the diagonal on spoil their columns, which no row above uses.
+  if (j + kLanes <= width) {
+    add_strip(j, AllLanes{}, product, first_lanes);
+  } else if (j < width) {
+    add_strip(j, width - j, product, first_lanes);
+  }
+  float shares[kLanes];
+  sum_lanes_of_each(totals).store(shares);
+  std::copy_n(shares, kBand, results);
 }
 
 class Worker {
@@ -39,45 +80,102 @@ class Worker {
   Worker(const Plan& plan, const Addresses& addresses)
       : plan_(plan),
         length_(plan.output.columns.count()),
-        tile_rows_(std::min({length_, Tile::rows_for(plan.grad_output, length_),
-                             Tile::rows_for(plan.output, length_)})),
-        grad_(plan.grad_output, addresses[0], tile_rows_, length_),
-        output_(plan.output, addresses[1], tile_rows_, length_),
+        width_(std::min(length_, kPanel)),
+        grad_(plan.grad_output, addresses[0], std::min(length_, Tile::kMaxRows), width_),
+        output_(plan.output, addresses[1], std::min(length_, Tile::kMaxRows), width_),
         result_(plan.grad_input, addresses[2], 1, length_),
-        columns_(length_),
-        sums_(length_) {}
+        columns_(width_),
+        zeros_(width_),
+        shares_(length_),
+        sums_(length_) {
+    std::fill_n(zeros_.data(), round_up(width_, kLanes), 0.0f);
+  }
 
+  // Finds the panel's share of each result from its first column on.
   template <class Format>
-  LOOP void run(int64_t matrix) {
-    const int64_t length = length_, top = matrix * length;
-    float *columns = columns_.data(), *sums = sums_.data();
-    std::fill_n(columns, round_up(length, kLanes), 0.0f);
-    sums[0] = 0;
+  LOOP void measure(int64_t matrix, int64_t left) {
+    const int64_t length = length_, origin = matrix * length + left;
+    const int64_t width = std::min(kPanel, length - left), height = length - left;
     const bool small = length * length * Format::kSize <= kSmallMatrixBytes;
-    const int64_t rows_ahead = small ? length : -kRowsAhead;
+    const int64_t rows_ahead = small ? length : -kBand;
     const int64_t grad_ahead = plan_.grad_output.rows.inner().stride * rows_ahead;
     const int64_t output_ahead = plan_.output.rows.inner().stride * rows_ahead;
-    for (int64_t end = length; end > 1; end -= tile_rows_) {
-      const Range rows{std::max<int64_t>(end - tile_rows_, 0), end};
-      const Range lower{0, std::min(round_up(end, kLanes), length)};
-      grad_.read({top + rows.begin, top + rows.end}, lower);
-      output_.read({top + rows.begin, top + rows.end}, lower);
-      for (int64_t k = rows.end - 1; k >= std::max<int64_t>(rows.begin, 1); --k) {
-        sums[k] = add_row<Format>(grad_.row(top + k), output_.row(top + k), columns, k, length,
-                                  grad_ahead, output_ahead);
+    float *columns = columns_.data(), *shares = shares_.data() + left;
+    std::fill_n(columns, round_up(width, kLanes), 0.0f);
+
+    for (int64_t first = (height - 1) / Tile::kMaxRows * Tile::kMaxRows; first >= 0;
+         first -= Tile::kMaxRows) {
+      const Range rows = Range{0, height}.piece(first, Tile::kMaxRows);
+      const Range lower{left, left + std::min(round_up(rows.end, kLanes), width)};
+      grad_.read({origin + rows.begin, origin + rows.end}, lower);
+      output_.read({origin + rows.begin, origin + rows.end}, lower);
+      for (int64_t top = (rows.size() - 1) / kBand * kBand; top >= 0; top -= kBand) {
+        char* padded[2][kBand];
+        const auto band = [&](const Tile& tile, char** spare) -> char* const* {
+          if (top + kBand <= rows.size()) return tile.starts() + top;
+          std::fill_n(spare, kBand, reinterpret_cast<char*>(zeros_.data()));
+          std::copy(tile.starts() + top, tile.starts() + rows.size(), spare);
+          return spare;
+        };
+        add_band<Format>({band(grad_, padded[0]), grad_ahead},
+                         {band(output_, padded[1]), output_ahead}, first + top, width, columns,
+                         shares + first + top);
       }
     }
-    result_.place({matrix, matrix + 1}, {0, length});
-    store_row<Format>(result_.row(matrix), sums, length);
+  }
+
+  // Adds the shares that `source` found for the panel at `left`.
+  void collect(const Worker& source, int64_t left) {
+    float* sums = sums_.data();
+    const float* shares = source.shares_.data();
+    for (int64_t k = left; k < length_; k += kLanes) {
+      const F32 share = F32::load(shares + k);
+      (left ? F32::load(sums + k) + share : share).store(sums + k);
+    }
+  }
+
+  template <class Format>
+  void write(int64_t matrix) {
+    result_.place({matrix, matrix + 1}, {0, length_});
+    store_row<Format>(result_.row(matrix), sums_.data(), length_);
     result_.write();
   }
 
  private:
   const Plan& plan_;
-  int64_t length_, tile_rows_;
+  int64_t length_, width_;
   Tile grad_, output_, result_;
-  Buffer<float> columns_, sums_;
+  Buffer<float> columns_, zeros_, shares_, sums_;
 };
+
+template <class Format>
+void run_by_matrices(Team<Worker>& team, int64_t matrices, int64_t length) {
+  team.split({0, matrices}, [&](Worker& worker, Range share) {
+    for (int64_t matrix = share.begin; matrix < share.end; ++matrix) {
+      for (int64_t left = 0; left < length; left += kPanel) {
+        worker.measure<Format>(matrix, left);
+        worker.collect(worker, left);
+      }
+      worker.write<Format>(matrix);
+    }
+  });
+}
+
+// For matrices too few to go round: each thread takes one panel a round.
+template <class Format>
+void run_by_panels(Team<Worker>& team, int64_t matrices, int64_t length) {
+  const Range all_panels{0, ceil_div(length, kPanel)};
+  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+    for (int64_t first = 0; first < all_panels.end; first += team.size()) {
+      const Range panels = all_panels.piece(first, team.size());
+      team.split(panels, [&](Worker& worker, Range one) {
+        worker.measure<Format>(matrix, one.begin * kPanel);
+      });
+      for (int64_t i = 0; i < panels.size(); ++i) team[0].collect(team[i], (first + i) * kPanel);
+    }
+    team[0].write<Format>(matrix);
+  }
+}
 
 }  // namespace
 
@@ -85,12 +183,14 @@ template <>
 void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const int64_t matrices = plan.grad_input.rows.count(), length = plan.output.columns.count();
   if (matrices == 0 || length == 0) return;
-  const double bytes = static_cast<double>(matrices) * length * length * size_of(plan.output.type);
-  Team<Worker> team(threads_for(matrices, bytes), plan, addresses);
+  const double bytes = static_cast<double>(length) * length * size_of(plan.output.type);
+  const int on_matrices = threads_for(matrices, bytes * matrices);
+  const int on_panels = threads_for(length / kPanel, bytes);
+  Team<Worker> team(std::max(on_matrices, on_panels), plan, addresses);
   with_format<Float16, BFloat16, Float32>(plan.output.type, [&](auto format) {
-    team.split({0, matrices}, [](Worker& worker, Range share) {
-      for (int64_t i = share.begin; i < share.end; ++i) worker.run<decltype(format)>(i);
-    });
+    using Format = decltype(format);
+    (on_panels > on_matrices ? run_by_panels<Format> : run_by_matrices<Format>)(team, matrices,
+                                                                                length);
   });
 }
 

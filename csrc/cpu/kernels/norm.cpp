@@ -10,7 +10,7 @@ namespace foothill {
 namespace {
 
 constexpr int64_t kBlock = 1024;
-constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kPrefetchBytes = 3072;
 
 // Threads sum this many blocks of one line between two synchronisations.
 constexpr int64_t kBlocksPerRound = 16384;
@@ -20,47 +20,54 @@ LOOP bool has_infinity(const char* block, int64_t count) {
   for_each_vector({0, count}, [&](int64_t i, auto lanes) {
     found = found | (magnitude(load<Float32>(block, i, lanes)) == INFINITY);
   });
-  return sum_lanes(found) != 0;
+  return any(found);
 }
 
-LOOP double sum_squares(const char* block, int64_t count) {
-  const auto add_vector = [&](F64& squares, int64_t i, auto lanes) {
-    prefetch(block, i * Float32::kSize + kPrefetchBytes);
-    squares = add_square(squares, lanes == kLanes ? load_doubles(block + i * Float32::kSize)
-                                                  : widen(load<Float32>(block, i, lanes)));
-  };
-  // Two sums hide the adder's latency.
-  F64 even = 0.0, odd = 0.0;
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    add_vector(even, i, AllLanes{});
-    add_vector(odd, i + kLanes, AllLanes{});
+// `first_byte` is where the block lies in its row.
+INLINE double sum_squares(const char* block, int64_t count, int64_t first_byte, Lookahead ahead) {
+  constexpr int64_t kSize = Float32::kSize, kStretch = 256;
+  F64 squares = 0.0;
+  for (int64_t first = 0; first < count; first += kStretch) {
+    const int64_t lead = ahead.at(first_byte + first * kSize);
+    const auto add = [&](int64_t i, auto lanes) {
+      prefetch(block, i * kSize + lead);
+      squares = add_square(squares, lanes == kLanes ? load_doubles(block + i * kSize)
+                                                    : widen(load<Float32>(block, i, lanes)));
+    };
+    if (first + kStretch > count) {
+      for_each_vector({first, count}, add);
+    } else {
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kStretch; i += kLanes) add(first + i, AllLanes{});
+    }
   }
-  for_each_vector({i, count}, [&](int64_t j, auto lanes) { add_vector(even, j, lanes); });
-  const double total = sum_lanes(even + odd);
+  const double total = sum_lanes(squares);
   return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
 }
 
 // An infinity wins over a NaN.
-double combine(double a, double b) { return std::isinf(a) || std::isinf(b) ? INFINITY : a + b; }
+double combine(double a, double b) { return a == INFINITY || b == INFINITY ? INFINITY : a + b; }
 
 void store_root(char* address, double squares) { store_float(address, std::sqrt(squares)); }
 
 class Worker {
  public:
-  Worker(const Matrix& a, char* address, int64_t tile_rows) : a_(a, address, tile_rows, kBlock) {}
+  Worker(const Matrix& a, char* address, int64_t tile_rows)
+      : a_(a, address, tile_rows, kBlock), ahead_(a, kPrefetchBytes) {}
 
   // Adds each row's sum over at most one block of columns to its total.
-  void add_block(Range rows, Range columns, double* totals) {
+  LOOP void add_block(Range rows, Range columns, double* totals) {
     a_.read(rows, columns);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       double& total = totals[row - rows.begin];
-      total = combine(total, sum_squares(a_.row(row), columns.size()));
+      total = combine(
+          total, sum_squares(a_.row(row), columns.size(), columns.begin * Float32::kSize, ahead_));
     }
   }
 
  private:
   Tile a_;
+  Lookahead ahead_;
 };
 
 // The norms of prefixes of one row, on all threads. `lengths` rises.
@@ -118,13 +125,14 @@ void run_kernel<kIsa>(const PrefixNormsPlan& plan, const Addresses& addresses) {
 template <>
 void run_kernel<kIsa>(const NormPlan& plan, const Addresses& addresses) {
   const Range all_rows{0, plan.a.rows.count()}, columns{0, plan.a.columns.count()};
-  const auto result = [&](int64_t row) { return addresses[1] + plan.out.rows.offset(row); };
   const double row_bytes = 4.0 * columns.size();
 
   const int threads_on_rows = threads_for(all_rows.size(), row_bytes * all_rows.size());
   if (threads_for(columns.size() / kBlock, row_bytes) > threads_on_rows) {
     PrefixNorms norms(plan.a, addresses[0], columns.end, 1);
-    for (int64_t row = 0; row < all_rows.end; ++row) norms.run(row, &columns.end, 1, result(row));
+    for (int64_t row = 0; row < all_rows.end; ++row) {
+      norms.run(row, &columns.end, 1, addresses[1] + plan.out.rows.offset(row));
+    }
     return;
   }
 
@@ -133,6 +141,7 @@ void run_kernel<kIsa>(const NormPlan& plan, const Addresses& addresses) {
   const int64_t tile_rows = streams ? 1 : Tile::rows_for(plan.a, kBlock);
   Team<Worker> team(threads_on_rows, plan.a, addresses[0], tile_rows);
   team.split(all_rows, [&](Worker& worker, Range share) {
+    Tile out(plan.out, addresses[1], tile_rows, 1);  // never staged, so it allocates nothing
     for (int64_t first = share.begin; first < share.end; first += tile_rows) {
       const Range rows = share.piece(first, tile_rows);
       double totals[Tile::kMaxRows];
@@ -140,7 +149,8 @@ void run_kernel<kIsa>(const NormPlan& plan, const Addresses& addresses) {
       for (int64_t column = 0; column < columns.end; column += kBlock) {
         worker.add_block(rows, columns.piece(column, kBlock), totals);
       }
-      for (int64_t i = 0; i < rows.size(); ++i) store_root(result(first + i), totals[i]);
+      out.place(rows, {0, 1});
+      for (int64_t i = 0; i < rows.size(); ++i) store_root(out.starts()[i], totals[i]);
     }
   });
 }

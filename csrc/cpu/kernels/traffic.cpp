@@ -1,5 +1,5 @@
 // What the benchmark measures the kernels against: memory traffic with no arithmetic.
-#include "simd/vec.h"
+#include "simd/primitives.h"
 #include "threads.h"
 
 namespace foothill {
@@ -12,22 +12,6 @@ constexpr int64_t kLinesPerStep = 8;
 constexpr int64_t kPrefetchBytes = 1024;
 
 struct Idle {};
-
-INLINE void store_past_cache(char* line, const U32& value) {
-#if defined(__x86_64__) && !defined(FOOTHILL_PORTABLE)
-  for (int i = 0; i < U32::kParts; ++i) {
-#if defined(__AVX512F__)
-    _mm512_stream_si512(reinterpret_cast<__m512i*>(line) + i, (__m512i)value.parts[i]);
-#elif defined(__AVX2__)
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(line) + i, (__m256i)value.parts[i]);
-#else
-    _mm_stream_si128(reinterpret_cast<__m128i*>(line) + i, (__m128i)value.parts[i]);
-#endif
-  }
-#else
-  value.store(line);
-#endif
-}
 
 // The whole cache lines of a buffer.
 struct Stream {

@@ -4,26 +4,11 @@
 
 #include <limits>
 
-#include "simd/resize.h"
+#include "simd/encodings.h"
+#include "simd/primitives.h"
 
 namespace foothill {
 inline namespace FOOTHILL_ISA {
-
-constexpr int kFloatMantissaBits = 23, kFloatBias = 127;
-
-INLINE F32 magnitude(const F32& values) { return (values.as<uint32_t>() & 0x7FFFFFFF).as<float>(); }
-
-// The code of a magnitude in a small IEEE-like format, rounded half to even. Adding a power of two
-// whose last place is the format's last place makes the float32 adder do the rounding.
-template <int kMantissaBits, int kMinExponent>
-INLINE I32 encode_magnitude(const F32& value) {
-  constexpr int kDropped = kFloatMantissaBits - kMantissaBits;
-  constexpr int32_t kSmallestNormal = (kFloatBias + kMinExponent) << kFloatMantissaBits;
-  const I32 binade = max(value.as<int32_t>() & 0x7F800000, kSmallestNormal);
-  const I32 rounder = binade + (kDropped << kFloatMantissaBits);
-  const I32 steps = (value + rounder.as<float>()).as<int32_t>() - rounder;
-  return ((binade - kSmallestNormal) >> kDropped) + steps;
-}
 
 template <class T, Type kTag>
 struct Plain {
@@ -59,49 +44,24 @@ struct BFloat16 : AsFloat32<Type::bfloat16> {
 
   // A NaN stays one only if its low 16 bits are clear.
   static INLINE void store(char* address, const F32& values) {
+    high_halves(rounded(values)).store(address);
+  }
+#ifdef __AVX512F__
+  static INLINE void store_pair(char* address, const F32& first, const F32& second) {
+    high_halves(rounded(first), rounded(second)).store(address);
+  }
+#endif
+
+ private:
+  static INLINE F32 rounded(const F32& values) {
     const U32 bits = values.as<uint32_t>();
-    high_halves(bits + 0x7FFF + (bits >> 16 & 1)).store(address);
+    return (bits + 0x7FFF + (bits >> 16 & 1)).as<float>();
   }
 };
 
 struct Float16 : AsFloat32<Type::float16> {
-#if defined(__AVX512F__) && !defined(FOOTHILL_PORTABLE)
-  static INLINE F32 load(const char* address) {
-    return F32::from_parts(
-        [&](int) { return _mm512_cvtph_ps((__m256i)I16::load(address).parts[0]); });
-  }
-  static INLINE void store(char* address, const F32& values) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(address),
-                        _mm512_cvtps_ph(values.parts[0], _MM_FROUND_TO_NEAREST_INT));
-  }
-#elif defined(__F16C__) && !defined(FOOTHILL_PORTABLE)
-  static INLINE F32 load(const char* address) {
-    const auto* halves = reinterpret_cast<const __m128i*>(address);
-    return F32::from_parts([&](int i) { return _mm256_cvtph_ps(_mm_loadu_si128(halves + i)); });
-  }
-  static INLINE void store(char* address, const F32& values) {
-    for (int i = 0; i < F32::kParts; ++i) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(address) + i,
-                       _mm256_cvtps_ph(values.parts[i], _MM_FROUND_TO_NEAREST_INT));
-    }
-  }
-#else
-  static INLINE F32 load(const char* address) {
-    constexpr int32_t kOne = 1 << kFloatMantissaBits, kRebias = (kFloatBias - 15) * kOne;
-    const U32 bits = load_high_halves(address);
-    const I32 fields = ((bits & 0x7FFFFFFF) >> 3).as<int32_t>();
-    const I32 normal = fields + kRebias + ((fields > 31 * kOne - 1) & kRebias);
-    const F32 subnormal = (fields + (kRebias + kOne)).as<float>() - 0x1p-14f;
-    const F32 value = select(fields < kOne, subnormal, normal.as<float>());
-    return (value.as<uint32_t>() | (bits & 0x80000000)).as<float>();
-  }
-  static INLINE void store(char* address, const F32& values) {
-    // 2^16 takes infinity's code.
-    const I32 code = encode_magnitude<10, -14>(min(magnitude(values), 0x1p16f));
-    const I32 sign = values.as<int32_t>() >> 16 & ~0x7FFF;
-    narrow(select(values != values, I32(0x7E00), code | sign)).store(address);
-  }
-#endif
+  static INLINE F32 load(const char* address) { return load_float16(address); }
+  static INLINE void store(char* address, const F32& values) { store_float16(address, values); }
 };
 
 // Bits that are moved and never interpreted.
@@ -135,8 +95,8 @@ INLINE void store_float(char* address, double value) {
 template <class Format, class Lanes = AllLanes>
 INLINE typename Format::Value load(const char* row, int64_t index, Lanes lanes = {}) {
   if (lanes == kLanes) return Format::load(row + index * Format::kSize);
-  char padded[kLanes * Format::kSize] = {};
-  std::memcpy(padded, row + index * Format::kSize, lanes * Format::kSize);
+  char padded[kLanes * Format::kSize];
+  read_some(padded, row + index * Format::kSize, lanes * Format::kSize);
   return Format::load(padded);
 }
 
@@ -146,7 +106,23 @@ INLINE void store(char* row, int64_t index, const typename Format::Value& values
   if (lanes == kLanes) return Format::store(row + index * Format::kSize, values);
   char padded[kLanes * Format::kSize];
   Format::store(padded, values);
-  std::memcpy(row + index * Format::kSize, padded, lanes * Format::kSize);
+  write_some(row + index * Format::kSize, padded, lanes * Format::kSize);
+}
+
+template <class Format, class = void>
+constexpr bool kStoresPairs = false;
+template <class Format>
+constexpr bool kStoresPairs<Format, decltype(void(&Format::store_pair))> = true;
+
+// Two whole vectors, end to end. Some formats do that in fewer instructions.
+template <class Format>
+INLINE void store_pair(char* row, int64_t index, const F32& first, const F32& second) {
+  if constexpr (kStoresPairs<Format>) {
+    Format::store_pair(row + index * Format::kSize, first, second);
+  } else {
+    store<Format>(row, index, first);
+    store<Format>(row, index + kLanes, second);
+  }
 }
 
 // The nearest values that the format holds.

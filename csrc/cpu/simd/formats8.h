@@ -7,13 +7,7 @@ namespace foothill {
 inline namespace FOOTHILL_ISA {
 
 struct Int8 : AsFloat32<Type::int8> {
-  static INLINE void store(char* address, const F32& values) {
-    // Adding 1.5 * 2^23 leaves the integer, rounded half to even, in the low bits.
-    constexpr float kRounder = 0x1.8p23f;
-    const F32 rounded = min(max(values, -128.0f), 127.0f) + kRounder;
-    const I32 integers = rounded.as<int32_t>() - bit_cast<int32_t>(kRounder);
-    store_bytes(address, narrow(integers & (values == values)));
-  }
+  static INLINE void store(char* address, const F32& values) { store_int8(address, values); }
 };
 
 template <Type kTag, int kMantissaBits, int kMinExponent, int kLargest, int kNan>
@@ -33,37 +27,50 @@ using Float8E4M3FN = Float8<Type::float8_e4m3fn, 3, -6, 448, 0x7F>;
 // 16 bits matter, and the work is done in 16-bit lanes. NaNs must be quiet.
 template <bool kSaturates>
 struct HiFloat8 : AsFloat32<Type::hifloat8> {
+  static INLINE void store(char* address, const F32& values) {
+    store_bytes(address, encode(high_halves(values)));
+  }
+#ifdef __AVX512F__
+  static INLINE void store_pair(char* address, const F32& first, const F32& second) {
+    store_bytes(address, encode(high_halves(first, second)));
+  }
+#endif
+
+ private:
   static constexpr int16_t power_of_two(int exponent) {
     return static_cast<int16_t>((kFloatBias + exponent) << 7);
   }
 
-  static INLINE void store(char* address, const F32& values) {
+  template <class Words>
+  static INLINE Words encode(const Words& bits) {
     // Infinity has the code that 1.5 * 2^15 would have.
     constexpr int16_t kLargest = power_of_two(15) + (kSaturates ? 0 : 64);
-    const I16 bits = high_halves(values), unbounded = bits & 0x7FFF;
-    const I16 bounded = min(unbounded, kLargest);
-
-    // The mantissa loses a bit as |E| passes 3, 7 and 15.
-    const I16 distance = absolute((bounded >> 7) - kFloatBias);
-    const I16 half_step = ((distance > 3) & 8) + ((distance > 7) & 16) + ((distance > 15) & 32) + 8;
-    const I16 rounded = bounded + half_step;
-
-    // |E| and three mantissa bits, side by side. Each class of exponent drops one more bit from
-    // the right, and the classes join end to end, so the smallest of the three forms applies.
-    const I16 exponent = (rounded >> 7) - kFloatBias, negative = exponent < 0;
-    const I16 fields = absolute(exponent) * 8 + (rounded >> 4 & 7);
-    const I16 place = min(min(fields - 16, fields >> 1), (fields >> 2) + 16);
-    const I16 far = place + (place & ~15) + (negative & 16) + 0x20;
-    const I16 near = fields + (negative & 8) + 8;
-    const I16 denormal = max(exponent + 23, 1);
-
-    const I16 code = select(exponent < -15, denormal, select(fields < 16, near, far));
-    const I16 signed_code = (code | (bits >> 8 & ~0x7F)) & (bounded > power_of_two(-23) - 1);
-    store_bytes(address, select(unbounded > 0x7F80, I16(-0x80), signed_code));
+    // Codes do not rise with their values. In each run of eight ranks, they differ from the
+    // ranks in the same bits.
+    static constexpr uint8_t kFlips[16] = {0x00, 0x76, 0x66, 0x44, 0x74, 0x10, 0x00, 0x20,
+                                           0x48, 0x58, 0x70, 0x70, 0x20, 0x20, 0x10, 0x10};
+    const Words unbounded = bits & 0x7FFF;
+    const Words rank = rank_of(min(max(unbounded, power_of_two(-22)), kLargest));
+    const Words code = (rank ^ look_up(kFlips, rank >> 3)) | (bits >> 8 & ~0x7F);
+    const Words number = code & (unbounded > power_of_two(-23) - 1);
+    return select(unbounded > 0x7F80, Words(-0x80), number);
   }
 
- private:
-  static INLINE I16 absolute(const I16& values) { return max(values, 0 - values); }
+  // How many magnitudes lie below the nearest one. A float's bits rise evenly through each power
+  // of two, and so does the rank: by 1 under 2^-15, and twice as fast in each of three nested
+  // ranges. 1.0 has rank 64.
+  template <class Words>
+  static INLINE Words rank_of(const Words& bits) {
+    const auto wrapping = [](const Words& words) { return words.template as<uint16_t>(); };
+    const auto within = [&](int low, int high) {
+      return wrapping(min(max(bits, power_of_two(low)), power_of_two(high)));
+    };
+    const auto sum = (((within(-3, 4) << 1) + within(-7, 8)) << 1) +
+                     wrapping(max(bits, power_of_two(-15))) + wrapping(bits);
+    constexpr int kHalfStep = 1 << 6;
+    constexpr auto kOrigin = static_cast<uint16_t>(8 * power_of_two(0) - (64 << 7) - kHalfStep);
+    return ((sum - kOrigin) >> 7).template as<int16_t>();
+  }
 };
 
 }  // namespace FOOTHILL_ISA

@@ -11,17 +11,6 @@
 #include "isa.h"
 #include "simd/shuffle.h"
 
-#ifdef __x86_64__
-// GCC 12 warns about the undefined vectors inside its own AVX-512 intrinsics.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#endif
-
 #define INLINE inline __attribute__((always_inline))
 
 // A hot loop: compiled on its own, with all that it calls inlined.
@@ -48,15 +37,16 @@ INLINE To bit_cast(const From& from) {
   return to;
 }
 
-template <class T>
+template <class T, int kCount = kLanes>
 struct Vec {
   using Lane = T;
-  static constexpr int kPartLanes = std::min<int>(kLanes, kRegisterBytes / sizeof(T));
-  static constexpr int kParts = kLanes / kPartLanes;
+  static constexpr int kPartLanes = std::min<int>(kCount, kRegisterBytes / sizeof(T));
+  static constexpr int kParts = kCount / kPartLanes;
   using Part = typename Native<T, kPartLanes>::type;
   // A comparison sets every bit of the lanes where it holds.
   using Mask = Vec<std::conditional_t<sizeof(T) == 8, int64_t,
-                                      std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>>;
+                                      std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>,
+                   kCount>;
 
   Part parts[kParts];
 
@@ -92,8 +82,8 @@ struct Vec {
 
   // The same bits as another type of the same size.
   template <class U>
-  INLINE Vec<U> as() const {
-    return Vec<U>::from_parts([&](int i) { return parts[i]; });
+  INLINE Vec<U, kCount> as() const {
+    return Vec<U, kCount>::from_parts([&](int i) { return parts[i]; });
   }
 
 #define LANEWISE(Result, op)                                                    \
@@ -106,6 +96,7 @@ struct Vec {
   LANEWISE(Vec, /)
   LANEWISE(Vec, &)
   LANEWISE(Vec, |)
+  LANEWISE(Vec, ^)
   LANEWISE(Mask, <)
   LANEWISE(Mask, >)
   LANEWISE(Mask, ==)
@@ -125,13 +116,13 @@ struct Vec {
   // Both give `b` where either is NaN.
   friend INLINE Vec min(const Vec& a, const Vec& b) {
     return from_parts([&](int i) {
-      const Part x = a.parts[i], y = opaque(b.parts[i]);
+      const Part x = opaque(a.parts[i]), y = opaque(b.parts[i]);
       return x < y ? x : y;
     });
   }
   friend INLINE Vec max(const Vec& a, const Vec& b) {
     return from_parts([&](int i) {
-      const Part x = a.parts[i], y = opaque(b.parts[i]);
+      const Part x = opaque(a.parts[i]), y = opaque(b.parts[i]);
       return x > y ? x : y;
     });
   }
@@ -139,13 +130,14 @@ struct Vec {
  private:
   // GCC turns a floating-point minimum with a known constant into a comparison and a blend.
   static INLINE Part opaque(Part part) {
-#if defined(__x86_64__) && !defined(FOOTHILL_PORTABLE)
+#ifdef __x86_64__
     if constexpr (std::is_floating_point_v<T>) asm("" : "+v"(part));
 #endif
     return part;
   }
 };
 
+using Bytes = Vec<uint8_t>;
 using F32 = Vec<float>;
 using F64 = Vec<double>;
 using I16 = Vec<int16_t>;
@@ -164,26 +156,22 @@ INLINE F32 first_lanes(const F32& values, int64_t count) {
   return (values.as<int32_t>() & (lane_indices() < static_cast<int32_t>(count))).as<float>();
 }
 
-template <class T, int kCount>
-INLINE T fold(typename Native<T, kCount>::type part) {
-  if constexpr (kCount == 2) {
-    return part[0] + part[1];
-  } else {
-    typename Native<T, kCount / 2>::type low, high;
-    std::memcpy(&low, &part, sizeof low);
-    std::memcpy(&high, reinterpret_cast<char*>(&part) + sizeof low, sizeof high);
-    return fold<T, kCount / 2>(low + high);
-  }
+template <int kHalf, class Part, int... kLane>
+INLINE Part fold(Part part, std::integer_sequence<int, kLane...> lanes) {
+  part += SHUFFLE(part, part, (kLane ^ kHalf)...);
+  if constexpr (kHalf > 1) return fold<kHalf / 2>(part, lanes);
+  return part;
 }
 
 // Adds the upper half of the lanes to the lower half until one is left.
 template <class T>
 INLINE T sum_lanes(Vec<T> values) {
+  constexpr int kPartLanes = Vec<T>::kPartLanes;
 #pragma GCC unroll 4
   for (int half = Vec<T>::kParts / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) values.parts[i] += values.parts[i + half];
   }
-  return fold<T, Vec<T>::kPartLanes>(values.parts[0]);
+  return fold<kPartLanes / 2>(values.parts[0], std::make_integer_sequence<int, kPartLanes>{})[0];
 }
 
 template <class Part, int... kLane>
@@ -200,6 +188,23 @@ INLINE Vec<T> add_neighbours(const Vec<T>& low, const Vec<T>& high) {
     return add_neighbours(part(2 * i), part(2 * i + 1),
                           std::make_integer_sequence<int, Vec<T>::kPartLanes>{});
   });
+}
+
+// Lane i is the sum of the lanes of vectors[i], for a power of two of vectors. Neighbouring lanes
+// are added first.
+template <int kCount>
+INLINE F32 sum_lanes_of_each(const F32 (&vectors)[kCount]) {
+  F32 sums[kCount];
+#pragma GCC unroll 16
+  for (int i = 0; i < kCount; ++i) sums[i] = vectors[i];
+#pragma GCC unroll 4
+  for (int left = kLanes / 2; left > 0; left /= 2) {
+    const int pairs = left * kCount / kLanes;
+    if (pairs == 0) sums[0] = add_neighbours(sums[0], F32(0.0f));
+#pragma GCC unroll 8
+    for (int i = 0; i < pairs; ++i) sums[i] = add_neighbours(sums[2 * i], sums[2 * i + 1]);
+  }
+  return sums[0];
 }
 
 // table[indices[lane]] for each lane.
@@ -254,6 +259,15 @@ INLINE void for_each_vector(Range range, F visit) {
   int64_t index = range.begin;
   for (; index + kLanes <= range.end; index += kLanes) visit(index, AllLanes{});
   if (index < range.end) visit(index, range.end - index);
+}
+
+// The same with one copy of `visit`, where there are too few vectors to be worth two.
+template <class F>
+INLINE void for_each_vector_of_few(Range range, F visit) {
+#pragma GCC unroll 1
+  for (int64_t index = range.begin; index < range.end; index += kLanes) {
+    visit(index, std::min<int64_t>(kLanes, range.end - index));
+  }
 }
 
 }  // namespace FOOTHILL_ISA

@@ -1,0 +1,94 @@
+// The primitives for AVX2, with FMA and F16C.
+#pragma once
+
+#include "simd/isa/portable.h"
+#include "simd/isa/x86.h"
+
+namespace foothill {
+inline namespace FOOTHILL_ISA {
+
+INLINE U32 load_high_halves(const void* address) {
+  const auto* words = static_cast<const __m128i*>(address);
+  // Broadcasting is free with a load, and leaves one shuffle that stays within 128 bits.
+  const __m256i spread =
+      _mm256_setr_epi8(-1, -1, 0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1, 6, 7, -1, -1, 8, 9, -1, -1,
+                       10, 11, -1, -1, 12, 13, -1, -1, 14, 15);
+  return U32::from_parts([&](int i) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(words + i)), spread);
+  });
+}
+INLINE I16 narrow(const I32& values) {
+  const __m256i packed = _mm256_packs_epi32((__m256i)values.parts[0], (__m256i)values.parts[1]);
+  return I16::from_parts([&](int) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); });
+}
+INLINE void store_bytes(void* address, const I16& values) {
+  const auto words = (__m256i)values.parts[0];
+  _mm_storeu_si128(
+      static_cast<__m128i*>(address),
+      _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+}
+INLINE F64 load_doubles(const void* address) {
+  const auto* floats = static_cast<const float*>(address);
+  return F64::from_parts([&](int i) { return _mm256_cvtps_pd(_mm_loadu_ps(floats + 4 * i)); });
+}
+INLINE F32 narrow(const F64& values) {
+  return F32::from_parts([&](int i) {
+    return _mm256_setr_m128(_mm256_cvtpd_ps(values.parts[2 * i]),
+                            _mm256_cvtpd_ps(values.parts[2 * i + 1]));
+  });
+}
+INLINE F64 add_square(const F64& total, const F64& value) {
+  return F64::from_parts(
+      [&](int i) { return _mm256_fmadd_pd(value.parts[i], value.parts[i], total.parts[i]); });
+}
+
+INLINE F32 load_float16(const void* address) {
+  const auto* halves = static_cast<const __m128i*>(address);
+  return F32::from_parts([&](int i) { return _mm256_cvtph_ps(_mm_loadu_si128(halves + i)); });
+}
+INLINE void store_float16(void* address, const F32& values) {
+  for (int i = 0; i < F32::kParts; ++i) {
+    _mm_storeu_si128(static_cast<__m128i*>(address) + i,
+                     _mm256_cvtps_ph(values.parts[i], _MM_FROUND_TO_NEAREST_INT));
+  }
+}
+
+// Packing saturates, and whatever is too low to convert becomes the lowest integer.
+INLINE void store_int8(void* address, const F32& values) {
+  const F32 bounded = min(127.0f, values);
+  const I32 integers = I32::from_parts([&](int i) { return _mm256_cvtps_epi32(bounded.parts[i]); });
+  store_bytes(address, narrow(integers & (bounded == bounded)));
+}
+
+INLINE I16 look_up(const uint8_t* table, const I16& indices) {
+  const __m256i twice = _mm256_broadcastsi128_si256((__m128i)Bytes::load(table).parts[0]);
+  return I16::from_parts(
+      [&](int) { return _mm256_shuffle_epi8(twice, (__m256i)indices.parts[0]); });
+}
+
+INLINE bool any(const I32& mask) {
+  return _mm256_movemask_ps((__m256)(mask.parts[0] | mask.parts[1]));
+}
+
+// The masked load takes whole 32-bit words. The masked store is too slow on AMD's processors.
+template <int kBytes>
+INLINE void read_some(char (&padded)[kBytes], const char* address, int64_t bytes) {
+  if (bytes % 4) return portable::read_some(padded, address, bytes);
+#pragma GCC unroll 4
+  for (int i = 0; i < kBytes; i += 32) {
+    const auto wanted = lane_indices().parts[0] < static_cast<int32_t>(bytes - i) / 4;
+    _mm256_storeu_si256(
+        reinterpret_cast<__m256i*>(padded + i),
+        _mm256_maskload_epi32(reinterpret_cast<const int*>(address + i), (__m256i)wanted));
+  }
+}
+using portable::write_some;
+
+INLINE void store_past_cache(void* line, const U32& values) {
+  for (int i = 0; i < U32::kParts; ++i) {
+    _mm256_stream_si256(static_cast<__m256i*>(line) + i, (__m256i)values.parts[i]);
+  }
+}
+
+}  // namespace FOOTHILL_ISA
+}  // namespace foothill
