@@ -1,21 +1,46 @@
 # Each target makes the virtual environment that it needs, and rebuilds it when a source changes.
 PYTHON ?= python3
-NATIVE := $(shell find csrc include -type f)
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(NATIVE)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc include -type f)
+PIP := -m pip --disable-pip-version-check -q
 # Threads that spin while they wait would starve the other test process.
-PYTEST := OMP_WAIT_POLICY=passive .venv/bin/pytest -q -n 2 --dist worksteal
+test test-arm test-sanitized: export OMP_WAIT_POLICY := passive
+PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: run test test-all bench lint gpu gpu-wheels clean
+.PHONY: run test test-arm test-sanitized test-install test-all bench lint gpu gpu-wheels clean
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
 
 test: .venv/installed
-	$(PYTEST)
-	FOOTHILL_BACKEND=triton TRITON_INTERPRET=1 $(PYTEST)
+	.venv/bin/python $(PYTEST)
+	FOOTHILL_BACKEND=triton TRITON_INTERPRET=1 .venv/bin/python $(PYTEST)
+
+# For an emulator and the sanitizers, which are slow.
+KERNEL_TESTS := -m 'not huge' $(patsubst %,tests/test_%.py,properties conversions hifloat8) \
+	$(if $(FULL_TESTS),$(patsubst %,tests/test_%.py,same_bytes add_rms_norm_quant \
+	upsample_nearest3d exp_segsum norm),tests/test_same_bytes.py::test_instruction_sets_and_threads)
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-arm: .venv/installed
+	PATH="$(CURDIR)/.venv/bin:$$PATH" cmake -S tests/arm -B build/arm -G Ninja -DFOOTHILL_WERROR=ON
+	.venv/bin/cmake --build build/arm -j 2
+	.venv/bin/python $(PYTEST) $(KERNEL_TESTS) -k 'not avx' \
+		--replay 'qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/replay'
+
+# Python itself is not instrumented, so the runtimes are loaded first, and its leaks are ignored.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+test-sanitized: .venv-sanitized/installed
+	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 SANITIZED_TESTS=1 \
+		.venv-sanitized/bin/python $(PYTEST) $(KERNEL_TESTS) \
+		$(if $(FULL_TESTS),tests/test_shortcut.py) tests/test_c_interface.py::test_scenario
+
+test-install: .venv/installed
+	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)
 
 # The benchmark checks every large workload's result against float64.
-test-all: lint test bench
+test-all:
+	$(MAKE) lint test test-arm test-sanitized test-install bench FULL_TESTS=1
 
 bench: .venv/installed
 	.venv/bin/foothill bench
@@ -38,15 +63,26 @@ gpu:
 
 gpu-wheels:
 	$(PYTHON) -m pip download -q --dest .wheels --only-binary :all: --python-version 3.12 \
-		scikit-build-core nanobind ml_dtypes en_dtypes typer rich find_libpython pytest
+		scikit-build-core nanobind ml_dtypes en_dtypes typer rich safetensors find_libpython \
+		pytest hypothesis
 	rm .wheels/numpy-*
 
 clean:
-	rm -rf .gpu .wheels .venv .venv-run build dist
+	rm -rf .gpu .wheels .venv .venv-run .venv-sanitized build dist
 
+# Both share one build folder, so the kernels are compiled once.
 .venv/installed: EXTRAS := [test,lint]
 %/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install -q --disable-pip-version-check \
-		--config-settings=build-dir=$*/build -e '.$(EXTRAS)'
+	$*/bin/python $(PIP) install --no-compile -e '.$(EXTRAS)'
+	@touch $@
+
+# It borrows the other packages from .venv.
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+.venv-sanitized/installed: .venv/installed
+	$(PYTHON) -m venv .venv-sanitized
+	.venv-sanitized/bin/python $(PIP) install --no-deps -e . --config-settings=build-dir=build/sanitized \
+		--config-settings=install.strip=false --config-settings=cmake.define.CMAKE_CXX_FLAGS='$(SANITIZE)' \
+		--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE='-Og -g1'
+	.venv/bin/python $(SITE_PACKAGES) > "$$(.venv-sanitized/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	@touch $@

@@ -1,14 +1,41 @@
 import importlib
 import os
+import platform
 
+import hypothesis
 import pytest
-from support import ON_TRITON
+from support import ON_TRITON, sized, thorough
 
 import foothill
 from foothill.backends.cpu import settings
 
 # That cache's key lacks a custom operator's backward, so it would hide an edit to one.
 os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
+
+ON_ARM = platform.machine() == "aarch64"
+
+hypothesis.settings.register_profile(
+    "seeded",
+    max_examples=sized(thorough(3000, 150), 10),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--replay", help="a command that must repeat each kernel's bytes; see arm/")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def replay_each_kernel(request):
+    if not (command := request.config.getoption("--replay")):
+        yield
+        return
+    with importlib.import_module("arm.recorder").replaying_on(command):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +47,7 @@ def default_settings(monkeypatch):
     foothill.set_num_threads(threads)
 
 
-@pytest.fixture(params=["baseline", "avx2", "avx512"])
+@pytest.fixture(params=["baseline", *(["neon"] if ON_ARM else ["avx2", "avx512"])])
 def isa(request):
     if request.param not in settings.supported_isas():
         pytest.skip(f"this processor lacks {request.param}")

@@ -34,6 +34,11 @@ def sized(full, interpreted):
     return interpreted if os.environ.get("TRITON_INTERPRET") == "1" else full
 
 
+def thorough(full, quick):
+    """`make test-all` takes the full size."""
+    return full if os.environ.get("FULL_TESTS") else quick
+
+
 def normal(shape, dtype=F32, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 

@@ -39,6 +39,7 @@ def build(tmp_path_factory):
     @functools.cache
     def program(source, *flags):
         path = tmp_path_factory.mktemp("c") / "program"
+        flags += (SANITIZE,) * bool(os.environ.get("SANITIZED_TESTS"))
         command("cc", *STRICT, *flags, source, "-pthread", "-o", path)
         return path
 

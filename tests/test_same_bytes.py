@@ -103,11 +103,12 @@ def test_flush_to_zero_is_ignored_and_restored(sample):
 
 
 @each_sample_with_out
-def test_offsets_past_32_bits(sample):
+@pytest.mark.huge
+def test_offsets_past_32_bits_of_elements(sample):
     def spread(array):
         """Only the pages that hold elements are ever touched."""
-        step = 2**33 // len(array)
-        memory = mmap.mmap(-1, 2**33, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+        step = 2**36 // len(array)
+        memory = mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
         far = np.ndarray(array.shape, array.dtype, memory, 0, (step, *array.strides[1:]))
         far[...] = array
         return far

@@ -19,6 +19,13 @@ class StandardFloatMode {
 
  private:
   unsigned saved_;
+#elif defined(__aarch64__)
+  // fesetenv would leave the bit that chooses another float16 format.
+  StandardFloatMode() { asm volatile("mrs %0, fpcr\n msr fpcr, xzr" : "=r"(saved_)::"memory"); }
+  ~StandardFloatMode() { asm volatile("msr fpcr, %0" ::"r"(saved_) : "memory"); }
+
+ private:
+  unsigned long saved_;
 #else
   StandardFloatMode() {
     std::fegetenv(&saved_);

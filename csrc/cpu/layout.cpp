@@ -3,7 +3,10 @@
 namespace foothill {
 
 Axes::Axes(const std::vector<std::pair<int64_t, int64_t>>& sizes_and_strides) {
+  // The other sizes of an empty array may have a product that overflows.
+  for (const auto& [size, stride] : sizes_and_strides) count_ *= size != 0;
   for (const auto& [size, stride] : sizes_and_strides) {
+    if (count_ == 0) break;
     count_ *= size;
     if (size == 1) continue;
     if (!axes_.empty() && axes_.back().stride == size * stride) {
@@ -12,7 +15,7 @@ Axes::Axes(const std::vector<std::pair<int64_t, int64_t>>& sizes_and_strides) {
       axes_.push_back({size, stride});
     }
   }
-  if (axes_.empty() || count_ == 0) axes_ = {{1, 0}};
+  if (axes_.empty()) axes_ = {{1, 0}};
 }
 
 int64_t Axes::offset(int64_t index) const {

@@ -59,6 +59,13 @@ struct Spans {
   static constexpr int64_t kPadding = 16;
   std::vector<int32_t> begin, end;
 
+  Spans(std::vector<int32_t> begins, std::vector<int32_t> ends)
+      : begin(std::move(begins)), end(std::move(ends)) {
+    const int32_t last = end.back();
+    begin.resize(begin.size() + kPadding, last);
+    end.resize(end.size() + kPadding, last);
+  }
+
   int64_t count() const { return static_cast<int64_t>(begin.size()) - kPadding; }
   Range operator[](int64_t index) const { return {begin[index], end[index]}; }
 };

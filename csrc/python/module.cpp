@@ -43,12 +43,8 @@ void translate_refusal(const std::exception_ptr& exception, void*) {
 using Table = nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void construct_spans(Spans* spans, const Table& begin, const Table& end) {
-  const auto padded = [&](const Table& table) {
-    std::vector<int32_t> values(table.size() + Spans::kPadding, end(end.size() - 1));
-    std::copy_n(table.data(), table.size(), values.begin());
-    return values;
-  };
-  new (spans) Spans{padded(begin), padded(end)};
+  new (spans)
+      Spans({begin.data(), begin.data() + begin.size()}, {end.data(), end.data() + end.size()});
 }
 
 nb::tuple read_dlpack(nb::ndarray<nb::ro, nb::device::cpu> array) {

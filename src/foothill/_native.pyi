@@ -22,6 +22,7 @@ class Isa(Enum):
     baseline = 0
     avx2 = 1
     avx512 = 2
+    neon = 3
 
 class Axes:
     def __init__(self, sizes_and_strides: Sequence[tuple[int, int]], /) -> None: ...

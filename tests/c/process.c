@@ -153,9 +153,12 @@ SCENARIO(four_threads_and_ten_thousand_calls) {
   calls_per_thread = 250;
   in_threads(4, make_calls);
   const long warm = resident_kilobytes();
+#ifndef __SANITIZE_ADDRESS__ /* which holds on to freed memory */
   calls_per_thread = 2500;
   in_threads(4, make_calls);
   printf("grew by %ld kB\n", resident_kilobytes() - warm);
   EXPECT(resident_kilobytes() - warm < 1000);
+#endif
+  EXPECT(warm > 0);
   OK(aclFinalize());
 }

@@ -127,6 +127,9 @@ static inline void release(const Job* job) {
   OK(aclrtFree(job->workspace));
 }
 
+/* GCC 12's leak checker can crash on its own wrong guess at a loaded library's thread storage. */
+const char* __asan_default_options(void) { return "intercept_tls_get_addr=0"; }
+
 /* A scenario whose name starts with "bare" gets no aclInit. */
 int main(int argc, char** argv) {
   for (int i = 0; argc == 2 && i < scenario_count; ++i) {

@@ -206,8 +206,9 @@ struct RowLoops {
           using Output = decltype(output);
           finish =
               normalises ? finish_rows<Output, Step, true> : finish_rows<Output, Float32, false>;
-          if (adds && normalises && std::is_same_v<Step, Float32>) {
-            finish_and_add = finish_and_add_next<Input, Output>;
+          // The baseline is bound by its arithmetic, and would only take longer to compile.
+          if constexpr (std::is_same_v<Step, Float32> && kIsa != Isa::baseline) {
+            if (adds && normalises) finish_and_add = finish_and_add_next<Input, Output>;
           }
         });
   }

@@ -17,7 +17,7 @@ struct Geometry {
   int64_t strip_width, strips;
   int64_t source_capacity;  // elements that a strip, and the vector that ends it, can draw on
   int64_t sums_step, longest_run;
-  int64_t lines_ahead;  // how many target lines ahead the source is fetched
+  int64_t lead;  // how many bytes ahead a source line is fetched
   bool near = kCanPickNear;
   bool halves, doubles;  // a scale of exactly 2 along a line of one channel
 
@@ -40,8 +40,10 @@ struct Geometry {
     strips = ceil_div(spans.count(), strip_width);
     const int64_t reach = plan.channels == 1 ? round_up(strip_width, kLanes) : strip_width;
     source_capacity = std::min(reach * step * plan.channels, plan.source.line.count());
-    lines_ahead =
-        ceil_div(kPrefetchBytes, std::max<int64_t>(source_capacity * size_of(plan.source.type), 1));
+    const int64_t line_bytes = std::max<int64_t>(source_capacity * size_of(plan.source.type), 1);
+    const int64_t heights = ceil_div(plan.height[plan.height.count() - 1].end, plan.height.count());
+    lead = strips > 1 ? kPrefetchBytes
+                      : ceil_div(kPrefetchBytes, line_bytes) * heights * plan.source.height_stride;
     sums_step = round_up(source_capacity + 1, kLanes);
     longest_run = strips > 1 ? 1 : std::max<int64_t>(kStripElements / sums_step, 1);
   }
@@ -149,8 +151,11 @@ class Worker {
     }
     const auto terms = static_cast<int32_t>(geometry_.longest_span);
     if constexpr (kCanPickNear && sizeof(Lane) == 4) {
-      if (geometry_.near)
-        return reduce_elements<Format, true>(sums(), run, spans, strip, terms, target);
+      const auto reduce = [&](auto most) {
+        reduce_elements<Format, true>(sums(), run, spans, strip, most, target);
+      };
+      constexpr std::integral_constant<int32_t, kCopies ? 1 : 2> kUsualTerms;
+      if (geometry_.near) return terms == kUsualTerms ? reduce(kUsualTerms) : reduce(terms);
     }
     for (int64_t i = 0; i < run.length; ++i) sums()[i * run.sums_step - 1] = 0;
     reduce_elements<Format, false>(sums(), run, spans, strip, terms, target);
@@ -164,10 +169,7 @@ class Worker {
   Lines<Format> add_all_but_last_lines(const char* volume, Range depths, Range heights,
                                        Range columns, const Run& run) {
     const Volume& source = plan_.source;
-    // Where a later item's lines lie, as a rule.
     const int64_t bytes = columns.size() * Format::kSize;
-    const int64_t ahead =
-        geometry_.strips > 1 ? kPrefetchBytes : geometry_.lines_ahead * run.source_step;
     // Lines that follow each other in memory are fetched as one, in the order of their addresses:
     // the hardware prefetcher loses its way when one page is read in several places.
     const bool adjacent = dense_source_ && source.height_stride == bytes;
@@ -182,7 +184,8 @@ class Worker {
         const char* line = volume + d * source.depth_stride + h * source.height_stride;
         if (dense_source_) {
           const int64_t turn = adjacent ? h - heights.begin : 0;
-          lines.leads[lines.count] = ahead + turn * (kLanes * Format::kSize - source.height_stride);
+          lines.leads[lines.count] =
+              geometry_.lead + turn * (kLanes * Format::kSize - source.height_stride);
           lines.starts[lines.count++] = line + columns.begin * Format::kSize;
         } else {
           char* dense = gathered_.data() + lines.count * bytes;

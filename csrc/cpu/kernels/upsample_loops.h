@@ -148,30 +148,34 @@ LOOP inline void copy_positions(const char* source, const Spans& spans, Range st
 }
 
 // One channel: each lane is another target element. Each line of sums has a zero before it.
-template <class Format, bool kNear>
-LOOP void reduce_elements(const typename Format::Value::Lane* all_sums, const Run run,
-                          const Spans& spans, Range strip, int32_t longest_span, char* target) {
+// No span is longer than `terms`, which may be a constant.
+template <class Format, bool kNear, class Terms>
+LOOP void reduce_elements(const typename Format::Value::Lane* sums, const Run run,
+                          const Spans& spans, Range strip, Terms terms, char* target) {
   using Value = typename Format::Value;
   const int32_t *begins = spans.begin.data() + strip.begin, *ends = spans.end.data() + strip.begin;
   const int32_t origin = begins[0];
   const auto reduce_at = [&](int64_t i, auto lanes) {
     const I32 begin = I32::load(begins + i), length = I32::load(ends + i) - begin;
-    for (int64_t index = 0; index < run.length; ++index) {
-      const auto* sums = all_sums + index * run.sums_step;
-      Value sum = 0;
-      for (int32_t term = 0; term < longest_span; ++term) {
-        if constexpr (kNear) {
-          const I32 picked = pick_near(sums + term, begins + i, origin).template as<int32_t>();
-          sum = sum + (picked & (length > term)).as<typename Value::Lane>();
-        } else {
-          sum = sum + pick(sums, select(length > term, begin + (term - origin), -1));
-        }
+    Value sum = 0;
+    for (int32_t term = 0; term < terms; ++term) {
+      if constexpr (kNear) {
+        const I32 picked = pick_near(sums + term, begins + i, origin).template as<int32_t>();
+        sum = sum + (picked & (length > term)).as<typename Value::Lane>();
+      } else {
+        sum = sum + pick(sums, select(length > term, begin + (term - origin), -1));
       }
-      store<Format>(target + index * run.target_step, i, with_quiet_nans(sum), lanes);
     }
+    store<Format>(target, i, with_quiet_nans(sum), lanes);
   };
-  if (strip.size() < kLanes) return reduce_at(0, strip.size());
-  cover(strip.size(), [&](int64_t i) { reduce_at(i, AllLanes{}); });
+  for (int64_t index = 0; index < run.length; ++index) {
+    if (index > 0) sums += run.sums_step, target += run.target_step;
+    if (strip.size() < kLanes) {
+      reduce_at(0, strip.size());
+    } else {
+      cover(strip.size(), [&](int64_t i) { reduce_at(i, AllLanes{}); });
+    }
+  }
 }
 
 // Up to kWidth channels: each lane is a channel. A vector runs on into the next position, which is

@@ -23,7 +23,7 @@ INLINE I32 encode_magnitude(const F32& value) {
 }
 
 // Each code is in the top half of its lane.
-INLINE F32 decode_float16(const U32& bits) {
+OUTLINE F32 decode_float16(const U32& bits) {
   constexpr int32_t kOne = 1 << kFloatMantissaBits, kRebias = (kFloatBias - 15) * kOne;
   const I32 fields = ((bits & 0x7FFFFFFF) >> 3).as<int32_t>();
   const I32 normal = fields + kRebias + ((fields > 31 * kOne - 1) & kRebias);
@@ -32,7 +32,7 @@ INLINE F32 decode_float16(const U32& bits) {
   return (value.as<uint32_t>() | (bits & 0x80000000)).as<float>();
 }
 
-INLINE I32 encode_float16(const F32& values) {
+OUTLINE I32 encode_float16(const F32& values) {
   // 2^16 takes infinity's code.
   const I32 code = encode_magnitude<10, -14>(min(magnitude(values), 0x1p16f));
   const I32 sign = values.as<int32_t>() >> 16 & ~0x7FFF;

@@ -11,10 +11,18 @@
 #include "isa.h"
 #include "simd/shuffle.h"
 
+// LOOP marks a hot loop: compiled on its own, with all that it calls inlined. With a sanitizer's
+// checks in each copy, that would take many minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE inline
+#define LOOP
+#else
 #define INLINE inline __attribute__((always_inline))
-
-// A hot loop: compiled on its own, with all that it calls inlined.
 #define LOOP __attribute__((noinline, flatten))
+#endif
+
+// Too long to copy into every loop that calls it.
+#define OUTLINE inline __attribute__((noinline))
 
 // The namespace keeps the linker from giving one instruction set another's copy of a function.
 namespace foothill {

@@ -5,7 +5,6 @@ copies of the data that none finds its input in the cache.
 """
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,7 +18,6 @@ from foothill.reference.accuracy import Verdict
 
 _CACHE_MULTIPLE = 4
 _MOST_COPIES = 256
-_CHECKED_PIECES = 4
 
 
 def machine() -> str:
@@ -58,8 +56,7 @@ def measure(workload: Workload, rounds: int, device: str = "cuda") -> cpu.Figure
         return workload.converted(lambda each: torch_peers.as_tensor(each).to(device, copy=True))
 
     def verdict(result: Any) -> Verdict:
-        pieces = itertools.islice(workload.verdicts(_on_host(result)), _CHECKED_PIECES)
-        return functools.reduce(Verdict.merged, pieces)
+        return workload.verdict(_on_host(result))
 
     result = placed().bound()()
     reads, writes = cpu.streams(workload, result)

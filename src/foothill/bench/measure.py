@@ -3,7 +3,7 @@
 import platform
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import foothill
 from foothill import tensor
@@ -14,8 +14,7 @@ from foothill.bench.workloads import Workload
 from foothill.reference.accuracy import Verdict
 
 
-@dataclass(frozen=True)
-class Peer:
+class Peer(NamedTuple):
     name: str
     seconds: float
     verdict: Verdict  # of its result's first piece
@@ -34,12 +33,15 @@ class Figures:
     twin_seconds: float | None = None  # preallocated
 
 
-def machine() -> str:
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    processor = names[0] if names else platform.machine()
-    return f"{processor}, {settings.get_isa()}, {foothill.get_num_threads()} threads"
+    return names[0] if names else platform.machine()
+
+
+def machine() -> str:
+    return f"{processor()}, {settings.get_isa()}, {foothill.get_num_threads()} threads"
 
 
 def streams(workload: Workload, result: Any) -> tuple[list[Stream], list[Stream]]:

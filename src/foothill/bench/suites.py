@@ -1,4 +1,4 @@
-"""Which workloads the benchmark runs. A suite is a generator, so that little data exists at once."""
+"""Which workloads the benchmark runs. Suites are generators, so little data exists at once."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -17,8 +17,8 @@ from foothill.tensor import Array, Shape
 
 SLOW_DECAY, FAST_DECAY = 0.1, 1.0
 
-# The float64 reference takes about this many elements at a time.
-_PIECE_ELEMENTS = 2**20
+# The float64 reference takes about this many elements at a time, from the first piece to the last.
+_PIECE_ELEMENTS, _MOST_PIECES = 2**20, 8
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,22 @@ class Workload:
 
     def preallocated(self, result: Any) -> Callable[[], Any]:
         """Writes over an earlier result, if the operator takes `out`."""
-        call = self.bound()
+        call: Callable[..., Any] = self.bound()
         return call if self.operator == "normf" else functools.partial(call, out=result)
 
     def sources(self) -> list[Array]:
         return [each for each in self.arguments if hasattr(each, "shape")][: self.batched]
 
     def verdicts(self, result: Any) -> Iterator[Verdict]:
-        """Checks the result against float64, a piece at a time."""
+        """Checks the result against float64, in evenly spaced pieces."""
         check = functools.partial(getattr(accuracy, self.operator), **self.options)
         if (axis := self.batch_axis) is None:
             yield check(result, *self.arguments)
             return
         shape = self.arguments[0].shape
         step = max(_PIECE_ELEMENTS * shape[axis] // int(np.prod(shape)), 1)
-        for first in range(0, shape[axis], step):
+        pieces = -(-shape[axis] // step)
+        for first in step * np.linspace(0, pieces - 1, min(pieces, _MOST_PIECES), dtype=int):
             piece = (slice(None),) * axis + (slice(first, first + step),)
             inputs = [each[piece] for each in self.arguments[: self.batched]]
             if isinstance(result, tuple):

@@ -4,9 +4,14 @@ import typer
 
 from foothill.cli.bench import bench
 from foothill.cli.build import cc, config
+from foothill.cli.cases import cases
+from foothill.cli.compare import compare
+from foothill.cli.info import info
+from foothill.cli.run import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(bench)
+for command in (run, compare, cases, info, bench):
+    app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(cc)
 app.command()(config)
 

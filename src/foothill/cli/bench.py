@@ -1,55 +1,92 @@
 """foothill bench."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
+from rich import progress
+from rich.console import Console
 
 import foothill
-from foothill import attributes
 from foothill.bench import measure as cpu_timer
 from foothill.bench import peers
 from foothill.bench.measure import Figures
 from foothill.bench.suites import SUITES
 from foothill.bench.workloads import Workload
-from foothill.cli import output
-from foothill.cli.output import bandwidth, console, duration
+from foothill.cli import options, output, plots
+from foothill.cli.output import bandwidth, duration
+from foothill.cli.plots import speeds
 from foothill.errors import AclError
+from foothill.golden import spelling
 
 _COLUMNS = (
     *("time", "GB/s", "error"),
     *("fastest peer", "its error", "ratio"),
-    *("of floor", "floor GB/s", "memcpy GB/s"),
+    *("of floor", "floor GB/s", "memcpy GB/s", "beside"),
 )
 _LEGEND = """\
 ratio: the fastest peer's time over foothill's; both allocate their outputs.
 floor: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
+beside: foothill's time over that of a plainer call, both preallocated.
 error: against float64. Codes that differ per million (ppm), the worst error in units of the
 last place (ulp), or the worst error over the largest value."""
 
 
-def _row(workload: Workload, figures: Figures) -> list[str]:
-    size, error = figures.bytes_moved, workload.describe_error(figures.verdict)
-    versus = ["missing", "", ""]
-    if figures.peers:
-        peer = figures.peers[0]
+def _row(suite: str, workload: Workload, figures: Figures) -> dict[str, Any]:
+    timed = [
+        {"name": name, "seconds": seconds, "error": workload.describe_error(verdict)}
+        for name, seconds, verdict in figures.peers
+    ]
+    twin = None
+    if workload.twin and figures.twin_seconds:
+        ratio = figures.preallocated_seconds / figures.twin_seconds
+        twin = {"name": workload.twin[0], "ratio": ratio}
+    return {
+        "suite": suite,
+        "label": _label(suite, workload),
+        "bytes": figures.bytes_moved,
+        "seconds": figures.seconds,
+        "preallocated_seconds": figures.preallocated_seconds,
+        "floor_seconds": figures.floor_seconds,
+        "memcpy_seconds": figures.memcpy_seconds,
+        "share_of_floor": figures.floor_seconds / figures.preallocated_seconds,
+        "error": workload.describe_error(figures.verdict),
+        "accurate": workload.accepts(figures.verdict),
+        "peers": timed,
+        "ratio": figures.peers[0].seconds / figures.seconds if timed else None,
+        "beside": twin,
+    }
+
+
+def _label(suite: str, workload: Workload) -> str:
+    return workload.label if suite == workload.operator else f"{workload.operator} {workload.label}"
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    versus, size, twin = ["", "", ""], row["bytes"], row["beside"]
+    for peer in row["peers"][:1]:
         versus = [
-            f"{peer.name} {duration(peer.seconds)}",
-            workload.describe_error(peer.verdict),
-            f"{peer.seconds / figures.seconds:.1f}x",
+            f"{peer['name']} {duration(peer['seconds'])}",
+            peer["error"],
+            f"{row['ratio']:.1f}x",
         ]
     return [
-        workload.label,
-        duration(figures.seconds),
-        bandwidth(size, figures.seconds),
-        error if workload.accepts(figures.verdict) else f"WRONG {error}",
+        row["label"],
+        duration(row["seconds"]),
+        bandwidth(size, row["seconds"]),
+        row["error"] if row["accurate"] else f"WRONG {row['error']}",
         *versus,
-        f"{figures.floor_seconds / figures.preallocated_seconds:.0%}",
-        bandwidth(size, figures.floor_seconds),
-        bandwidth(size, figures.memcpy_seconds),
+        f"{row['share_of_floor']:.0%}",
+        bandwidth(size, row["floor_seconds"]),
+        bandwidth(size, row["memcpy_seconds"]),
+        f"{twin['ratio']:.2f}x {twin['name']}" if twin else "",
     ]
 
 
-def _gpu_timer() -> Any:
+def _timer(device: str) -> Any:
+    if spelling.find("--device", device, ["cpu", "cuda"]) == "cpu":
+        return cpu_timer
     try:
         from foothill.bench import gpu
     except ImportError as failure:
@@ -57,38 +94,68 @@ def _gpu_timer() -> Any:
     return gpu
 
 
+def _workloads(suites: Sequence[str], match: str) -> Iterator[tuple[str, Workload]]:
+    for suite in suites:
+        yield from (
+            (suite, w) for w in SUITES[suite]() if match.lower() in _label(suite, w).lower()
+        )
+
+
+def _progress_bar() -> progress.Progress:
+    """Drawn only between workloads, since a thread that redrew it would disturb their times."""
+    console = Console(stderr=True)
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}"
+    return progress.Progress(
+        *columns,
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+
+
 def bench(
-    operators: Annotated[
+    suites: Annotated[
         list[str] | None, typer.Argument(help=f"Any of {', '.join(SUITES)}. By default, all.")
     ] = None,
     match: Annotated[str, typer.Option(help="Only workloads whose label holds this text.")] = "",
     device: Annotated[str, typer.Option(help="cpu, or cuda for the Triton kernels.")] = "cpu",
     rounds: Annotated[int, typer.Option(min=1, help="Timed samples of each call.")] = 11,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Time the operators beside their peers and the memory floor, and check their results."""
-    passed, missing = [], peers.missing() if device == "cpu" else []
     with output.refusals_exit(), foothill.product(None):
-        chosen = [
-            attributes.choice("the operator", name, list(SUITES)) for name in operators or SUITES
-        ]
-        timer: Any = cpu_timer
-        if attributes.choice("--device", device, ["cpu", "cuda"]) == "cuda":
-            timer = _gpu_timer()
-        console.print(timer.machine(), end="\n\n")
-        for operator in chosen:
-            table = output.table(operator, *_COLUMNS)
-            for workload in SUITES[operator]():
-                if match.lower() in workload.label.lower():
-                    with console.status(f"{operator} {workload.label}", refresh_per_second=1):
-                        figures = timer.measure(workload, rounds)
-                    table.add_row(*_row(workload, figures))
-                    passed.append(workload.accepts(figures.verdict))
-                    missing += figures.broken_peers
-            if table.row_count:
-                output.show(table)
-        if not passed:
+        chosen = list(
+            dict.fromkeys(spelling.find("the suite", s, SUITES) for s in suites or SUITES)
+        )
+        if not (total := sum(1 for _ in _workloads(chosen, match))):
             raise AclError(f"--match is {match!r}; no workload's label holds that")
-    console.print(_LEGEND, soft_wrap=True)
-    for peer in dict.fromkeys(missing):
-        console.print(f"Missing peer: {peer}", soft_wrap=True)
-    raise typer.Exit(0 if all(passed) else 1)
+        if plot:
+            plots.check(plot)
+        timer = _timer(device)
+        machine = timer.machine()
+        rows: list[dict[str, Any]] = []
+        missing = peers.missing() if timer is cpu_timer else []
+        with _progress_bar() as bar:
+            task = bar.add_task("", total=total)
+            for suite, workload in _workloads(chosen, match):
+                label = f"{workload.operator} {workload.label}"
+                bar.update(task, completed=len(rows), description=label, refresh=True)
+                figures = timer.measure(workload, rounds)
+                rows.append(_row(suite, workload, figures))
+                missing += [peer for peer in figures.broken_peers if peer not in missing]
+
+        if as_json:
+            output.say_json({"machine": machine, "workloads": rows, "missing_peers": missing})
+        else:
+            output.say(machine, "")
+            for suite, members in itertools.groupby(rows, lambda row: row["suite"]):
+                table = output.table(suite, *_COLUMNS)
+                for row in members:
+                    table.add_row(*_cells(row))
+                output.show(table)
+            output.say(*_LEGEND.splitlines(), *(f"Missing peer: {peer}" for peer in missing))
+        if plot:
+            speeds.save(machine, rows, plot)
+    raise typer.Exit(0 if all(row["accurate"] for row in rows) else 1)

@@ -33,7 +33,7 @@ def _layers() -> Iterator[Workload]:
 def demo() -> None:
     table, passed = output.table("operator", "input", "time", "GB/s", "error", "check"), True
     with output.refusals_exit(), foothill.product(None):
-        output.console.print(f"foothill {foothill.__version__} on {machine()}", end="\n\n")
+        output.say(f"foothill {foothill.__version__} on {machine()}", "")
         for workload in _layers():
             call = workload.bound()
             verdict = workload.verdict(result := call())
@@ -49,7 +49,7 @@ def demo() -> None:
             )
             passed &= workload.accepts(verdict)
     output.show(table)
-    output.console.print("Errors are against the float64 reference; ppm counts codes that differ.")
+    output.say("Errors are against the float64 reference; ppm counts codes that differ.")
     raise typer.Exit(0 if passed else 1)
 
 

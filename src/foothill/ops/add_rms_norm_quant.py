@@ -271,8 +271,7 @@ def _check_product(product: Product, operands: _Operands, options: Options, has_
     _check_parameter_shapes(parameters, gamma, [gamma.shape], product)
     if not (options.divide or product.multiplies):
         raise AclError(f"div_mode (divMode) is false; {product} only divides")
-    if product is not products.ANY and abs(options.axis) > x1.rank:
-        raise AclError(f"axis is {options.axis}; {product} needs {-x1.rank} to {x1.rank}")
+    check_axis(options.axis, x1.rank, product)
     lengths = [(x1, gamma.size), (y1, gamma.size), *((spec, spec.size) for spec in parameters)]
     for spec, length in lengths:
         if length * spec.itemsize < product.least_row_bytes:
@@ -280,6 +279,12 @@ def _check_product(product: Product, operands: _Operands, options: Options, has_
                 f"{spec.name} has rows of {length * spec.itemsize} bytes ({length} {spec.dtype}); "
                 f"{product} needs at least {product.least_row_bytes} bytes"
             )
+
+
+def check_axis(axis: int, rank: int, product: Product | None) -> None:
+    """It has no effect, so only a product minds it."""
+    if product and product is not products.ANY and abs(axis) > rank:
+        raise AclError(f"axis is {axis}; {product} needs {-rank} to {rank}")
 
 
 def _check_type_row(product: Product, operands: _Operands, y: Spec) -> None:

@@ -3,6 +3,7 @@
 Each check takes the result and then the operator's own arguments.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,19 @@ from foothill.float_mode import standard_floats
 from foothill.reference import operators as reference
 from foothill.reference.rounding import Float64, nearest, ulp, values_of
 from foothill.tensor import Array
+
+# AddRmsNormQuant: the slack in q as a share of its terms, and the codes that may differ.
+CODE_SLACK, MISROUNDED_RATE = 2**-18, 1 / 10_000
+
+
+def upsample_slack(terms: Any, dtype: str) -> Any:
+    """As a share of the terms' magnitudes. In float64 the reference rounds as often as a kernel."""
+    return terms * (2**-52 if dtype == dtypes.FLOAT64 else 2**-24)
+
+
+def segsum_slack(length: int, magnitudes: Any) -> Any:
+    underflow = length**2 * 2.0**-152  # each product may round to float32's smallest step
+    return length * 2**-23 * magnitudes + underflow
 
 
 class Verdict(NamedTuple):
@@ -29,8 +43,7 @@ class Verdict(NamedTuple):
 
     @property
     def is_rarely_misrounded(self) -> bool:
-        """AddRmsNormQuant's rate on random data: at most 1 code in 10,000."""
-        return self.misrounded <= -(-self.elements // 10_000)
+        return self.misrounded <= math.ceil(self.elements * MISROUNDED_RATE)
 
     @property
     def relative_error(self) -> float:
@@ -88,7 +101,7 @@ def add_rms_norm_quant(
             shift = beta * values_of(scales) ** power
             offset = values_of(0.0 if zero_points is None else zero_points)
             terms = np.abs(exact - shift - offset) + np.abs(shift) + np.abs(offset)
-            verdict = verdict.merged(_judge(codes, exact, 2**-18 * terms.reshape(exact.shape)))
+            verdict = verdict.merged(_judge(codes, exact, CODE_SLACK * terms.reshape(exact.shape)))
     return verdict
 
 
@@ -105,9 +118,7 @@ def upsample_nearest3d_backward(
         reference.upsample_nearest3d_backward(each, *args, **options)
         for each in (grad, np.abs(grad), np.ones_like(grad))
     )
-    # In float64 the reference rounds as often as the kernel does.
-    unit = 2**-52 if _dtype_of(result) == dtypes.FLOAT64 else 2**-24
-    return _judge(result, exact, terms * unit * magnitudes)
+    return _judge(result, exact, upsample_slack(terms, _dtype_of(result)) * magnitudes)
 
 
 def exp_segsum(result: Array, x: Array) -> Verdict:
@@ -120,9 +131,7 @@ def exp_segsum_backward(result: Array, grad_output: Array, output: Array) -> Ver
     exact = values_of(reference.exp_segsum_backward(grad_output, output, rounded=False))
     sizes = (np.abs(values_of(each)).astype(np.float32) for each in (grad_output, output))
     magnitudes = reference.exp_segsum_backward(*sizes, rounded=False)
-    length = exact.shape[-1]
-    underflow = length**2 * 2.0**-152  # each product may round to float32's smallest step
-    return _judge(result, exact, length * 2**-23 * magnitudes + underflow)
+    return _judge(result, exact, segsum_slack(exact.shape[-1], magnitudes))
 
 
 def _judge_norm(result: Array, exact: Array) -> Verdict:

@@ -44,7 +44,7 @@ INLINE void store_int8(void* address, const F32& values) {
 }
 
 // table[index] for each lane. The table has 16 entries, and the first is 0.
-INLINE I16 look_up(const uint8_t* table, const I16& indices) {
+OUTLINE I16 look_up(const uint8_t* table, const I16& indices) {
   int16_t lanes[kLanes];
   indices.store(lanes);
   for (int16_t& lane : lanes) lane = table[lane];

@@ -1,0 +1,26 @@
+"""foothill cases."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from foothill.cli import options, output
+from foothill.golden import operators
+from foothill.golden.cases import suite
+
+
+def cases(
+    operator: options.Operator,
+    folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to make.")],
+    product: options.Product = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other values.")] = 0,
+) -> None:
+    """Write a test suite for your own kernel: inputs, expected outputs and a manifest."""
+    with output.refusals_exit(), options.chosen(product):
+        written = suite.write(operators.named(operator), seed, folder)
+    readings = sum(bool(case.readings) for case in written)
+    output.say(
+        f"Wrote {len(written)} cases to {folder}: {len(written) - readings} follow the page, "
+        f"and {readings} a reading of it. See {folder / suite.MANIFEST}."
+    )

@@ -1,0 +1,76 @@
+"""foothill info."""
+
+from importlib import metadata
+from typing import Any
+
+import foothill
+from foothill import products
+from foothill.backends.cpu import settings
+from foothill.bench.measure import processor
+from foothill.cli import options, output
+from foothill.products import Page, Product
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _gpus() -> list[str]:
+    if not (_version("triton") and _version("torch")):
+        return []
+    import torch
+
+    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+
+
+def _support(product: Product, page: Page) -> str:
+    return (
+        "yes" if page in product.supported else "not listed" if page in product.unlisted else "no"
+    )
+
+
+def _facts() -> dict[str, Any]:
+    product = products.current()
+    return {
+        "version": foothill.__version__,
+        "processor": processor(),
+        "isa": settings.get_isa(),
+        "supported_isas": settings.supported_isas(),
+        "threads": foothill.get_num_threads(),
+        "torch": _version("torch"),
+        "triton": _version("triton"),
+        "gpus": _gpus(),
+        "product": product and product.name,
+        "products": {
+            name: {"title": each.title, **{page.value: _support(each, page) for page in Page}}
+            for name, each in products.PRODUCTS.items()
+        },
+    }
+
+
+def info(as_json: options.Json = False) -> None:
+    """Show the instruction set, the threads, the back ends and what each product supports."""
+    with output.refusals_exit():
+        facts = _facts()
+    if as_json:
+        return output.say_json(facts)
+    triton = "triton is not available: it needs the `gpu` extra"
+    if facts["triton"] and facts["torch"]:
+        triton = f"triton {facts['triton']}, with {', '.join(facts['gpus']) or 'no GPU'}"
+    lines = {
+        "foothill": facts["version"],
+        "processor": facts["processor"],
+        "instruction set": f"{facts['isa']}, of {', '.join(facts['supported_isas'])}",
+        "threads": facts["threads"],
+        "back ends": f"cpu; {triton}",
+        "PyTorch": facts["torch"] or "not installed",
+        "product": facts["product"] or "none chosen",
+    }
+    output.say(*(f"{label:16} {value}" for label, value in lines.items()), "")
+    table = output.table("product", "title", *(page.value for page in Page), justify="left")
+    for name, row in facts["products"].items():
+        table.add_row(name, *row.values())
+    output.show(table)

@@ -1,0 +1,50 @@
+"""foothill run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import foothill
+from foothill.cli import options, output
+from foothill.errors import AclError
+from foothill.golden import files, operators, spelling
+
+
+def run(
+    operator: options.Operator,
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            help="A .npz, .safetensors or .pt file of named tensors, a folder of raw files, "
+            "NAME=file.npy, or NAME=file.bin:float16:64x4096."
+        ),
+    ],
+    target: Annotated[
+        Path, typer.Option("--output", "-o", help="A .npz or .safetensors file, or a folder.")
+    ],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="An attribute, such as epsilon=1e-5."),
+    ] = None,
+    types: options.Types = None,
+    product: options.Product = None,
+    reference: Annotated[
+        bool, typer.Option("--reference", help="Use the slow float64 formulas, not the kernels.")
+    ] = False,
+) -> None:
+    """Compute an operator's golden outputs from files."""
+    with output.refusals_exit(), options.chosen(product):
+        chosen, sources = operators.named(operator), list(map(files.parse, inputs))
+        for source in sources:
+            if target.exists() and source.path.resolve().is_relative_to(target.resolve()):
+                raise AclError(f"the output, {target}, would replace the input {source.path}")
+        groups = [files.read(source).tensors for source in sources]
+        files.give_types(groups, types or [])
+        arguments = operators.gather(chosen, groups, settings or [])
+        results = operators.evaluate(
+            chosen, arguments, foothill.reference if reference else foothill
+        )
+        files.write(target, results)
+    made = (f"{k} ({spelling.shape_text(v.array.shape)} {v.dtype})" for k, v in results.items())
+    output.say(f"Wrote {', '.join(made)} to {target}")

@@ -1,0 +1,1 @@
+"""Golden files: what `foothill run`, `compare` and `cases` do, apart from their command lines."""

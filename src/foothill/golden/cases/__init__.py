@@ -1,0 +1,1 @@
+"""Seeded test suites for someone else's kernel."""

@@ -1,0 +1,158 @@
+"""How one tensor differs from its golden value."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import dtypes
+from foothill.golden import patterns, steps
+from foothill.golden.tolerance import Tolerance
+from foothill.reference.rounding import from_type
+from foothill.tensor import Shape
+
+SAME, CLOSE, OUTSIDE = range(3)
+
+_CHUNK = 2**20
+_SAMPLE = 2**16
+
+# Between a NaN and a number.
+_ENDLESS = np.iinfo(np.uint64).max
+
+
+class Element(NamedTuple):
+    position: Shape
+    expected: float
+    actual: float
+    steps: int | None  # None if one of them is NaN
+
+
+@dataclass
+class Census:
+    """How many elements are of some kind."""
+
+    expected: int = 0
+    actual: int = 0
+    only_one: int = 0
+
+    def add(self, expected: NDArray[np.bool_], actual: NDArray[np.bool_]) -> None:
+        self.expected += int(expected.sum())
+        self.actual += int(actual.sum())
+        self.only_one += int((expected != actual).sum())
+
+
+@dataclass
+class Comparison:
+    name: str
+    dtype: str
+    tolerance: Tolerance
+    grades: NDArray[np.uint8]  # SAME, CLOSE or OUTSIDE for each element
+    different: int = 0
+    outside: int = 0
+    nans: Census = field(default_factory=Census)
+    saturated: Census = field(default_factory=Census)  # infinite, in the wider types
+    worst: list[Element] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)
+    clues: list[str] = field(default_factory=list)
+
+    @property
+    def allowed_to_differ(self) -> int:
+        return math.ceil(self.tolerance.rate * self.grades.size)
+
+    @property
+    def matches(self) -> bool:
+        return self.outside == 0 and self.different <= self.allowed_to_differ
+
+    @property
+    def faults(self) -> NDArray[np.bool_]:
+        """The elements to blame: all that differ, if those within tolerance are too many."""
+        close_are_few = self.different - self.outside <= self.allowed_to_differ
+        return np.asarray(self.grades >= (OUTSIDE if close_are_few else CLOSE))
+
+
+def _distances(expected: NDArray[Any], actual: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
+    one, other = (np.isnan(from_type(each, dtype)) for each in (expected, actual))
+    distances = steps.between(expected, actual, dtype)
+    distances[one | other] = _ENDLESS
+    distances[one & other] = 0
+    return distances
+
+
+@np.errstate(all="ignore")
+def compare(
+    name: str,
+    expected: NDArray[Any],
+    actual: NDArray[Any],
+    dtype: str,
+    tolerance: Tolerance,
+    most_listed: int,
+) -> Comparison:
+    shape = expected.shape
+    result = Comparison(name, dtype, tolerance, np.zeros(shape, np.uint8))
+    expected, actual, grades = expected.reshape(-1), actual.reshape(-1), result.grades.reshape(-1)
+    limits, ranked = steps.limits(dtype), []
+    for first in range(0, expected.size, _CHUNK):
+        one, other = expected[first : first + _CHUNK], actual[first : first + _CHUNK]
+        wanted, got = from_type(one, dtype), from_type(other, dtype)
+        result.nans.add(np.isnan(wanted), np.isnan(got))
+        result.saturated.add(*((each <= limits[0]) | (each >= limits[1]) for each in (wanted, got)))
+
+        places = np.flatnonzero(steps.bits(one) != steps.bits(other))
+        distances = _distances(one[places], other[places], dtype)
+        places, distances = places[distances > 0], distances[distances > 0]
+        gaps = np.abs(wanted[places] - got[places])
+        is_outside = (distances > tolerance.steps) & ~(gaps <= tolerance.floor)
+        grades[first + places] = np.where(is_outside, OUTSIDE, CLOSE)
+        result.different += places.size
+        result.outside += int(is_outside.sum())
+        for i in np.lexsort((~distances, ~is_outside))[:most_listed]:
+            far, place = int(distances[i]), places[i]
+            position = tuple(map(int, np.unravel_index(first + place, shape)))
+            values = float(wanted[place]), float(got[place])
+            element = Element(position, *values, None if np.isnan(values).any() else far)
+            ranked.append((not is_outside[i], -far, element))
+    result.worst = [element for *_, element in sorted(ranked)[:most_listed]]
+
+    if not result.matches:
+        faults = result.faults
+        result.patterns = patterns.find(faults)
+        result.clues = list(_clues(expected, actual, dtype, faults))[:1]
+    return result
+
+
+def _clues(
+    expected: NDArray[Any], actual: NDArray[Any], dtype: str, faults: NDArray[np.bool_]
+) -> Iterator[str]:
+    """What the wrong values have in common, most telling first."""
+    places = np.flatnonzero(faults)
+    places = places[:: places.size // _SAMPLE | 1]
+    if places.size < 4:
+        return
+    wanted, got = from_type(expected[places], dtype), from_type(actual[places], dtype)
+    if np.unique(got).size == 1:
+        yield f"every wrong value is {got[0]:.9g}: were they written at all?"
+    limits = steps.limits(dtype)
+    if dtype in dtypes.QUANTIZED and np.isin(wanted, limits).all():
+        yield "they are wrong only where the expected value saturates"
+
+    offsets = {"next element": 1, "element before": -1}
+    if faults.ndim > 1:
+        offsets = {"next row": faults.shape[-1], "row before": -faults.shape[-1], **offsets}
+    for where, offset in offsets.items():
+        inside = places[(places + offset >= 0) & (places + offset < expected.size)]
+        there, here = (_distances(expected[inside + o], actual[inside], dtype) for o in (offset, 0))
+        fits = there < here / 4
+        if inside.size >= max(4, places.size / 4) and fits.mean() >= 0.9:
+            yield f"they hold the values expected in the {where}: an index is off by one"
+
+    if places.size >= 20:
+        directions = {
+            "nearer to zero than expected: is the rounding a truncation?": abs(got) < abs(wanted),
+            "lower than expected": got < wanted,
+            "higher than expected": got > wanted,
+            "further from zero than expected": abs(got) > abs(wanted),
+        }
+        yield from (f"they are all {words}" for words, holds in directions.items() if holds.all())

@@ -1,0 +1,88 @@
+"""A comparison in words, and as JSON."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from foothill import dtypes
+from foothill.golden import spelling
+from foothill.golden.comparison import Census, Comparison
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _tolerance(result: Comparison) -> str:
+    allowed = result.tolerance
+    words = _count(allowed.steps, "step") if allowed.steps or allowed.floor else "exact"
+    if allowed.floor:
+        words += f", or {allowed.floor:.2g} absolute"
+    if allowed.rate < 1:
+        words += f"; at most {result.allowed_to_differ:,} may differ"
+    return words
+
+
+def headline(result: Comparison) -> str:
+    title = f"{result.name} ({spelling.shape_text(result.grades.shape)} {result.dtype})"
+    if not result.different:
+        return f"{title}: match, every element is equal"
+    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} differ"
+    if result.matches:
+        return f"{title}: match, {counts}, within tolerance"
+    reason = (
+        f"{result.outside:,} beyond tolerance" if result.outside else "too many, if only slightly"
+    )
+    return f"{title}: DIFFERENT, {counts}, {reason}"
+
+
+def _census(census: Census) -> str:
+    words = f"{census.expected:,} expected, {census.actual:,} found"
+    return words + (f"; {census.only_one:,} on one side only" if census.only_one else "")
+
+
+def _details(result: Comparison) -> Iterator[tuple[str, str]]:
+    if result.patterns:
+        yield "where", "; ".join(result.patterns)
+    yield from (("clue", clue) for clue in result.clues)
+    if result.different:
+        yield "tolerance", _tolerance(result)
+    extreme = "saturated" if result.dtype in dtypes.QUANTIZED else "infinite"
+    for label, census in [("NaN", result.nans), (extreme, result.saturated)]:
+        if census.expected or census.actual:
+            yield label, _census(census)
+    digits = 17 if dtypes.SIZES[result.dtype] == 8 else 10
+    for rank, (position, expected, actual, steps) in enumerate(result.worst):
+        distance = "" if steps is None else f" ({_count(steps, 'step')})"
+        values = f"expected {expected:.{digits}g}, found {actual:.{digits}g}"
+        yield "" if rank else "worst", f"{list(position)} {values}{distance}"
+
+
+def lines(result: Comparison) -> list[str]:
+    return [headline(result), *(f"  {label:10} {words}" for label, words in _details(result))]
+
+
+def _number(value: float) -> float | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def as_data(result: Comparison) -> dict[str, Any]:
+    worst = [
+        {"index": place, "expected": _number(expected), "actual": _number(actual), "steps": steps}
+        for place, expected, actual, steps in result.worst
+    ]
+    return {
+        "name": result.name,
+        "dtype": result.dtype,
+        "shape": result.grades.shape,
+        "match": result.matches,
+        "tolerance": asdict(result.tolerance),
+        "different": result.different,
+        "outside": result.outside,
+        "nan": asdict(result.nans),
+        "saturated": asdict(result.saturated),
+        "patterns": result.patterns,
+        "clues": result.clues,
+        "worst": worst,
+    }

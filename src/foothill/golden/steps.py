@@ -1,0 +1,42 @@
+"""Distance in steps of a type: how many of its values lie between two, plus one."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import dtypes
+from foothill.reference.rounding import from_type, to_type
+
+
+@functools.cache
+def _ranks_of_codes(dtype: str) -> NDArray[np.uint64]:
+    values = from_type(np.arange(256, dtype=np.uint8).view(dtypes.STORAGE[dtype]), dtype)
+    return np.unique(values, return_inverse=True)[1].astype(np.uint64)
+
+
+def bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(f"u{array.itemsize}")
+
+
+def ranks(array: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
+    """They rise with the values, and both zeros share one. A NaN's means nothing."""
+    if array.itemsize == 1:
+        return np.asarray(_ranks_of_codes(dtype)[bits(array)])
+    words, top = bits(array).astype(np.uint64), np.uint64(1 << (8 * array.itemsize - 1))
+    if dtype in dtypes.INTEGERS:
+        return words if dtype.startswith("u") else words ^ top
+    return np.where(words < top, top + words, top - (words ^ top))
+
+
+def between(a: NDArray[Any], b: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
+    one, other = ranks(a, dtype), ranks(b, dtype)
+    distance: NDArray[np.uint64] = np.maximum(one, other) - np.minimum(one, other)
+    return distance
+
+
+def limits(dtype: str) -> NDArray[np.float64]:
+    """Where the type's conversion leaves values that are too large."""
+    ends = np.array([-np.inf, np.inf])
+    return from_type(to_type(ends, dtype), dtype) if dtype in dtypes.QUANTIZED else ends

@@ -1,0 +1,120 @@
+"""A tensor as a file holds it, and the record that says what the file's format cannot."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import dtypes
+from foothill.errors import AclError
+from foothill.golden import spelling
+from foothill.golden.tolerance import Tolerance
+from foothill.tensor import Shape
+
+# Of records, manifests and every command's JSON. A release reads all versions up to its own.
+FORMAT = 1
+
+# NumPy's files have no names for these.
+FOREIGN_TYPES = (dtypes.BFLOAT16, dtypes.HIFLOAT8, dtypes.E5M2, dtypes.E4M3FN)
+
+
+@dataclass(frozen=True)
+class Stored:
+    array: NDArray[Any]
+    dtype: str | None  # None for bare bits
+    origin: str = ""  # its file, for messages
+    is_dump: bool = False  # bytes, whose shape is unknown too
+    tolerance: Tolerance | None = None
+
+    def may_be(self, dtype: str) -> bool:
+        """Whether the file could be holding that type's bits."""
+        if self.dtype == dtype or (self.is_dump and self.dtype is None):
+            return True
+        are_bits = self.dtype is None or (self.dtype in dtypes.INTEGERS and dtype in FOREIGN_TYPES)
+        return are_bits and self.array.itemsize == dtypes.SIZES[dtype]
+
+    def typed(self, dtype: str, shape: Shape | None = None) -> "Stored":
+        if not self.may_be(dtype):
+            held = self.dtype or f"{self.array.itemsize}-byte elements"
+            raise AclError(f"{self.origin} holds {held}; it cannot be read as {dtype}")
+        size, length = dtypes.SIZES[dtype], self.array.nbytes
+        if not self.is_dump:
+            if shape not in (None, self.array.shape):
+                held, given = map(spelling.shape_text, (self.array.shape, shape or ()))
+                raise AclError(f"{self.origin} has shape {held}, and not {given}")
+            return replace(self, array=self.array.view(dtypes.STORAGE[dtype]), dtype=dtype)
+        if shape is None and length % size:
+            raise AclError(f"{self.origin} has {length} bytes; {dtype} takes a multiple of {size}")
+        if shape is not None and length != (needed := math.prod(shape) * size):
+            wanted = f"{spelling.shape_text(shape)} {dtype}"
+            raise AclError(f"{self.origin} has {length} bytes; {wanted} takes {needed}")
+        try:
+            array = self.array.view(dtypes.STORAGE[dtype]).reshape(-1 if shape is None else shape)
+        except ValueError as failure:  # too many dimensions, or an empty shape that overflows
+            raise AclError(f"{self.origin} cannot have that shape: {failure}") from None
+        return replace(self, array=array, dtype=dtype, is_dump=shape is None)
+
+    def require_type(self, name: str) -> str:
+        if self.dtype:
+            return self.dtype
+        if self.is_dump:
+            how = f"{name}={self.origin}:float16:64x4096"
+            raise AclError(f"{self.origin} has no type or shape; give them, as in {how}")
+        example = dtypes.BFLOAT16 if self.array.itemsize == 2 else dtypes.E4M3FN
+        raise AclError(
+            f"{self.origin} does not say the type of {name}; give it, as in --type {name}={example}"
+        )
+
+    def describe(self) -> dict[str, Any]:
+        entry: dict[str, Any] = {"dtype": self.dtype, "shape": list(self.array.shape)}
+        return entry | ({"tolerance": asdict(self.tolerance)} if self.tolerance else {})
+
+
+Tensors: TypeAlias = dict[str, Stored]
+
+
+def of_array(array: NDArray[Any], origin: str = "") -> Stored:
+    native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    return Stored(native, dtypes.numpy_name(native.dtype), origin)
+
+
+def as_json(content: Mapping[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n"
+
+
+def from_json(text: str | bytes) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(text)
+    if (version := content["format"]) not in range(1, FORMAT + 1):
+        raise ValueError(f"its format is {version!r}; this foothill reads up to {FORMAT}")
+    return content
+
+
+def plain_name(name: str) -> str:
+    """A name from a file, which is about to become part of a path."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError(f"{name!r} is not a plain name")
+    return name
+
+
+def record(tensors: Tensors) -> str:
+    return as_json({"tensors": {name: each.describe() for name, each in tensors.items()}})
+
+
+def recorded(tensor: Stored, entry: Mapping[str, Any]) -> Stored:
+    """Applies a record's entry. A type that the file itself names outranks it."""
+    dtype = spelling.type_name(f"a type recorded for {tensor.origin}", entry["dtype"])
+    if not tensor.may_be(dtype):
+        return tensor
+    shape = tuple(entry["shape"]) if tensor.is_dump else None
+    tolerance = Tolerance(**entry["tolerance"]) if "tolerance" in entry else None
+    return replace(tensor.typed(dtype, shape), tolerance=tolerance)
+
+
+def with_record(tensors: Tensors, text: str | bytes | None) -> Tensors:
+    entries = from_json(text)["tensors"] if text else {}
+    return {n: recorded(each, entries[n]) if n in entries else each for n, each in tensors.items()}

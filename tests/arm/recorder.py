@@ -1,0 +1,151 @@
+"""Sends each kernel launch of a test run to replay.cpp, which must leave the same bytes."""
+
+import ctypes
+import hashlib
+import shlex
+import struct
+import subprocess
+from contextlib import contextmanager
+from enum import Enum
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from foothill import AclError, _native, dtypes
+from foothill.backends import cpu
+
+# In the order of replay.cpp's cases.
+KERNELS = "AddRmsNormQuant Upsample ExpSegsum ExpSegsumBackward Norm PrefixNorms HiFloat8".split()  # noqa: SIM905
+
+
+class Part:
+    """A piece of a plan, which remembers what it was made from."""
+
+    def __init__(self, name, fields):
+        self.name, self.fields = name, fields
+        self.native = getattr(_native, name)(*map(native_form, fields))
+
+
+def native_form(value):
+    if isinstance(value, list):
+        return list(map(native_form, value))
+    return value.native if isinstance(value, Part) else value
+
+
+def encode(value):
+    match value:
+        case Part():
+            return b"".join(map(encode, value.fields))
+        case tuple():
+            return b"".join(map(encode, value))
+        case list() | np.ndarray():
+            return encode((len(value), *value))
+        case str():
+            return b""
+        case float():
+            return struct.pack("d", value)
+    return struct.pack("q", value.value if isinstance(value, Enum) else int(value))
+
+
+def extent(element, axes):
+    """The bytes that an operand spans, from its address."""
+    if any(size == 0 for size, _ in axes):
+        return None
+    reaches = [(size - 1) * stride for size, stride in axes]
+    last = dtypes.SIZES[element.name]
+    return sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches) + last
+
+
+def matrix_extent(matrix):
+    element, rows, columns = matrix.fields
+    return extent(element, rows.fields[0] + columns.fields[0])
+
+
+def volume_extent(volume, depth, height):
+    element, batch, depth_stride, height_stride, line = volume.fields
+    planes = [(depth, depth_stride), (height, height_stride)]
+    return extent(element, batch.fields[0] + planes + line.fields[0])
+
+
+def extents(name, fields):
+    if name == "Upsample":
+        source, target, *spans = fields[:4]
+        ends = [each.fields[1] for each in spans]
+        reads = volume_extent(source, *(int(end[-1]) for end in ends))
+        return [reads, volume_extent(target, *map(len, ends))]
+    if name == "PrefixNorms":
+        return [matrix_extent(fields[0]), (0, 8 * fields[1]), (0, 4 * fields[1])]
+    matrices = fields[0] if name == "AddRmsNormQuant" else fields
+    return [matrix and matrix_extent(matrix) for matrix in matrices]
+
+
+def merged(ranges):
+    blocks = []
+    for low, high in sorted(ranges):
+        if blocks and low < blocks[-1][1]:
+            low, high = blocks[-1][0], max(high, blocks.pop()[1])
+        blocks.append((low, high))
+    return blocks
+
+
+class Driver:
+    def __init__(self, process):
+        self.process, self.seen = process, set()
+        self.isas = [_native.Isa(int(word)) for word in process.stdout.readline().split()]
+        assert _native.Isa.neon in self.isas
+
+    def kernel(self, name, fields):
+        run, spans = Part(name, fields).native, extents(name, fields)
+        if name == "AddRmsNormQuant":  # its operands are optional, and epsilon may be an int
+            operands = [(True, each) if each else False for each in fields[0]]
+            fields = operands, float(fields[1]), *fields[2:]
+        plan = encode((KERNELS.index(name), *fields))
+        return lambda *addresses: self.launch(run, plan, spans, addresses)
+
+    def launch(self, run, plan, spans, addresses):
+        ranges = [s and (a + s[0], a + s[1]) for a, s in zip(addresses, spans, strict=False)]
+        blocks = merged(each for each in ranges if each and each[0] < each[1])
+
+        def contents():
+            return [ctypes.string_at(low, high - low) for low, high in blocks]
+
+        def place(address, span):
+            inside = (i for i, (low, high) in enumerate(blocks) if span and low <= address < high)
+            return next(((i, address - blocks[i][0]) for i in inside), (-1, 0))
+
+        request = [plan, encode(len(blocks))]
+        for (low, high), before in zip(blocks, contents(), strict=True):
+            request += [encode((low % 64, high - low)), before]
+        request.append(encode(list(map(place, addresses, ranges))))
+        try:
+            run(*addresses)
+        except AclError:
+            self.expect(b"".join(request), b"".join([b"\1", *contents()]))
+            raise
+        self.expect(b"".join(request), b"".join([b"\0", *contents()]))
+
+    def expect(self, request, expected):
+        if (key := hashlib.sha256(request + expected).digest()) in self.seen:
+            return
+        self.process.stdin.write(request)
+        self.process.stdin.flush()
+        replies = {isa: self.process.stdout.read(len(expected)) for isa in self.isas}
+        differing = [isa.name for isa, reply in replies.items() if reply != expected]
+        assert not differing, f"other bytes on Arm's {differing}"
+        self.seen.add(key)
+
+
+@contextmanager
+def replaying_on(command):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(shlex.split(command), **pipes) as process:
+        driver, stand_in = Driver(process), SimpleNamespace(**vars(_native))
+        for name in ("Axes", "Matrix", "Volume", "Spans"):
+            setattr(stand_in, name, lambda *fields, name=name: Part(name, fields))
+        for name in KERNELS:
+            setattr(stand_in, name, lambda *fields, name=name: driver.kernel(name, fields))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cpu, "_native", stand_in)
+            yield
+    assert driver.seen, "no launch was replayed"

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Installs foothill with no extras, outside the checkout, and uses it.
+# Arguments: any of wheel, sdist and git. PYTHON chooses the interpreter.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+for form in "$@"; do
+  rm -rf environment dist
+  "${PYTHON:-python3}" -m venv environment
+  pip=(environment/bin/python -m pip -q --disable-pip-version-check)
+  case $form in
+    wheel) "${pip[@]}" wheel --no-deps -w dist "$checkout" && package=(dist/*) ;;
+    sdist) "$checkout/.venv/bin/python" -m build --sdist -o dist "$checkout" && package=(dist/*) ;;
+    git) package=("git+file://$checkout") ;;
+  esac
+  "${pip[@]}" install --no-compile "${package[0]}"
+
+  test -f environment/lib/*/site-packages/foothill/py.typed
+  printf '\0\0\100\100\0\0\200\100' > a.bin  # 3 and 4
+  printf '\0\0\240\100' > five.bin
+  environment/bin/foothill run normf a=a.bin:float32:2 --set n=2 -o golden.safetensors
+  environment/bin/foothill compare golden.safetensors five.bin --steps 0
+  environment/bin/foothill cc "$checkout/examples/c_client/quantize.cpp" -o quantize
+  test "$(env -i ./quantize)" = "20 40 -40 80"
+  echo "Installed from the $form, and it works."
+done
