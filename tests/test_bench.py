@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from commands import command_json
 from support import run_python
 from typer.testing import CliRunner
 
 import foothill
 from foothill import _native
 from foothill.bench import floor, gpu, peers, workloads
+from foothill.bench.suites import SUITES
 from foothill.cli import app
 
 
@@ -57,6 +59,18 @@ def test_bad_choice(arguments):
     result = CliRunner().invoke(app, ["bench", *arguments])
     assert result.exit_code == 2
     assert arguments[-1] in result.output
+
+
+def test_json_and_the_plot(tmp_path, monkeypatch):
+    small = workloads.quant((4, 3, 64), "float16").rearranged(
+        "flipped", lambda x: x[::-1].copy()[::-1]
+    )
+    monkeypatch.setitem(SUITES, "views", lambda: [small])
+    data = command_json(f"bench VIEWS --rounds 1 --plot {tmp_path}/speed.svg")
+    (row,) = data["workloads"]
+    assert (row["bytes"], row["accurate"], row["ratio"]) == (7 * 768, True, None)
+    assert row["beside"]["name"] == "contiguous"
+    assert row["label"] in (tmp_path / "speed.svg").read_text()
 
 
 def test_missing_peers_are_named():

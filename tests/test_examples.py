@@ -1,6 +1,8 @@
 """The examples pass their own checks, and the manual's snippets print what they say."""
 
 import doctest
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,11 +32,46 @@ def test_example(command):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in p.read_text()]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def shell(line):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return subprocess.run(
+        line, shell=True, env={**os.environ, "PATH": path}, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [each for each in PAGES if re.search("^(>>>|[$]) ", each.read_text(), re.M)],
+    ids=lambda page: page.name,
+)
+def test_manual(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+    names = {}
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "python":
+            snippets = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
+            assert doctest.DocTestRunner().run(snippets, clear_globs=False).failed == 0
+            names = snippets.globs
+        elif language == "console":
+            for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+                line, _, printed = session.partition("\n")
+                done = shell(line)
+                assert done.stdout + done.stderr == printed
+        elif language == "cpp":
+            Path("snippet.cpp").write_text(text)
+            assert shell("foothill cc snippet.cpp && ./a.out").returncode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_manual(page):
-    text = page.read_text().replace("\n```\n", "\n\n")
-    snippets = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner().run(snippets).failed == 0
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]

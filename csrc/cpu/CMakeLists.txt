@@ -35,7 +35,6 @@ function(add_kernels isa)
   add_objects(kernels_${isa} ${kernel_sources})
   target_compile_definitions(kernels_${isa} PRIVATE FOOTHILL_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE ${ARGN})
-  target_precompile_headers(kernels_${isa} PRIVATE <cmath> simd/formats8.h threads.h tile.h)
 endfunction()
 
 add_kernels(baseline)

@@ -1,8 +1,9 @@
 // The primitives for any x86-64 processor, where compilers translate the portable ones poorly.
 #pragma once
 
+#include <emmintrin.h>
+
 #include "simd/isa/portable.h"
-#include "simd/isa/x86.h"
 
 namespace foothill {
 inline namespace FOOTHILL_ISA {
