@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc include -type f)
 PIP := -m pip --disable-pip-version-check -q
+# Modules are compiled when first imported, and the tests start Python hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
 # Threads that spin while they wait would starve the other test process.
 test test-arm test-sanitized: export OMP_WAIT_POLICY := passive
 PYTEST := -m pytest -q -n 2 --dist worksteal

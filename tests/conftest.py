@@ -4,6 +4,7 @@ import platform
 
 import hypothesis
 import pytest
+import torch
 from support import ON_TRITON, sized, thorough
 
 import foothill
@@ -11,6 +12,9 @@ from foothill.backends.cpu import settings
 
 # That cache's key lacks a custom operator's backward, so it would hide an edit to one.
 os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
+
+# On Intel's processors, PyTorch's first exp can lose half its digits if it runs on two threads.
+torch.ones(8).exp()
 
 ON_ARM = platform.machine() == "aarch64"
 

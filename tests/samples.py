@@ -89,6 +89,8 @@ def _samples():
             spatial = slice(2, 5) if layout == "NCDHW" else slice(1, 4)
             yield f"pool {dtype} {layout}", upsample(large, small[spatial], dtype, layout, False)
             yield f"upsample {dtype} {layout}", upsample(small, large[spatial], dtype, layout, True)
+    yield "pool by two", upsample((2, 3, 4, 6, 70), (2, 3, 35), BF16, "NCDHW", False)
+    yield "upsample by two", upsample((2, 3, 2, 3, 35), (4, 6, 70), F32, "NCDHW", True)
     yield "pool long lines", upsample((2, 1, 2, 3, 7001), (1, 2, 1300), F32, "NCDHW", False)
     yield "pool three channels", upsample((2, 2, 3, 901, 3), (1, 2, 450), BF16, "NDHWC", False)
     for dtype in FLOATS:
@@ -96,6 +98,9 @@ def _samples():
         yield f"segsum {dtype}", Sample(foothill.exp_segsum, {"x": x}, {}, ("x",))
         yield f"segsum backward {dtype}", segsum_backward((3, 9, 83, 83), dtype)
     yield "segsum backward short", segsum_backward((5, 3, 3), F32)
+    yield "segsum in panels", Sample(foothill.exp_segsum, {"x": uniform((1, 1100), -0.1, 0, F16)})
+    yield "segsum backward in panels", segsum_backward((2, 1030, 1030), F16)
+    yield "norm narrow rows", Sample(foothill.norm, {"a": normal((3, 70, 7))}, {}, ("a",))
     yield "norm rows", Sample(foothill.norm, {"a": normal((3, 70, 1031))}, {}, ("a",))
     yield "norm columns", Sample(foothill.norm, {"a": normal((3, 1031, 70))}, {"axis": 1}, ("a",))
     yield "norm long", Sample(foothill.norm, {"a": normal((2, 200_003))}, {}, ("a",))

@@ -95,6 +95,7 @@ def run_python(source, **environment):
 
 
 GUARD = 0xA5
+MAP_NORESERVE = 0x4000
 
 
 def _guarded(shape, dtype, shift=0):

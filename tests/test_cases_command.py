@@ -85,17 +85,27 @@ def test_seeds_and_two_suites():
     for line in ("-o suite", "-o suite", "-o same --seed 0", "-o other --seed 1"):
         command(f"cases normf --product 350 {line}")
     command("compare suite same")
-    command("compare suite other", 1)
+    command_fails("compare suite other", "the seed is 0 in suite, and 1 in other")
+    command("compare suite/long/expected other/long/expected", 1)
     shutil.rmtree("same/tails")
     assert "tails: no results" in command("compare suite same", 1)
-    command("run normf suite/prefix/inputs --set n=2 -o same/prefix.npz")
+    command("run normf suite/prefix/inputs -o same/prefix.npz")
     assert np.load("same/prefix.npz")["out"] == 5
 
 
+@pytest.mark.parametrize("operator", ["add_rms_norm_quant", "upsample_nearest3d_backward"])
+def test_run_finds_a_case_s_attributes(operator):
+    command(f"cases {operator} --product a2 -o suite")
+    for case in manifest()["cases"]:
+        command(f"run {operator} suite/{case['name']}/inputs -o mine/{case['name']}.npz")
+    command("compare suite mine")
+
+
 def test_a_suite_of_format_1_still_opens():
-    Path("mine/prefix").mkdir(parents=True)
-    np.float32(5).tofile("mine/prefix/out.bin")
-    command(f"compare '{Path(__file__).parent}/stored/format-1/suite' mine")
+    shutil.copytree(Path(__file__).parent / "stored/format-1/suite", "suite")
+    command("run exp_segsum_backward suite/float32-short/inputs -o mine/float32-short")
+    ((result,),) = (case["tensors"] for case in command_json("compare suite mine")["cases"])
+    assert 0 < result["tolerance"]["floor"] < 1e-5
 
 
 def test_refusals():

@@ -29,9 +29,9 @@ def compared(expected, actual, options="", status=1):
     return command_json(f"compare expected.npy actual.npy {options}", status)["tensors"][0]
 
 
-def red_part_of_the_left_map(path):
+def red_part_of_the_map(path, width):
     """The shares of the width and the height between which red is drawn."""
-    pixels = matplotlib.image.imread(path)[45:-45, :550, :3]
+    pixels = matplotlib.image.imread(path)[45:-45, :width, :3]
     is_red = (pixels[..., 0] > 0.7) & (pixels[..., 1] < 0.2)
     is_map = is_red | (np.abs(pixels - np.array([238, 240, 242]) / 255).max(-1) < 0.002)
     shares = []
@@ -53,7 +53,7 @@ def test_a_planted_tail_bug(y1):
     text = command("compare golden.npz y1.bin --plot diff.png", 1)
     assert "only the last 7 columns (1024 to 1030)" in text
     assert "every wrong value is 0" in text
-    assert red_part_of_the_left_map("diff.png") == pytest.approx([0.99, 1, 0, 1], abs=0.02)
+    assert red_part_of_the_map("diff.png", 550) == pytest.approx([0.99, 1, 0, 1], abs=0.02)
 
 
 def test_a_planted_off_by_one_row(y1):
@@ -62,7 +62,7 @@ def test_a_planted_off_by_one_row(y1):
     text = command("compare golden.npz y1.bin --plot diff.png", 1)
     assert "every row from 32 on" in text
     assert "expected in the row before" in text
-    assert red_part_of_the_left_map("diff.png") == pytest.approx([0, 1, 0.5, 1], abs=0.02)
+    assert red_part_of_the_map("diff.png", None) == pytest.approx([0, 1, 0.5, 1], abs=0.02)
 
 
 def test_codes_may_be_neighbours_but_rarely(y1):
@@ -110,6 +110,35 @@ def test_a_sum_that_cancels_has_a_floor():
     for first, options, status in [(0, "", 0), (0, "--floor 0", 1), (0.001, "", 1)]:
         np.float32([first, 2]).tofile("mine.bin")
         command(f"compare golden.npz mine.bin {options}", status)
+
+
+@pytest.mark.parametrize("length", [16, 40_000])
+def test_a_large_sum_hides_no_fault_in_a_small_one(length):
+    grad = np.ones((1, 1, 1, 1, 2 * length), F32)
+    grad[..., 0] = 1e8
+    np.save("grad_out.npy", grad)
+    command(f"run upsample_nearest3d_backward grad_out.npy --set input_size=1,1,{length} -o g.npz")
+    sums = np.load("g.npz")["grad_input"]
+    wrong = np.where(np.arange(length) < length - 1, sums, 0)
+    wrong.tofile("mine.bin")
+    command("compare g.npz mine.bin", 1)
+    assert compared(sums, wrong)["outside"] == 1
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float16"])
+def test_an_infinity_is_not_next_to_the_largest_value(dtype):
+    infinite = np.full(1, np.inf, dtypes.STORAGE[dtype])
+    assert compared((bits(infinite) - 1).view(infinite.dtype), infinite)["outside"] == 1
+
+
+def test_wide_integers_are_exact():
+    assert compared(np.int64([2**62]), np.int64([2**62 + 1]))["outside"] == 1
+
+
+def test_two_edges_at_once():
+    marks = np.zeros((64, 256), bool)
+    marks[-1] = marks[:, -7:] = True
+    assert patterns.find(marks) == ["only the last row (63), and the last 7 columns (249 to 255)"]
 
 
 def test_nans_infinities_and_zeros():
@@ -189,6 +218,8 @@ def test_scalars_and_empty_tensors(shape):
             "x is 64x1031 float16 in golden.npz, and 64x1031 float32 in wide.npy",
         ),
         ("golden.npz in.npz", "in.npz lacks y1 and x"),
+        ("complex.npy complex.npy", "complex128, which cannot be compared"),
+        ("short.bin:e5m2 short.bin:int8", "is 7 float8_e5m2 in short.bin, and 7 int8"),
         ("short.bin short.bin", "has no type or shape"),
         ("golden.npz golden.npz --rate 2", "rate is 2"),
         ("golden.npz golden.npz --floor nan", "floor is nan"),
@@ -197,5 +228,6 @@ def test_scalars_and_empty_tensors(shape):
 )
 def test_bad_input(arguments, words):
     Path("short.bin").write_bytes(bytes(7))
+    np.save("complex.npy", [1j])
     np.save("wide.npy", np.zeros((64, 1031), F32))
     command_fails(f"compare {arguments}", words)

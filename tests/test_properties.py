@@ -56,9 +56,12 @@ def spoiled(draw, arguments):
 
 def check(draw, name, arguments, takes_out=True, has_clause=True):
     function, reference = getattr(foothill, name), getattr(foothill.reference, name)
+    settings.set_isa("baseline")
+    foothill.set_num_threads(1)
+    before = {k: v.copy() for k, v in arguments.items() if isinstance(v, np.ndarray)}
+    expected = function(**{**arguments, **before})
     settings.set_isa(draw(st.sampled_from(settings.supported_isas()[::-1])))
     foothill.set_num_threads(draw(st.integers(1, 4)))
-    expected = function(**arguments)
     assert not has_clause or getattr(accuracy, name)(expected, **arguments).passed
 
     def guarded(result):
@@ -128,7 +131,13 @@ def test_add_rms_norm_quant(data):
     if not is_fused:  # the clause is a rate
         expected = foothill.reference.add_rms_norm_quant(**arguments)
         assert_same_bytes(results[2], expected[2])
-        assert (bits(results[0]) != bits(expected[0])).sum() <= 2 + results[0].size // 1000
+        for codes, wanted in zip(filter(_given, results[:2]), expected, strict=False):
+            assert (bits(codes) != bits(wanted)).sum() <= 2 + codes.size // 1000
+    residual = laid_out(arguments["x1"], draw(st.sampled_from(list(LAYOUTS))))
+    in_place = foothill.add_rms_norm_quant(
+        **{**arguments, "x1": residual}, out=(None, None, residual)
+    )
+    assert_same_bytes(in_place, results)
 
 
 @given(st.data(), st.booleans())

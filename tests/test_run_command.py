@@ -80,8 +80,10 @@ def test_page_names_in_any_case():
     np.savez("in.npz", gradOutput=np.ones((4, 4), F32), gradSelf=np.ones((4, 4), F32), gradInput=0)
     command("run EXPSEGSUMBACKWARD in.npz -o out.npz --reference")
     assert np.load("out.npz")["grad_input"].tolist() == [0, 3, 4, 3]
-    np.savez("in.npz", x1=np.ones(4, F16), x2=np.zeros(4, F16), gamma=np.full(4, 8, F16))
-    settings = "--set Scales1=.25 --set divMode=FALSE --set zeroPoints1Optional=1 --set axis=-1"
+    np.savez(
+        "in.npz", x1=np.ones(4, F16), x2=np.zeros(4, F16), gamma=np.full(4, 8, F16), Scales1=0.25
+    )
+    settings = "--set divMode=FALSE --set zeroPoints1Optional=1 --set axis=-1"
     command(f"run add-rms-norm-quant in.npz {settings} -o out.npz")
     assert np.load("out.npz")["y1"].tolist() == [3] * 4
 
@@ -169,7 +171,7 @@ def bad_files():
         ("a=cut.bin:float32", "19 bytes; float32 takes a multiple of 4"),
         ("a=a.bin:float32:2x4", "24 bytes; 2x4 float32 takes 32"),
         ("a=a.bin:float32:1099511627776", "takes 4398046511104"),
-        ("a=a.bin", "a=a.bin:float16:64x4096"),
+        ("a=a.bin", "a.bin:float16:64x4096"),
         ("a=a.bin:float12:6", "'float12'; it must be float16"),
         ("a=a.bin:float32:-6", "sizes such as 64x4096"),
         ("a=a.npy:int32", "holds float32; it cannot be read as int32"),
@@ -178,6 +180,7 @@ def bad_files():
         ("a=gone.bin:float32:6", "'gone.bin' does not exist"),
         ("b.npz", "gives 'b'; norm takes a and axis"),
         ("a=b.npz", "does not hold a; it holds b and c"),
+        ("axis=a.npz", "does not hold axis"),
         ("none.npz", "holds no tensors"),
         ("axis=a.npy", "a is missing; give it as a=FILE"),
         ("a.npz a.npy", "a is given twice"),
@@ -223,6 +226,9 @@ def test_nothing_is_lost_to_an_output(monkeypatch):
     command_fails("run norm in.npz -o mine/notes.txt/out.npz", "cannot be written")
     for target in ("out", "out", "out.safetensors"):
         command(f"run norm in.npz -o {target}")
+    command("run norm in.npz -o changed")
+    Path("changed/out.bin").write_bytes(b"mine")
+    command_fails("run norm in.npz -o changed", "out.bin, which would be lost")
 
     def fill_the_disk(path, content):
         path.write_text("half")

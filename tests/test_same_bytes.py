@@ -10,6 +10,7 @@ from samples import each_sample, each_sample_with_out
 from support import (
     GUARDED_LAYOUTS,
     LAYOUTS,
+    MAP_NORESERVE,
     assert_guards_intact,
     assert_same_bytes,
     bits,
@@ -18,8 +19,6 @@ from support import (
 
 import foothill
 from foothill.backends.cpu import settings
-
-MAP_NORESERVE = 0x4000
 
 
 def on_baseline(sample):

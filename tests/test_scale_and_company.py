@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from samples import SAMPLES
-from support import F16, assert_same_bytes, run_python, thorough
+from support import F16, MAP_NORESERVE, assert_same_bytes, run_python, thorough
 
 import foothill
 
@@ -19,6 +19,13 @@ PAST_31_BITS = 2**31 + 2**20
 def test_norm_of_more_than_2_to_the_31_elements():
     ones = np.broadcast_to(np.float32(1), PAST_31_BITS)
     assert foothill.normf(PAST_31_BITS, ones) == np.float32(PAST_31_BITS**0.5)
+
+
+def test_normf_at_offsets_past_32_bits():
+    memory = mmap.mmap(-1, 2**36, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+    far = np.ndarray(4, np.float32, memory, 0, 2**34)
+    far[:] = 0, 3, 0, 4
+    assert (foothill.normf(4, far), foothill.normf([2, 4], far).tolist()) == (5, [3, 5])
 
 
 @pytest.mark.parametrize("shape", [(-1, 4096), (1, -1)], ids=["many rows", "one row"])

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import triton
-from support import run_python
+from support import run_python, thorough
 from triton.backends.compiler import GPUTarget
 
 from foothill import dtypes
@@ -77,7 +77,7 @@ def cases():
         yield f"hifloat8 {dtype}", lambda v=values, d=dtype: hifloat8.prepare(v, d != "uint8"), True
 
 
-@pytest.fixture(params=[80, 90], ids=["sm_80", "sm_90"])
+@pytest.fixture(params=thorough([80, 90], [90]), ids="sm_{}".format)
 def compiled(request, monkeypatch):
     """Launches compile, and land in this list, instead of running."""
     kernels, architecture = [], request.param

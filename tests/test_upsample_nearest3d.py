@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 import torch
-from support import F16, F32, F64, FLOATS, assert_same_bytes, normal, refused, sized, to_torch
+from support import (
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    assert_same_bytes,
+    normal,
+    refused,
+    sized,
+    thorough,
+    to_torch,
+)
 from torch.nn.functional import interpolate
 
 import foothill
@@ -79,7 +90,7 @@ def test_backward_matches_pytorch(module, small, large, scales):
 
 @pytest.mark.cpu_only
 def test_every_small_pair_of_widths(isa):
-    for i in range(1, 50):
+    for i in thorough(range(1, 50), [1, 2, 3, 7, 15, 16, 17, 28, 33, 49]):
         for o in range(1, 100):
             grad, x = along_width(*range(1, o + 1)), along_width(*range(i))
             expected = reference.upsample_nearest3d_backward(grad, (1, 1, i))

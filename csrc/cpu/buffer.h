@@ -20,7 +20,7 @@ class Buffer {
   }
 
  private:
-  static constexpr int64_t kSlack = 3 * kCacheLine;
+  static constexpr int64_t kSlack = kCacheLine + 16 * sizeof(T);
   std::unique_ptr<char[]> memory_;
 };
 

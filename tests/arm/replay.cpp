@@ -1,5 +1,5 @@
 // Reads launches that recorder.py writes, and runs each on every instruction set. For each it
-// writes back whether the kernel refused, and the memory as the kernel left it.
+// writes back the outcome, and the memory as the kernel left it.
 #include <cfenv>
 #include <cstdio>
 #include <cstdlib>
@@ -59,13 +59,28 @@ struct Next {
   static Spans read(Spans*) { return {next<std::vector<int32_t>>(), next<std::vector<int32_t>>()}; }
 } constexpr next;
 
+constexpr int64_t kGuard = 2 * kCacheLine;
+constexpr char kGuardByte = 0x5A;
+
 // Memory that one or more operands lie in, as far from a cache line as it was in the recording.
 struct Block {
   int64_t shift = next, size = next;
   std::vector<char> before = std::vector<char>(size);
-  Buffer<char> buffer{shift + size};
+  Buffer<char> buffer{shift + size + 2 * kGuard};
 
-  char* start() const { return buffer.data() + shift; }
+  char* start() const { return buffer.data() + kGuard + shift; }
+
+  void restore() const {
+    std::memset(start() - kGuard, kGuardByte, size + 2 * kGuard);
+    std::copy(before.begin(), before.end(), start());
+  }
+
+  bool has_its_guards() const {
+    const auto is_intact = [](char* guard) {
+      return std::count(guard, guard + kGuard, kGuardByte) == kGuard;
+    };
+    return is_intact(start() - kGuard) && is_intact(start() + size);
+  }
 };
 
 // Modes that a kernel must not inherit.
@@ -91,16 +106,17 @@ void replay(const Plan& plan) {
     if (places[i].first >= 0) addresses[i] = blocks[places[i].first].start() + places[i].second;
   }
   for (const Isa isa : supported_isas()) {
-    for (const Block& block : blocks) std::memcpy(block.start(), block.before.data(), block.size);
+    for (const Block& block : blocks) block.restore();
     set_active_isa(isa);
-    bool refused = false;
+    enum { kDone, kRefused, kWroteOutside } outcome = kDone;
     try {
       const StandardFloatMode mode;
       run(plan, addresses);
     } catch (const Refusal&) {
-      refused = true;
+      outcome = kRefused;
     }
-    std::putchar(refused);
+    for (const Block& block : blocks) outcome = block.has_its_guards() ? outcome : kWroteOutside;
+    std::putchar(outcome);
     for (const Block& block : blocks) std::fwrite(block.start(), 1, block.size, stdout);
   }
 }

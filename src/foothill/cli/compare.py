@@ -32,6 +32,7 @@ class _Outcome(NamedTuple):
 def _compare_suite(
     expected: Path, actual: Path, how: pairing.Options, page_only: bool
 ) -> list[_Outcome]:
+    suite.check_same_inputs(expected, actual)
     outcomes = []
     for case in suite.read(expected):
         if not (page_only and case.readings):
@@ -96,6 +97,7 @@ def compare(
         given: dict[str, Any] = {"steps": steps, "floor": floor, "rate": rate}
         changes = {name: value for name, value in given.items() if value is not None}
         Tolerance(**changes)  # refuses a bad one before any file is read
+        changes |= {} if floor is None else {"floors": ""}
         how = pairing.Options(changes, worst, tuple(types or ()))
         if plot:
             plots.check(plot)

@@ -98,13 +98,16 @@ def compare(
         one, other = expected[first : first + _CHUNK], actual[first : first + _CHUNK]
         wanted, got = from_type(one, dtype), from_type(other, dtype)
         result.nans.add(np.isnan(wanted), np.isnan(got))
-        result.saturated.add(*((each <= limits[0]) | (each >= limits[1]) for each in (wanted, got)))
+        result.saturated.add(np.isin(wanted, limits), np.isin(got, limits))
 
         places = np.flatnonzero(steps.bits(one) != steps.bits(other))
         distances = _distances(one[places], other[places], dtype)
         places, distances = places[distances > 0], distances[distances > 0]
         gaps = np.abs(wanted[places] - got[places])
-        is_outside = (distances > tolerance.steps) & ~(gaps <= tolerance.floor)
+        floors = tolerance.floors_at(first + places, expected.size)
+        # Wide integers can differ where their float64 values do not.
+        is_close = (distances <= tolerance.steps) | ((gaps <= floors) & (floors > 0))
+        is_outside = ~(is_close & np.isfinite(wanted[places]) & np.isfinite(got[places]))
         grades[first + places] = np.where(is_outside, OUTSIDE, CLOSE)
         result.different += places.size
         result.outside += int(is_outside.sum())
@@ -132,11 +135,11 @@ def _clues(
     if places.size < 4:
         return
     wanted, got = from_type(expected[places], dtype), from_type(actual[places], dtype)
-    if np.unique(got).size == 1:
-        yield f"every wrong value is {got[0]:.9g}: were they written at all?"
     limits = steps.limits(dtype)
     if dtype in dtypes.QUANTIZED and np.isin(wanted, limits).all():
         yield "they are wrong only where the expected value saturates"
+    if np.unique(got).size == 1:
+        yield f"every wrong value is {got[0]:.9g}: were they written at all?"
 
     offsets = {"next element": 1, "element before": -1}
     if faults.ndim > 1:

@@ -64,7 +64,8 @@ def _from_file(name: str, tensor: Stored) -> Any:
     # 16-bit integers are how most dumps hold bfloat16.
     are_bits = tensor.dtype in ("int16", "uint16") and name not in (*_ATTRIBUTES, "n")
     (Stored(tensor.array, None, tensor.origin) if are_bits else tensor).require_type(name)
-    if name in _ATTRIBUTES and tensor.array.size <= 64:
+    is_number = tensor.array.ndim == 0 and tensor.dtype in (dtypes.FLOAT64, "int64")
+    if is_number or (name in _ATTRIBUTES and tensor.array.size <= 64):
         return tensor.array.item() if tensor.array.size == 1 else tensor.array.tolist()
     return tensor.array
 
@@ -101,9 +102,11 @@ def gather(
 def _in_python_form(operator: Operator, arguments: dict[str, Any]) -> dict[str, Any]:
     for name, choices in _WORDS.items():
         if name in arguments:
-            arguments[name] = spelling.find(name, str(arguments[name]), choices)
+            arguments[name] = spelling.find(
+                name, str(arguments[name]).lower().removeprefix("acl_format_"), choices
+            )
     if arguments.get("dtype") is not None:
-        arguments["dtype"] = spelling.type_name("dtype", str(arguments["dtype"]))
+        arguments["dtype"] = spelling.known_type(str(arguments["dtype"])) or arguments["dtype"]
     if any(name in arguments for name in _AXIS_SCALES):
         if "scales" in arguments:
             raise AclError("scales is given beside a scale for one axis; give one form only")

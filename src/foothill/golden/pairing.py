@@ -7,7 +7,7 @@ from foothill.errors import AclError, listing
 from foothill.golden import files, spelling, tolerance
 from foothill.golden.comparison import Comparison, compare
 from foothill.golden.files import Contents, Source
-from foothill.golden.stored import Stored
+from foothill.golden.stored import FOREIGN_TYPES, Stored
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,17 @@ def _pairs(expected: Contents, actual: Contents, sources: list[Source]) -> list[
         s.name or not c.is_single for s, c in zip(sources, (expected, actual), strict=True)
     )
     if len(wanted) == len(held) == 1 and not is_named:
-        return [(*wanted.values(), *held.values())]  # type: ignore[list-item]
+        return list(zip(wanted.values(), held.values(), strict=True))
     if actual.is_single:
         ((key, name),) = held.items()
         if key not in wanted:
+            size = actual.tensors[name].array.nbytes
+            likeliest = min(
+                expected.tensors, key=lambda n: expected.tensors[n].array.nbytes != size
+            )
             raise AclError(
                 f"{sources[0].path} holds {listing(wanted.values(), 'and')}, and not {name}; say "
-                f"which to compare, as in {next(iter(wanted.values()))}={sources[1].path}"
+                f"which to compare, as in {likeliest}={sources[1].path}"
             )
         return [(wanted[key], name)]
     if lost := [name for key, name in wanted.items() if key not in held]:
@@ -43,18 +47,21 @@ def _pairs(expected: Contents, actual: Contents, sources: list[Source]) -> list[
 
 def _like(tensor: Stored, model: Stored) -> Stored:
     """A side that cannot say its type or shape takes the other's."""
-    if not (model.dtype and tensor.may_be(model.dtype)):
+    are_bits = tensor.dtype in ("uint8", "uint16", "int16") and model.dtype in FOREIGN_TYPES
+    is_open = are_bits or tensor.dtype in (None, model.dtype)
+    if not (model.dtype and is_open and tensor.may_be(model.dtype)):
         return tensor
     knows_shape = tensor.is_dump and not model.is_dump
     return tensor.typed(model.dtype, model.array.shape if knows_shape else None)
 
 
 def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options) -> Comparison:
+    for each in (expected, actual):
+        if each.dtype not in (None, *spelling.TYPES):
+            raise AclError(f"{name} in {each.origin} is {each.dtype}, which cannot be compared")
     actual = _like(actual, expected)
     expected = _like(expected, actual)
     dtype, other = expected.require_type(name), actual.require_type(name)
-    if dtype not in spelling.TYPES:
-        raise AclError(f"{name} in {expected.origin} is {dtype}, which cannot be compared")
     if (dtype, expected.array.shape) != (other, actual.array.shape):
         wanted, got = (
             f"{spelling.shape_text(t.array.shape)} {t.dtype}" for t in (expected, actual)

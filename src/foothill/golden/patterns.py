@@ -69,7 +69,10 @@ def _along(counts: NDArray[Any], noun: _Noun, runs_only: bool = False) -> str | 
         if covered < _LEAST_COVER * total or (runs_only and np.ptp(marked) >= marked.size):
             continue
         for pattern in _candidates(marked, counts.size, noun):
-            if (pattern.members / counts.size) ** max(covered - pattern.freedom, 0) < _CHANCE:
+            share = pattern.members / counts.size
+            if covered < total and share > _LEAST_FILL:
+                continue  # what was passed over may be nothing but chance
+            if share ** max(covered - pattern.freedom, 0) < _CHANCE:
                 rest = f", apart from {total - covered} elsewhere" if covered < total else ""
                 return pattern.words + noun.suffix + rest
     return None
@@ -90,4 +93,14 @@ def find(marks: NDArray[np.bool_]) -> list[str]:
             others = tuple(each for each in range(rows.ndim) if each != axis)
             found.append(_along(rows.sum(others), _Noun("index", "indices", f" of axis {axis}")))
     found.append(_along(marks.reshape(rows.size, -1).sum(0), _Noun("column", "columns")))
-    return list(filter(None, found))
+    return list(filter(None, found)) or _cross(marks.reshape(rows.size, -1))
+
+
+def _cross(marks: NDArray[np.bool_]) -> list[str]:
+    """Some whole rows and some whole columns, as the tiles at two edges make."""
+    is_whole = marks.mean(1) > _LEAST_FILL
+    if not 0 < is_whole.sum() <= len(marks) / 2 or not marks[~is_whole].any():
+        return []
+    rows = _along(marks.sum(1) * is_whole, _Noun("row", "rows"))
+    columns = _along(marks[~is_whole].sum(0), _Noun("column", "columns"))
+    return [f"{rows}, and {columns.removeprefix('only ')}"] if rows and columns else []

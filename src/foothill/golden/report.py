@@ -18,7 +18,7 @@ def _tolerance(result: Comparison) -> str:
     allowed = result.tolerance
     words = _count(allowed.steps, "step") if allowed.steps or allowed.floor else "exact"
     if allowed.floor:
-        words += f", or {allowed.floor:.2g} absolute"
+        words += f", or a floor of {'up to ' if allowed.floors else ''}{allowed.floor:.2g}"
     if allowed.rate < 1:
         words += f"; at most {result.allowed_to_differ:,} may differ"
     return words
@@ -28,7 +28,7 @@ def headline(result: Comparison) -> str:
     title = f"{result.name} ({spelling.shape_text(result.grades.shape)} {result.dtype})"
     if not result.different:
         return f"{title}: match, every element is equal"
-    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} differ"
+    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} differ{'s' * (result.different == 1)}"
     if result.matches:
         return f"{title}: match, {counts}, within tolerance"
     reason = (
@@ -77,7 +77,7 @@ def as_data(result: Comparison) -> dict[str, Any]:
         "dtype": result.dtype,
         "shape": result.grades.shape,
         "match": result.matches,
-        "tolerance": asdict(result.tolerance),
+        "tolerance": result.tolerance.summary(),
         "different": result.different,
         "outside": result.outside,
         "nan": asdict(result.nans),

@@ -63,7 +63,7 @@ def _entries(text: str) -> list[str]:
 
 
 def shape(what: str, text: str) -> Shape:
-    entries = _entries(text)
+    entries = [] if text.strip().lower() == "scalar" else _entries(text)
     if not all(re.fullmatch("[0-9]{1,19}", entry) for entry in entries):
         raise AclError(f"{what} is {text!r}; it must be sizes such as 64x4096")
     return tuple(map(int, entries))

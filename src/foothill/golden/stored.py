@@ -3,8 +3,9 @@
 import json
 import math
 import re
+import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +36,9 @@ class Stored:
         """Whether the file could be holding that type's bits."""
         if self.dtype == dtype or (self.is_dump and self.dtype is None):
             return True
-        are_bits = self.dtype is None or (self.dtype in dtypes.INTEGERS and dtype in FOREIGN_TYPES)
+        are_bits = self.dtype is None or (
+            self.dtype in dtypes.INTEGERS and dtype not in dtypes.INTEGERS
+        )
         return are_bits and self.array.itemsize == dtypes.SIZES[dtype]
 
     def typed(self, dtype: str, shape: Shape | None = None) -> "Stored":
@@ -63,16 +66,19 @@ class Stored:
         if self.dtype:
             return self.dtype
         if self.is_dump:
-            how = f"{name}={self.origin}:float16:64x4096"
+            how = f"{self.origin}:float16:64x4096"
             raise AclError(f"{self.origin} has no type or shape; give them, as in {how}")
         example = dtypes.BFLOAT16 if self.array.itemsize == 2 else dtypes.E4M3FN
         raise AclError(
             f"{self.origin} does not say the type of {name}; give it, as in --type {name}={example}"
         )
 
+    def checksum(self) -> int:
+        return zlib.crc32(self.array.reshape(-1).view(np.uint8).data)
+
     def describe(self) -> dict[str, Any]:
         entry: dict[str, Any] = {"dtype": self.dtype, "shape": list(self.array.shape)}
-        return entry | ({"tolerance": asdict(self.tolerance)} if self.tolerance else {})
+        return entry | ({"tolerance": self.tolerance.summary()} if self.tolerance else {})
 
 
 Tensors: TypeAlias = dict[str, Stored]
@@ -101,8 +107,14 @@ def plain_name(name: str) -> str:
     return name
 
 
-def record(tensors: Tensors) -> str:
-    return as_json({"tensors": {name: each.describe() for name, each in tensors.items()}})
+def record(tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> str:
+    entries = {
+        name: {**each.describe(), "crc32": each.checksum()} for name, each in tensors.items()
+    }
+    for name, each in tensors.items():
+        if each.tolerance and each.tolerance.floors:
+            entries[name]["tolerance"]["floors"] = each.tolerance.floors
+    return as_json({"tensors": entries} | ({"attributes": attributes} if attributes else {}))
 
 
 def recorded(tensor: Stored, entry: Mapping[str, Any]) -> Stored:
@@ -116,5 +128,7 @@ def recorded(tensor: Stored, entry: Mapping[str, Any]) -> Stored:
 
 
 def with_record(tensors: Tensors, text: str | bytes | None) -> Tensors:
-    entries = from_json(text)["tensors"] if text else {}
-    return {n: recorded(each, entries[n]) if n in entries else each for n, each in tensors.items()}
+    content = from_json(text) if text else {"tensors": {}}
+    entries, attributes = content["tensors"], content.get("attributes", {})
+    typed = {n: recorded(each, entries[n]) if n in entries else each for n, each in tensors.items()}
+    return typed | {name: of_array(np.asarray(v), "the record") for name, v in attributes.items()}

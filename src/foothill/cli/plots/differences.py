@@ -59,7 +59,8 @@ def _draw_tensor(panel: Any, label: str, result: Comparison) -> None:
     whole = range(grades.shape[0]), range(grades.shape[1])
     worst = grades == grades.max()
     near = _around(worst.any(1)), _around(worst.any(0))
-    views = {"whole": whole, "close up": near} if near != whole else {"whole": whole}
+    is_closer = any(len(part) <= len(span) / 2 for part, span in zip(near, whole, strict=True))
+    views = {"whole": whole, "close up": near} if is_closer else {"whole": whole}
     for axes, title in zip(panel.subplots(1, len(views), squeeze=False)[0], views, strict=True):
         _draw(axes, grades, *views[title], title)
 

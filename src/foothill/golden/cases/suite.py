@@ -49,7 +49,8 @@ def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, A
         "attributes": {name: value for name, value in given.items() if name not in inputs},
     }
     for part, tensors in [(_INPUTS, inputs), (_EXPECTED, outputs)]:
-        raw_files.write_folder(folder / recipe.name / part, tensors)
+        attributes = entry["attributes"] if part == _INPUTS else None
+        raw_files.write_folder(folder / recipe.name / part, tensors, attributes)
         entry[part] = {
             name: {"file": f"{recipe.name}/{part}/{name}.bin", **each.describe()}
             for name, each in tensors.items()
@@ -83,6 +84,17 @@ def read(folder: Path) -> list[Case]:
     with safely.reading(folder / MANIFEST):
         entries = stored.from_json((folder / MANIFEST).read_bytes())["cases"]
         return [Case(stored.plain_name(e["name"]), list(map(str, e["readings"]))) for e in entries]
+
+
+def check_same_inputs(folder: Path, other: Path) -> None:
+    """Two suites can be compared only if they were made alike."""
+    for key in ("operator", "product", "seed") if is_suite(other) else ():
+        values = []
+        for path in (folder / MANIFEST, other / MANIFEST):
+            with safely.reading(path):
+                values.append(stored.from_json(path.read_bytes())[key])
+        if values[0] != values[1]:
+            raise AclError(f"the {key} is {values[0]} in {folder}, and {values[1]} in {other}")
 
 
 def expected_values(folder: Path, case: Case) -> Path:

@@ -16,6 +16,8 @@ from foothill.tensor import Shape
 
 _ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
 _FLOAT32_BOUNDS = "the bounds of each sum are computed in float32"
+_RANGES = "input i is the sum of the outputs from ceil(i * scale) up to the next input's first"
+_ONE_ULP = "the result is within 1 ulp, which a plain float32 sum is not"
 _NO_PAGE = "this operator has no page; it follows foothill's manual"
 
 
@@ -39,10 +41,10 @@ def _ties(count: int, dtype: str) -> NDArray[Any]:
 _RESIZINGS: dict[str, tuple[Shape, Shape, Any, tuple[str, ...]]] = {
     "double": ((4, 8, 32), (2, 4, 16), None, ()),
     "tails": ((3, 6, 70), (1, 3, 35), None, ()),
-    "fractional": ((5, 7, 85), (2, 4, 32), None, ()),
-    "given-scales": ((4, 4, 4), (2, 2, 2), [2.3] * 3, ()),
-    "shrinking": ((1, 6, 24), (2, 16, 16), None, ()),
-    "float32-bounds": ((1, 4, 82), (1, 28, 2), None, (_FLOAT32_BOUNDS,)),
+    "fractional": ((5, 7, 85), (2, 4, 32), None, (_RANGES,)),
+    "given-scales": ((4, 4, 4), (2, 2, 2), [2.3] * 3, (_RANGES,)),
+    "shrinking": ((1, 6, 24), (2, 16, 16), None, (_RANGES,)),
+    "float32-bounds": ((1, 4, 82), (1, 28, 2), None, (_RANGES, _FLOAT32_BOUNDS)),
 }
 
 
@@ -145,11 +147,15 @@ def normf(data: Data) -> Iterator[Recipe]:
         return {"a": typed(values, FLOAT32), "n": len(values)}
 
     for name, length in {"single": 1, "aligned": 256, "tails": 1031, "long": 100_003}.items():
-        yield Recipe(name, whole(data.uniform((length,), -1, 1, FLOAT32)))
+        yield Recipe(
+            name, whole(data.uniform((length,), -1, 1, FLOAT32)), (_ONE_ULP,) * (length > 1)
+        )
     yield Recipe("prefix", {**whole([3, -4, np.nan]), "n": 2})
     yield Recipe("no-length", {**whole([-3, 4]), "n": 0})
     lengths = np.arange(1, 131, dtype=np.int32)
-    yield Recipe("many-lengths", {"a": data.uniform((130,), -1, 1, FLOAT32), "n": lengths})
+    yield Recipe(
+        "many-lengths", {"a": data.uniform((130,), -1, 1, FLOAT32), "n": lengths}, (_ONE_ULP,)
+    )
     yield Recipe("large-squares", whole([3e30, -4e30, 1]))
     yield Recipe("small-squares", whole([3e-30, -4e-30]), ("squares that underflow still count",))
     yield Recipe("overflow", whole([3e38, -3e38]))

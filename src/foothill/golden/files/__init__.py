@@ -80,11 +80,8 @@ def read(source: Source) -> Contents:
             return Contents(content, False)
         if len(content) > 1 and not name:
             raise AclError(f"{path} holds several tensors; give each type with --type NAME=TYPE")
-        held = (
-            by_key(content).get(spelling.key(name or ""))
-            if len(content) > 1
-            else next(iter(content))
-        )
+        is_nameless = not name or list(content) == ["arr_0"]  # np.savez's name for an unnamed array
+        held = next(iter(content)) if is_nameless else by_key(content).get(spelling.key(name or ""))
         if not held:
             raise AclError(f"{path} does not hold {name}; it holds {listing(content, 'and')}")
         name, content = name or held, content[held]

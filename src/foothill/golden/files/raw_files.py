@@ -1,6 +1,8 @@
 """Raw dumps, little-endian and row-major, and folders of them. The record is a file beside them."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,15 +32,19 @@ def read_folder(path: Path) -> Tensors:
     return stored.with_record(tensors, text)
 
 
-def write_folder(path: Path, tensors: Tensors) -> None:
+def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> None:
     path.mkdir(parents=True)
     for name, each in tensors.items():
         # Unlike ndarray.tofile, this reports a full disk.
         (path / f"{name}.bin").write_bytes(each.array.reshape(-1).view(np.uint8).data)
-    (path / RECORD).write_text(stored.record(tensors))
+    (path / RECORD).write_text(stored.record(tensors, attributes))
 
 
 def written_files(path: Path) -> set[Path]:
-    """Those that write_folder put there."""
-    names = stored.from_json((path / RECORD).read_bytes())["tensors"]
-    return {path / RECORD, *(path / f"{name}.bin" for name in names)}
+    """Those that write_folder put there, and that nobody has changed since."""
+    entries = stored.from_json((path / RECORD).read_bytes())["tensors"]
+    sums = {
+        path / f"{stored.plain_name(name)}.bin": each["crc32"] for name, each in entries.items()
+    }
+    kept = (file for file in sums if file.is_file() and read_dump(file).checksum() == sums[file])
+    return {path / RECORD, *kept}
