@@ -23,6 +23,21 @@ LOOP bool has_infinity(const char* block, int64_t count) {
   return any(found);
 }
 
+INLINE double total_of(const F64& squares, const char* block, int64_t count) {
+  const double total = sum_lanes(squares);
+  return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
+}
+
+// Whole rows of under one vector, with nothing else in the loop.
+LOOP void sum_short_rows(char* const* rows, int64_t count, int64_t width, int64_t lead,
+                         double* totals) {
+  for (int64_t i = 0; i < count; ++i) {
+    prefetch(rows[i], lead);
+    const F64 values = widen(load<Float32>(rows[i], 0, width % kLanes));
+    totals[i] = total_of(values * values, rows[i], width);
+  }
+}
+
 // `first_byte` is where the block lies in its row.
 INLINE double sum_squares(const char* block, int64_t count, int64_t first_byte, Lookahead ahead) {
   constexpr int64_t kSize = Float32::kSize, kStretch = 256;
@@ -41,8 +56,7 @@ INLINE double sum_squares(const char* block, int64_t count, int64_t first_byte, 
       for (int64_t i = 0; i < kStretch; i += kLanes) add(first + i, AllLanes{});
     }
   }
-  const double total = sum_lanes(squares);
-  return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
+  return total_of(squares, block, count);
 }
 
 // An infinity wins over a NaN.
@@ -58,6 +72,9 @@ class Worker {
   // Adds each row's sum over at most one block of columns to its total.
   LOOP void add_block(Range rows, Range columns, double* totals) {
     a_.read(rows, columns);
+    if (columns.end < kLanes) {
+      return sum_short_rows(a_.starts(), rows.size(), columns.end, ahead_.at(0), totals);
+    }
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       double& total = totals[row - rows.begin];
       total = combine(

@@ -28,7 +28,8 @@ def headline(result: Comparison) -> str:
     title = f"{result.name} ({spelling.shape_text(result.grades.shape)} {result.dtype})"
     if not result.different:
         return f"{title}: match, every element is equal"
-    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} differ{'s' * (result.different == 1)}"
+    verb = "differs" if result.different == 1 else "differ"
+    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} {verb}"
     if result.matches:
         return f"{title}: match, {counts}, within tolerance"
     reason = (
