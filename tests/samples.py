@@ -98,7 +98,7 @@ def _samples():
         yield f"segsum {dtype}", Sample(foothill.exp_segsum, {"x": x}, {}, ("x",))
         yield f"segsum backward {dtype}", segsum_backward((3, 9, 83, 83), dtype)
     yield "segsum backward short", segsum_backward((5, 3, 3), F32)
-    yield "segsum in panels", Sample(foothill.exp_segsum, {"x": uniform((1, 1100), -0.1, 0, F16)})
+    yield "segsum in panels", Sample(foothill.exp_segsum, {"x": uniform((2, 1030), -0.1, 0, F16)})
     yield "segsum backward in panels", segsum_backward((2, 1030, 1030), F16)
     yield "norm narrow rows", Sample(foothill.norm, {"a": normal((3, 70, 7))}, {}, ("a",))
     yield "norm rows", Sample(foothill.norm, {"a": normal((3, 70, 1031))}, {}, ("a",))

@@ -151,7 +151,6 @@ using F64 = Vec<double>;
 using I16 = Vec<int16_t>;
 using I32 = Vec<int32_t>;
 using U32 = Vec<uint32_t>;
-using U64 = Vec<uint64_t>;
 
 INLINE I32 lane_indices() {
   static constexpr int32_t kIndices[kLanes] = {0, 1, 2,  3,  4,  5,  6,  7,
