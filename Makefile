@@ -31,7 +31,7 @@ test-arm: .venv/installed
 
 # Python itself is not instrumented, so the runtimes are loaded first, and its leaks are ignored.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-test-sanitized: .venv-sanitized/installed
+test-sanitized: .venv/installed .venv-sanitized/installed
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 SANITIZED_TESTS=1 \
 		.venv-sanitized/bin/python $(PYTEST) $(KERNEL_TESTS) \
@@ -80,11 +80,11 @@ clean:
 	@touch $@
 
 # It borrows the other packages from .venv.
-SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
-.venv-sanitized/installed: .venv/installed
+.venv-sanitized/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-sanitized
 	.venv-sanitized/bin/python $(PIP) install --no-deps -e . --config-settings=build-dir=build/sanitized \
 		--config-settings=install.strip=false --config-settings=cmake.define.CMAKE_CXX_FLAGS='$(SANITIZE)' \
 		--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE='-Og -g1'
-	.venv/bin/python $(SITE_PACKAGES) > "$$(.venv-sanitized/bin/python $(SITE_PACKAGES))/borrowed.pth"
+	cd .venv-sanitized && for folder in lib/*/site-packages; do \
+		echo "$(CURDIR)/.venv/$$folder" > $$folder/borrowed.pth; done
 	@touch $@
