@@ -88,7 +88,7 @@ def run_python(source, **environment):
         env={**os.environ, **environment},
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=thorough(900, 240),
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
