@@ -5,10 +5,10 @@ import ctypes
 import mmap
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
 
 from foothill import _native
 from foothill.acl import handles, system
+from foothill.acl.histories import History
 from foothill.errors import AclError
 
 DEVICE, HOST = "device", "host"
@@ -18,6 +18,10 @@ _FRESH_BYTE = 0xFF
 
 # This many freed blocks keep their addresses, so that a stale pointer is known for one.
 _QUARANTINE_LENGTH = 1024
+
+# Those addresses count against `ulimit -v` and `ulimit -d`. Under either, freed blocks may take
+# only this share of the room that the process would otherwise have left.
+_QUARANTINE_SHARE = 1 / 16
 
 # Unused room on each side of a block, so that a pointer just outside is still known to be its.
 _MARGIN = 64 << 10
@@ -30,10 +34,10 @@ class Lease:
     """Queued work holds one, so a freed block keeps its contents until that work is done."""
 
     def __init__(self, pages: mmap.mmap) -> None:
-        self._pages = pages
+        self.pages = pages
 
     def __del__(self, advice: int = mmap.MADV_DONTNEED) -> None:
-        self._pages.madvise(advice)
+        self.pages.madvise(advice)
 
 
 @dataclass(eq=False)
@@ -41,9 +45,8 @@ class Block:
     side: str
     start: int
     size: int
-    pages: mmap.mmap
     lease: Lease | None  # None once freed
-    accesses: dict[Any, Any] = field(default_factory=dict)  # kept by hazards.py
+    history: History = field(default_factory=History)  # kept by hazards.py
 
     def __str__(self) -> str:
         return f"the {self.size}-byte {self.side} block at {self.start:#x}"
@@ -60,7 +63,10 @@ class Block:
 
 _starts: list[int] = []  # sorted
 _by_start: dict[int, Block] = {}
-_quarantine: deque[Block] = deque()
+
+# The start and the mapping of each freed block that keeps its addresses, oldest first. A Block has
+# no mapping of its own, since a descriptor may refer to it for ever.
+_quarantine: deque[tuple[int, mmap.mmap]] = deque()
 
 
 def at(address: int, size: int = 1) -> Block | None:
@@ -79,11 +85,29 @@ def on_device(name: str, address: int) -> Block:
     return block
 
 
+def _forget(start: int, pages: mmap.mmap) -> int:
+    """Returns the size of the mapping, which goes back to the system when no work has a lease."""
+    del _starts[bisect.bisect(_starts, start) - 1], _by_start[start]
+    return len(pages)
+
+
 def _shorten_quarantine(length: int) -> None:
     with handles.lock:
         while len(_quarantine) > length:
-            start = _quarantine.popleft().start
-            del _starts[bisect.bisect(_starts, start) - 1], _by_start[start]
+            _forget(*_quarantine.popleft())
+
+
+def _fit_quarantine_to_limits() -> None:
+    """The caller holds the lock."""
+    if not _quarantine or (room := system.room_to_map()) is None:
+        return
+    held = sum(len(pages) for _, pages in _quarantine)
+    allowed = max(room + held, 0) * _QUARANTINE_SHARE
+    # A block that could never fit goes alone, without pushing out the older ones.
+    if len(_quarantine[-1][1]) > allowed:
+        held -= _forget(*_quarantine.pop())
+    while held > allowed:
+        held -= _forget(*_quarantine.popleft())
 
 
 def _map(size: int) -> mmap.mmap:
@@ -100,21 +124,23 @@ def allocate(side: str, size: int) -> Block:
     if size > _LARGE_BYTES and size > (free := system.free_memory()):
         raise MemoryError(f"size is {size}; only {free} bytes are free")
     pages = _map(size)
-    block = Block(side, _native.buffer_address(pages) + _MARGIN, size, pages, Lease(pages))
+    block = Block(side, _native.buffer_address(pages) + _MARGIN, size, Lease(pages))
     _native.advise_huge_pages(block.start, size)
     ctypes.memset(block.start, _FRESH_BYTE, size)
     with handles.lock:
         bisect.insort(_starts, block.start)
         _by_start[block.start] = block
+        _fit_quarantine_to_limits()
     return block
 
 
 def free(block: Block) -> None:
     with handles.lock:
-        block.lease = None
-        block.accesses.clear()
-        _quarantine.append(block)
+        assert block.lease
+        _quarantine.append((block.start, block.lease.pages))
+        block.lease, block.history = None, History()
         _shorten_quarantine(_QUARANTINE_LENGTH)
+        _fit_quarantine_to_limits()
 
 
 def live() -> list[Block]:

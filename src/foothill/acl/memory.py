@@ -23,7 +23,7 @@ def _free(side: str, pointer: int) -> int:
     with handles.lock:
         block = blocks.at(address := attributes.unsigned("pointer", pointer))
         if not block:
-            raise AclError(f"pointer ({address:#x}) was never allocated, or was freed long ago")
+            raise AclError(f"pointer ({address:#x}) was never allocated, or has been freed already")
         if not block.lease:
             raise AclError(f"pointer lies in {block}, which has been freed already")
         if address != block.start:

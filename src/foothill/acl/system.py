@@ -5,6 +5,7 @@ import ctypes
 import functools
 import mmap
 import re
+import resource
 import signal
 import sys
 from collections.abc import Iterator
@@ -56,6 +57,35 @@ def free_memory() -> int:
         used = _number("/sys/fs/cgroup/memory.stat", r"^anon (\d+)")
         limits.append(_number("/sys/fs/cgroup/memory.max", r"^(\d+)") - used)
     return min(limits)
+
+
+def room_to_map() -> int | None:
+    """How many more bytes `ulimit -v` and `ulimit -d` let the process map. None if unlimited."""
+    rooms = []
+    for limit, field in (resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData"):
+        if (allowed := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+            with contextlib.suppress(OSError):
+                allowed -= 1024 * _number("/proc/self/status", rf"^{field}:\s*(\d+)")
+            rooms.append(allowed)
+    return min(rooms, default=None)
+
+
+class SignalAction(ctypes.Structure):
+    """Room for any system's struct sigaction, whose fields need not be known to copy it."""
+
+    _fields_ = (("words", ctypes.c_uint64 * 32),)
+
+
+_sigaction = ctypes.PyDLL(None).sigaction
+
+
+def signal_action(number: int) -> SignalAction:
+    _sigaction(number, None, ctypes.byref(action := SignalAction()))
+    return action
+
+
+def set_signal_action(number: int, action: SignalAction) -> None:
+    _sigaction(number, ctypes.byref(action), None)
 
 
 @contextlib.contextmanager
