@@ -34,8 +34,6 @@ uint64_t word(T value) {
   }
 }
 
-constexpr size_t kMessageBytes = 1024;
-
 // Empty if there is none. It has no destructor, so it outlasts those of the program's own threads.
 inline thread_local char recent_message[kMessageBytes];
 
@@ -44,13 +42,12 @@ Result call(const char* function, Arguments... arguments) {
   static constexpr char kLetters[] = {letter<Arguments>()..., '\0'};
   const uint64_t words[] = {word(arguments)..., 0};
   constexpr int64_t kFailure = std::is_same_v<Result, aclError> ? ACL_ERROR_INTERNAL_ERROR : 0;
-  char message[kMessageBytes];
-  message[0] = '\0';
-  const int64_t result =
-      enter_python(function, kLetters, words, message, kMessageBytes).value_or(kFailure);
+  const Reply reply = enter_python(function, kLetters, words);
   // Printed too, since few programs ask for it.
-  if (message[0]) std::fprintf(stderr, "foothill: %s\n", std::strcpy(recent_message, message));
-  return (Result)result;
+  if (reply.message[0]) {
+    std::fprintf(stderr, "foothill: %s\n", std::strcpy(recent_message, reply.message));
+  }
+  return (Result)(reply.has_ended ? reply.result : kFailure);
 }
 
 }  // namespace foothill

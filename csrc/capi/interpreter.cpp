@@ -1,10 +1,7 @@
-// Only for its types and declarations: the library is not linked against any Python.
-#include <Python.h>
+#include "python_api.h"
 // Python.h must come first.
 #include <dlfcn.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <clocale>
@@ -13,31 +10,30 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "blas_threads.h"
 #include "float_mode.h"
 #include "home.h"
 #include "interpreter.h"
+#include "interrupts.h"
 
 extern "C" void __lsan_disable() __attribute__((weak));
 extern "C" void __lsan_enable() __attribute__((weak));
 
-#define PYTHON(function) reinterpret_cast<decltype(&function)>(symbol(#function))
-
 namespace foothill {
 namespace {
 
-void* symbol(const char* name) { return dlsym(RTLD_DEFAULT, name); }
-
 bool python_is_running() {
   static std::atomic<decltype(&Py_IsInitialized)> is_initialized;
-  if (!is_initialized) is_initialized = PYTHON(Py_IsInitialized);
+  if (!is_initialized) {
+    is_initialized =
+        reinterpret_cast<decltype(&Py_IsInitialized)>(dlsym(RTLD_DEFAULT, "Py_IsInitialized"));
+  }
   return is_initialized && is_initialized.load()();
 }
 
-using Entry = int64_t (*)(const char* function, const char* letters, const uint64_t* words,
-                          char* message, size_t capacity);
-
 // Python is never finalised, and these are never destroyed: a program may call in while it exits.
-std::atomic<Entry> entry{nullptr};
+std::atomic<PyObject*> doorway{nullptr};  // the module foothill.acl.doorway
+std::atomic<bool> python_is_ours{false};
 std::atomic<const char*> lasting_obstacle{nullptr};
 
 // LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
@@ -73,24 +69,32 @@ class SignalsAndLocale {
   struct sigaction actions_[NSIG] = {};
 };
 
-// The caller holds the GIL.
-void connect(const std::string& prelude) {
-  Entry found = nullptr;
-  const std::string slot = std::to_string(reinterpret_cast<uintptr_t>(&found));
-  const std::string source =
-      prelude + "__import__('importlib').import_module('foothill.acl.doorway').connect(" + slot +
-      ")";
-  PYTHON(PyRun_SimpleStringFlags)(source.c_str(), nullptr);
-  if (!found)
-    throw std::runtime_error(
-        "Python could not import foothill; its traceback is on standard error");
-  entry = found;
+// Not a destructor: Python ends a thread that wants the GIL during finalisation, by unwinding it.
+template <class F>
+void with_gil(F step) {
+  const PyGILState_STATE state = PYTHON(PyGILState_Ensure)();
+  // A caller that held the GIL already may be cleaning up after an exception of its own.
+  PyObject *type, *value, *traceback;
+  PYTHON(PyErr_Fetch)(&type, &value, &traceback);
+  step();
+  PYTHON(PyErr_Restore)(type, value, traceback);
+  PYTHON(PyGILState_Release)(state);
 }
 
-struct Gil {
-  const PyGILState_STATE state = PYTHON(PyGILState_Ensure)();
-  ~Gil() { PYTHON(PyGILState_Release)(state); }
-};
+// The caller holds the GIL. After an interrupt there is no obstacle, and the next call tries again.
+void connect() {
+  Interrupts interrupts;
+  const SignalsPostponed postponed(interrupts);
+  if (PyObject* module = PYTHON(PyImport_ImportModule)("foothill.acl.doorway")) {
+    doorway = module;
+  } else if (PYTHON(PyErr_ExceptionMatches)(*PYTHON(PyExc_Exception))) {
+    PYTHON(PyErr_PrintEx)(0);
+    lasting_obstacle = "Python could not import foothill; its traceback is on standard error";
+  } else {
+    interrupts.take();
+  }
+  interrupts.pass_on();
+}
 
 void check(const PyStatus& status) {
   if (!PYTHON(PyStatus_Exception)(status)) return;
@@ -98,8 +102,18 @@ void check(const PyStatus& status) {
                            (status.err_msg ? status.err_msg : ""));
 }
 
+// Importing `signal` gives Python a handler for SIGINT. SignalsAndLocale takes it back, and Python
+// must agree that it has none.
+constexpr char kPrelude[] = R"(
+import signal, sys
+sys.path[:0] = sys.argv[1:]
+if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+)";
+
 void start_python() {
   Home home = read_home();
+  const Libraries programs_own = loaded_libraries();
   if (!dlopen(home.library.c_str(), RTLD_NOW | RTLD_GLOBAL)) {
     throw std::runtime_error(dlerror() + std::string("; run `foothill config --home` again"));
   }
@@ -127,31 +141,25 @@ void start_python() {
   pthread_atfork(nullptr, nullptr, [] {
     lasting_obstacle = "this process was forked after its first call; fork before it, or exec";
   });
-  const Gil held;
-  connect("import sys; sys.path[:0] = sys.argv[1:]; ");
-}
-
-template <class F>
-void attempt(F step) {
-  try {
-    step();
-  } catch (const std::exception& failure) {
-    lasting_obstacle = strdup(failure.what());
-  }
+  with_gil([&] {
+    PYTHON(PyRun_SimpleStringFlags)(kPrelude, nullptr);
+    connect();
+    end_blas_threads(programs_own);
+  });
 }
 
 void reach_python() {
+  // No lock is taken, since the caller may hold the GIL. Connecting twice does no harm.
+  if (python_is_running() && !python_is_ours) return with_gil(connect);
+  python_is_ours = true;
   static std::once_flag once;
-  static std::atomic<bool> is_ours{false};
-  if (python_is_running() && !is_ours) {
-    // No lock is taken, since the caller may hold the GIL. Connecting twice does no harm.
-    return attempt([] {
-      const Gil held;
-      connect("");
-    });
-  }
-  is_ours = true;
-  std::call_once(once, [] { attempt(start_python); });
+  std::call_once(once, [] {
+    try {
+      start_python();
+    } catch (const std::exception& failure) {
+      lasting_obstacle = strdup(failure.what());
+    }
+  });
 }
 
 // Python keeps a thread's context in its thread state, which would otherwise last for one call.
@@ -163,7 +171,7 @@ class LastingThreadState {
     state_ = PYTHON(PyEval_SaveThread)();
   }
   ~LastingThreadState() {
-    const bool process_is_ending = syscall(SYS_gettid) == getpid();
+    const bool process_is_ending = is_main_thread();
     if (!state_ || process_is_ending || !python_is_running()) return;
     const HiddenFromLeakChecker hidden;
     PYTHON(PyEval_RestoreThread)(state_);
@@ -174,21 +182,59 @@ class LastingThreadState {
   PyThreadState* state_ = nullptr;
 };
 
+// A process lives while any thread does. So that `pthread_exit` from `main` can end it, the last
+// thread to have made a call ends the streams' threads as it goes. It waits for their work first,
+// and so is there to take a signal, which they never do.
+void count_as_caller() {
+  static std::atomic<int> callers{0};
+  static const pthread_key_t key = [] {
+    // Unlike a thread_local's destructor, a key's runs at `pthread_exit` and never at `exit`.
+    pthread_key_t made;
+    pthread_key_create(&made, [](void*) {
+      if (--callers > 0 || lasting_obstacle || !python_is_running()) return;
+      const HiddenFromLeakChecker hidden;
+      const StandardFloatMode mode;
+      with_gil([] { PYTHON(Py_DecRef)(PYTHON(PyObject_CallMethod)(doorway, "leave", nullptr)); });
+    });
+    return made;
+  }();
+  if (!pthread_getspecific(key) && pthread_setspecific(key, &callers) == 0) ++callers;
+}
+
+// The caller holds the GIL.
+void call_doorway(const char* function, const char* letters, const uint64_t* words, Reply& reply) {
+  // A handler can raise before interrupts.py has replaced it. Nothing is done by then, so the call
+  // is made again. The limit is for an error that would recur, such as a full Python stack.
+  constexpr int kMostTries = 64;
+  Interrupts interrupts;
+  for (int tries = 0; !reply.has_begun && tries < kMostTries; ++tries) {
+    PyObject* none =
+        PYTHON(PyObject_CallMethod)(doorway, "enter", "ssKK", function, letters,
+                                    (unsigned long long)words, (unsigned long long)&reply);
+    none ? PYTHON(Py_DecRef)(none) : interrupts.take();
+  }
+  interrupts.pass_on();
+}
+
 }  // namespace
 
-std::optional<int64_t> enter_python(const char* function, const char* letters,
-                                    const uint64_t* words, char* message, size_t capacity) {
+Reply enter_python(const char* function, const char* letters, const uint64_t* words) {
   const HiddenFromLeakChecker hidden;
   const StandardFloatMode mode;
-  if (!entry && !lasting_obstacle) reach_python();
+  if (!doorway && !lasting_obstacle) reach_python();
   const char* obstacle = lasting_obstacle;
   if (!obstacle && !python_is_running()) obstacle = "the program has finalised Python";
-  if (obstacle) {
-    std::snprintf(message, capacity, "%s: %s", function, obstacle);
-    return {};
+  Reply reply{};
+  if (!obstacle && doorway) {
+    static thread_local LastingThreadState state;
+    if (python_is_ours) count_as_caller();
+    with_gil([&] { call_doorway(function, letters, words, reply); });
   }
-  static thread_local LastingThreadState state;
-  return entry.load()(function, letters, words, message, capacity);
+  if (!reply.has_ended) {
+    std::snprintf(reply.message, kMessageBytes, "%s: %s", function,
+                  obstacle ? obstacle : "the call was interrupted");
+  }
+  return reply;
 }
 
 }  // namespace foothill

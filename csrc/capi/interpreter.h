@@ -3,12 +3,18 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 namespace foothill {
 
-// Empty if Python cannot be reached. Any failure writes its message.
-std::optional<int64_t> enter_python(const char* function, const char* letters,
-                                    const uint64_t* words, char* message, size_t capacity);
+constexpr size_t kMessageBytes = 1024;
+
+// foothill/acl/doorway.py fills this in.
+struct Reply {
+  int64_t result;  // means nothing unless the call has ended
+  bool has_begun, has_ended;
+  char message[kMessageBytes];  // empty unless the call failed
+};
+
+Reply enter_python(const char* function, const char* letters, const uint64_t* words);
 
 }  // namespace foothill

@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +100,74 @@ SCENARIO(exit_with_work_queued) {
   for (int i = 0; i < 300; ++i) OK(launch(&job, stream));
 }
 
+// Large enough for OpenMP's threads to start, for this thread and for a stream's.
+static Job run_a_large_job(aclrtStream stream) {
+  const Job job = planned_job(1024, 1);
+  OK(aclSetAclOpExecutorRepeatable(job.executor));
+  OK(launch(&job, NULL));
+  OK(launch(&job, stream));
+  return job;
+}
+
+SCENARIO(pthread_exit_after_finalize) {
+  run_a_large_job(new_stream());
+  OK(aclFinalize());
+  pthread_exit(NULL);
+}
+
+static aclrtStream lasting_stream;
+static float* last_result;
+
+static void check_the_last_result(void) {
+  EXPECT(*last_result == 0);
+  *last_result = 1;
+  OK(aclrtMemsetAsync(last_result, 4, 0, 4, lasting_stream));  // the stream still works
+  OK(aclrtSynchronizeStream(lasting_stream));
+  EXPECT(*last_result == 0);
+}
+
+static void* outlive_main(void* main_thread) {
+  EXPECT(pthread_join(*(pthread_t*)main_thread, NULL) == 0);
+  run_a_large_job(lasting_stream);
+  OK(aclrtMemsetAsync(last_result, 4, 0, 4, lasting_stream));
+  return NULL;
+}
+
+SCENARIO(pthread_exit_finishes_queued_work_without_finalize) {
+  static pthread_t main_thread, other;
+  main_thread = pthread_self();
+  run_a_large_job(lasting_stream = new_stream());
+  OK(aclrtMallocHost((void**)&last_result, 4));
+  EXPECT(atexit(check_the_last_result) == 0);
+  EXPECT(pthread_create(&other, NULL, outlive_main, &main_thread) == 0);
+  pthread_exit(NULL);
+}
+
+static void exit_with_success(int number) { _exit(number != SIGTERM); }
+static void exit_with_failure(void) { _exit(1); }
+
+static void* send_sigterm(void* unused) {
+  usleep(100000);
+  kill(getpid(), SIGTERM);
+  return unused;
+}
+
+SCENARIO(pthread_exit_leaves_a_thread_to_take_sigterm) {
+  aclrtStream stream = new_stream();
+  const size_t bytes = 64 << 20;
+  void* memory = device_memory(bytes);
+  for (int i = 0; i < 5000; ++i) OK(aclrtMemsetAsync(memory, bytes, i, bytes, stream));
+  signal(SIGTERM, exit_with_success);
+  EXPECT(atexit(exit_with_failure) == 0);
+  sigset_t all, before;
+  pthread_t sender;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);  // the sender must not take the signal itself
+  EXPECT(pthread_create(&sender, NULL, send_sigterm, NULL) == 0);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_exit(NULL);
+}
+
 SCENARIO(finalize_lists_leaks) {
   const int64_t values[] = {1, 2};
   EXPECT(aclCreateIntArray(values, 2) && aclCreateIntArray(values, 1));
@@ -131,6 +200,39 @@ static long resident_kilobytes(void) {
   EXPECT(file && fscanf(file, "%*d %ld", &pages) == 1);
   fclose(file);
   return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+#ifndef __SANITIZE_ADDRESS__ /* which maps terabytes */
+// Leaves 400 MB under the limit. `line` reads what counts against it from /proc/self/status.
+static void allocate_and_free_under(int resource, const char* line) {
+  char text[256];
+  long kilobytes = 0;
+  FILE* file = fopen("/proc/self/status", "r");
+  while (file && fgets(text, sizeof text, file)) sscanf(text, line, &kilobytes);
+  EXPECT(kilobytes > 0 && fclose(file) == 0);
+  struct rlimit before, tight;
+  EXPECT(getrlimit(resource, &before) == 0);
+  tight = (struct rlimit){(kilobytes << 10) + (400 << 20), before.rlim_max};
+  EXPECT(setrlimit(resource, &tight) == 0);
+  void* memory = NULL;
+  for (int i = 0; i < 40; ++i) {
+    const Job job = planned_job(1024, 1);  // its descriptors and its executor are never destroyed
+    OK(aclrtFree(memory = job.matrix));
+    void* volatile own = malloc(300 << 20);
+    EXPECT(own != NULL);
+    free(own);
+  }
+  OK(aclrtFree(device_memory(100 << 20)));  // too large to hold, so it pushes nothing out
+  REFUSED(aclrtMemset(memory, 4, 0, 4), INVALID, "has been freed");
+  EXPECT(setrlimit(resource, &before) == 0);
+}
+#else
+#define allocate_and_free_under(resource, line)
+#endif
+
+SCENARIO(freed_blocks_leave_room_under_a_limit) {
+  allocate_and_free_under(RLIMIT_AS, "VmSize: %ld");
+  allocate_and_free_under(RLIMIT_DATA, "VmData: %ld");
 }
 
 static int calls_per_thread;

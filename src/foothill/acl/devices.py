@@ -48,7 +48,7 @@ def aclFinalize() -> int:
         remarks.append(f"never reported: {failure}")
     with handles.lock:
         for stream in handles.every(queues.Stream):
-            stream.close()
+            stream.end_thread()
         for context in handles.every(_DefaultContext):
             handles.withdraw(context)
         for kind, count in handles.close_table().items():
@@ -108,14 +108,16 @@ def aclrtSetDevice(device: int) -> int:
 @reports()
 def aclrtResetDevice(device: int) -> int:
     """The last reset synchronises the device. Streams and memory stay valid."""
+    _check_device(device)
+    if all(context.users == 1 for context in handles.every(_DefaultContext)):
+        queues.wait_interruptibly(queues.all_work())
     with handles.lock:
-        _check_device(device)
         for context in handles.every(_DefaultContext):
             context.users -= 1
             if context.users:
                 return ACL_SUCCESS
             handles.withdraw(context)
-    queues.synchronise_all()
+    queues.settle(queues.all_work())
     return ACL_SUCCESS
 
 

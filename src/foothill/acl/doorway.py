@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from foothill import acl
-from foothill.acl import handles, status, system
+from foothill.acl import handles, interrupts, queues, status, system
 from foothill.acl.descriptors import MOST_ENTRIES
 from foothill.acl.executors import Executor
 from foothill.errors import MISSING, AclError
@@ -91,24 +91,36 @@ def _call(name: str, letters: str, words: int) -> int:
     return int(code)
 
 
-def _enter(function: bytes, letters: bytes, words: int, buffer: int, capacity: int) -> int:
-    """A failure's message goes into `buffer`."""
-    name, earlier = function.decode(), status.recent()
+class _Reply(ctypes.Structure):
+    """`Reply` in csrc/capi/interpreter.h. An interrupt would take a returned value with it."""
+
+    _fields_ = (
+        ("result", ctypes.c_int64),
+        ("has_begun", ctypes.c_bool),
+        ("has_ended", ctypes.c_bool),
+        ("message", ctypes.c_char * 1024),
+    )
+
+
+def _answer(name: str, letters: str, words: int, reply: _Reply) -> None:
+    reply.has_begun, earlier = True, status.recent()
     try:
-        result = _call(name, letters.decode(), words)
+        reply.result = _call(name, letters, words)
     except Exception as failure:
+        if interrupts.is_arriving():
+            raise
         code = status.report(name, failure)
-        result = 0 if name.startswith("aclCreate") else code
+        reply.result = 0 if name.startswith("aclCreate") else code
     if (message := status.recent()) and message is not earlier:
-        text = message.encode(errors="replace")[: capacity - 1] + b"\0"
-        ctypes.memmove(buffer, text, len(text))
-    return result
+        reply.message = message.encode(errors="replace")[: _Reply.message.size - 1]
+    reply.has_ended = True
 
 
-_WORD, _TEXT = ctypes.c_uint64, ctypes.c_char_p
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, _TEXT, _TEXT, _WORD, _WORD, _WORD)(_enter)
+def enter(function: str, letters: str, words: int, reply: int) -> None:
+    """Raises only what a signal handler raises. The library passes that on once it has returned."""
+    interrupts.uninterrupted(_answer, function, letters, words, _Reply.from_address(reply))
 
 
-def connect(slot: int) -> None:
-    """Stores the entry point at the address that the library gives."""
-    ctypes.c_void_p.from_address(slot).value = ctypes.cast(_ENTRY, ctypes.c_void_p).value
+def leave() -> None:
+    """The last of the program's threads to have made a call is ending."""
+    queues.end_threads()

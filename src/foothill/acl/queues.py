@@ -13,12 +13,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from foothill.acl import handles, system
+from foothill.acl import handles, interrupts, system
 from foothill.acl.status import LateFailure, explain
 from foothill.errors import AclError
 
 Clock: TypeAlias = dict["Stream", int]
 Work: TypeAlias = Callable[[], object]
+
+# How long a wait may keep an interrupt from arriving.
+_INTERRUPT_SECONDS = 0.05
 
 
 class Stream(handles.Resource):
@@ -32,12 +35,19 @@ class Stream(handles.Resource):
         self._queue: queue.SimpleQueue[tuple[str, Work] | None] = queue.SimpleQueue()
         self._progress = threading.Condition()
         self._process = os.getpid()
-        # A threading.Thread would allocate before it could hide from the leak checker.
-        with system.signals_blocked():
-            _thread.start_new_thread(self._serve, ())
+        self._start_thread()
 
     def __str__(self) -> str:
         return f"stream {self.handle:#x}"
+
+    def _start_thread(self) -> None:
+        try:
+            # A threading.Thread would allocate before it could hide from the leak checker.
+            with system.signals_blocked():
+                _thread.start_new_thread(self._serve, ())
+        except RuntimeError as failure:
+            raise MemoryError(f"no thread for the stream: {failure}") from None
+        self._has_thread = True
 
     def _serve(self) -> None:
         system.hide_thread_from_leak_checker()
@@ -64,6 +74,8 @@ class Stream(handles.Resource):
         """Returns the work's ticket."""
         self._refuse_if_inherited()
         with handles.lock:
+            if not self._has_thread:
+                self._start_thread()
             self._issued += 1
             self.clock[self] = self._issued
             self._queue.put((name, work))
@@ -80,17 +92,25 @@ class Stream(handles.Resource):
         with handles.lock:
             return dict(self.clock)
 
-    def wait_for(self, ticket: int) -> None:
+    def wait_for(self, ticket: int, seconds: float | None = None) -> bool:
+        """False if the time ran out first."""
         self._refuse_if_inherited()
         with self._progress:
-            self._progress.wait_for(lambda: self._finished >= ticket)
+            return self._progress.wait_for(lambda: self._finished >= ticket, seconds)
+
+    def is_idle(self) -> bool:
+        return self._finished == self._issued
 
     def take_failures(self, ticket: int) -> Iterator[LateFailure]:
         while self._failures and self._failures[0][0] <= ticket:
             yield self._failures.popleft()[1]
 
-    def close(self) -> None:
-        self._queue.put(None)
+    def end_thread(self) -> None:
+        """The thread ends after the work that is queued. More work would start another."""
+        with handles.lock:
+            if self._has_thread:
+                self._queue.put(None)
+                self._has_thread = False
 
 
 def wait(clock: Clock) -> None:
@@ -98,7 +118,14 @@ def wait(clock: Clock) -> None:
         stream.wait_for(ticket)
 
 
-def synchronise(clock: Clock) -> None:
+def wait_interruptibly(clock: Clock) -> None:
+    """A signal handler may raise here, so a call does this before it changes anything."""
+    for stream, ticket in clock.items():
+        while not stream.wait_for(ticket, _INTERRUPT_SECONDS):
+            interrupts.let_in()
+
+
+def settle(clock: Clock) -> None:
     """Waits, and raises the failures that `clock` covers and that have not been reported."""
     wait(clock)
     failures: list[LateFailure] = []
@@ -110,6 +137,25 @@ def synchronise(clock: Clock) -> None:
         raise LateFailure("; ".join(dict.fromkeys(map(str, failures))), failures[0].status)
 
 
-def synchronise_all() -> None:
+def synchronise(clock: Clock) -> None:
+    wait_interruptibly(clock)
+    settle(clock)
+
+
+def all_work() -> Clock:
     streams = [stream for stream in handles.every(Stream) if not stream.is_inherited()]
-    synchronise({stream: stream.now().get(stream, 0) for stream in streams})
+    return {stream: stream.now().get(stream, 0) for stream in streams}
+
+
+def synchronise_all() -> None:
+    synchronise(all_work())
+
+
+def end_threads() -> None:
+    """Finishes queued work, and leaves no thread that would keep the process alive."""
+    wait(clock := all_work())
+    with handles.lock:
+        for stream in clock:
+            # A stream that is busy again has a new caller, whose own end will come here.
+            if stream.is_idle():
+                stream.end_thread()

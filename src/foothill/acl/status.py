@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from foothill.acl import constants as c
+from foothill.acl import interrupts
 from foothill.errors import INVALID, MISSING, AclError
 
 Arguments = ParamSpec("Arguments")
@@ -71,13 +72,18 @@ def _guard(
     failed: Callable[[int], Any],
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        @functools.wraps(function)
-        def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        def attempt(args: Any, kwargs: Any) -> Result:
             try:
                 return function(*args, **kwargs)
             except Exception as failure:
-                cause = _miscounted(function, args, kwargs) or failure
-                return cast(Result, failed(report(function.__name__, cause)))
+                if interrupts.is_arriving():
+                    raise
+                status = report(function.__name__, _miscounted(function, args, kwargs) or failure)
+                return cast(Result, failed(status))
+
+        @functools.wraps(function)
+        def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            return interrupts.uninterrupted(attempt, args, kwargs)
 
         return guarded
 

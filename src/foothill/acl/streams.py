@@ -33,10 +33,7 @@ def _find(stream: int | None) -> Stream | None:
 def aclrtCreateStream() -> tuple[int, int]:
     with handles.lock:
         handles.require_open()
-        try:
-            return handles.publish(Stream()), ACL_SUCCESS
-        except RuntimeError as failure:
-            raise MemoryError(f"no thread for another stream: {failure}") from None
+        return handles.publish(Stream()), ACL_SUCCESS
 
 
 @reports()
@@ -49,9 +46,11 @@ def aclrtSynchronizeStream(stream: int | None) -> int:
 @reports()
 def aclrtDestroyStream(stream: int) -> int:
     """Synchronises first. The stream is gone even if that reports a failure."""
-    queue = handles.take("stream", stream, Stream)
-    queue.close()
-    queues.synchronise(queue.now())
+    queue = handles.find("stream", stream, Stream)
+    if not queue.is_inherited():
+        queues.wait_interruptibly(queue.now())
+    handles.take("stream", stream, Stream).end_thread()
+    queues.settle(queue.now())
     return ACL_SUCCESS
 
 
