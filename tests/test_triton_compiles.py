@@ -48,6 +48,9 @@ def cases():
     yield "rms_norm", lambda: rms_norm.prepare(x, None, row, 1e-6), True
     yield "add_rms_norm", lambda: rms_norm.prepare(x, x, row, 1e-6), True
     yield "quantize", lambda: quantize.prepare(x, row, None, "int8", 1, True), True
+    for output, zeros in [("uint8", outline("uint8", 4096)), ("int32", outline("int8", 4096))]:
+        arguments = x, row, zeros, output, 1, True
+        yield f"quantize {output}", lambda a=arguments: quantize.prepare(*a), True
     for dtype in (*dtypes.FLOATS, "float64"):
         for layout in upsample.LAYOUTS:
             for prepare, shape, size in [

@@ -18,6 +18,7 @@ enum class Type {
   hifloat8,
   float8_e5m2,
   float8_e4m3fn,
+  uint8,
 };
 
 constexpr int64_t size_of(Type type) {

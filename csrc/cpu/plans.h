@@ -15,7 +15,8 @@ namespace foothill {
 using Addresses = std::array<char*, 16>;
 
 // Steps drop out with their operands: the add with x2 and x, the normalisation with gamma, and the
-// quantisation with scales1, which leaves y1 in x1's type.
+// quantisation with scales1, which leaves y1 in x1's type. A y1 of uint8 or int32 needs a plan
+// without gamma.
 struct AddRmsNormQuantPlan {
   enum Operand {
     kX1,

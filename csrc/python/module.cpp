@@ -70,7 +70,8 @@ NB_MODULE(_native, module) {
       .value("int8", Type::int8)
       .value("hifloat8", Type::hifloat8)
       .value("float8_e5m2", Type::float8_e5m2)
-      .value("float8_e4m3fn", Type::float8_e4m3fn);
+      .value("float8_e4m3fn", Type::float8_e4m3fn)
+      .value("uint8", Type::uint8);
   nb::class_<Axes>(module, "Axes").def(nb::init<std::vector<std::pair<int64_t, int64_t>>>());
   nb::class_<Matrix>(module, "Matrix").def(nb::init<Type, Axes, Axes>());
   nb::class_<Volume>(module, "Volume").def(nb::init<Type, Axes, int64_t, int64_t, Axes>());

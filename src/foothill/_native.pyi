@@ -17,6 +17,7 @@ class Type(Enum):
     hifloat8 = 6
     float8_e5m2 = 7
     float8_e4m3fn = 8
+    uint8 = 9
 
 class Isa(Enum):
     baseline = 0

@@ -6,11 +6,16 @@ MISSING = 161001
 INVALID = 161002
 
 
-class AclError(ValueError):
-    """A refused call. `code` is 161001 for a missing argument and 161002 for anything else."""
+class AclError(ValueError, RuntimeError):
+    """A refused call. `code` is 161001 for a missing argument and 161002 for anything else.
+
+    It is a RuntimeError too, because code written for torch_npu catches that. A subclass for those
+    calls alone would not do: a compiled graph runs their kernels with no wrapper around them.
+    """
 
     def __init__(self, message: str, code: int = INVALID) -> None:
-        super().__init__(message)
+        # torch.compile cannot trace super().__init__, and would report that instead of the message.
+        self.args = (message,)
         self.code = code
 
 

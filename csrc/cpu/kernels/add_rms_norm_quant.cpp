@@ -36,9 +36,7 @@ class Parameter {
                            reinterpret_cast<uintptr_t>(row) % alignof(float) == 0;
     // With more rows, a copy that starts on a cache line pays for itself.
     if (is_usable && is_read_once_) return values_ = reinterpret_cast<const float*>(row);
-    with_format<Float16, BFloat16, Float32, Int32>(matrix_->type, [&](auto format) {
-      load_row<decltype(format)>(row, converted_.data(), columns.size());
-    });
+    convert(row, columns.size());
     return values_ = converted_.data();
   }
 
@@ -51,6 +49,14 @@ class Parameter {
   }
 
  private:
+  void convert(const char* row, int64_t count) {
+    float* values = converted_.data();
+    if (matrix_->type == Type::int8) return load_row_of_bytes<int8_t>(row, values, count);
+    if (matrix_->type == Type::uint8) return load_row_of_bytes<uint8_t>(row, values, count);
+    with_format<Float16, BFloat16, Float32, Int32>(
+        matrix_->type, [&](auto format) { load_row<decltype(format)>(row, values, count); });
+  }
+
   const std::optional<Matrix>& matrix_;
   std::optional<Tile> tile_;
   bool is_read_once_;

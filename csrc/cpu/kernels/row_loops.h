@@ -57,7 +57,7 @@ class SecondPass {
   }
 
  private:
-  static constexpr bool kQuantises = Output::kSize == 1;
+  static constexpr bool kQuantises = Output::kSize == 1 || std::is_same_v<Output, Int32>;
 
   INLINE F32 scaled(int64_t i) const {
     F32 value = F32::load(sum_ + i);
@@ -211,6 +211,10 @@ struct RowLoops {
             if (adds && normalises) finish_and_add = finish_and_add_next<Input, Output>;
           }
         });
+    // Only quantisation on its own gives these types, so they need no normalising loops.
+    with_format<UInt8, Int32>(plan.operands[Plan::kY1]->type, [&](auto output) {
+      finish = finish_rows<decltype(output), Float32, false>;
+    });
   }
 };
 

@@ -39,12 +39,28 @@ OUTLINE I32 encode_float16(const F32& values) {
   return select(values != values, I32(0x7E00), code | sign);
 }
 
-// Rounds half to even and saturates. NaN gives 0.
-INLINE I32 encode_int8(const F32& values) {
+// The integer encodings all round half to even and saturate, and turn NaN into 0.
+template <int kLowest, int kHighest>
+INLINE I32 encode_small_integer(const F32& values) {
   // Adding 1.5 * 2^23 leaves the integer in the low bits.
   constexpr float kRounder = 0x1.8p23f;
-  const F32 rounded = min(max(values, -128.0f), 127.0f) + kRounder;
+  const F32 rounded = min(max(values, float{kLowest}), float{kHighest}) + kRounder;
   return (rounded.as<int32_t>() - bit_cast<int32_t>(kRounder)) & (values == values);
+}
+
+INLINE I32 encode_int8(const F32& values) { return encode_small_integer<-128, 127>(values); }
+
+INLINE I32 encode_int32(const F32& values) {
+  // From 2^23 up, every float32 is an integer. Adding 2^23 to a smaller one rounds it to one.
+  const F32 size = magnitude(values);
+  const F32 rounded = select(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size);
+  // Converting NaN or a value out of range is undefined, so those lanes convert a 0 instead.
+  const F32 convertible = select(size < 0x1p31f, rounded, 0.0f);
+  const I32 whole = I32::from_parts(
+      [&](int i) { return __builtin_convertvector(convertible.parts[i], I32::Part); });
+  const I32::Mask is_negative = values < 0.0f;
+  const I32 limit = select(is_negative, I32(INT32_MIN), I32(INT32_MAX));
+  return select(size > 0x1.fffffep30f, limit, select(is_negative, 0 - whole, whole));
 }
 
 }  // namespace FOOTHILL_ISA

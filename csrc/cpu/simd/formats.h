@@ -37,6 +37,9 @@ struct Int32 : AsFloat32<Type::int32> {
     return F32::from_parts(
         [&](int i) { return __builtin_convertvector(values.parts[i], F32::Part); });
   }
+  static INLINE void store(char* address, const F32& values) {
+    encode_int32(values).store(address);
+  }
 };
 
 struct BFloat16 : AsFloat32<Type::bfloat16> {

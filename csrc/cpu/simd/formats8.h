@@ -10,6 +10,21 @@ struct Int8 : AsFloat32<Type::int8> {
   static INLINE void store(char* address, const F32& values) { store_int8(address, values); }
 };
 
+struct UInt8 : AsFloat32<Type::uint8> {
+  // Narrowing takes signed values, so a code from 128 up goes as the int8 with the same bits.
+  static INLINE void store(char* address, const F32& values) {
+    store_bytes(address, narrow((encode_small_integer<0, 255>(values) ^ 0x80) - 0x80));
+  }
+};
+
+// As load_row, for int8_t or uint8_t. Only zero points are read in these types, and only one row
+// of them, so the compiler's own vectors are quick enough.
+template <class Byte>
+LOOP void load_row_of_bytes(const char* row, float* values, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<Byte>(row[i]);
+  std::fill(values + count, values + round_up(count, kLanes), 0.0f);
+}
+
 template <Type kTag, int kMantissaBits, int kMinExponent, int kLargest, int kNan>
 struct Float8 : AsFloat32<kTag> {
   static INLINE void store(char* address, const F32& values) {

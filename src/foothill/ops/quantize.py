@@ -5,18 +5,25 @@ from typing import Any
 from foothill import attributes, tensor
 from foothill.backends import RowOperands
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOATS
+from foothill.dtypes import FLOATS, INT8, INT32, QUANTIZED, UINT8
 from foothill.errors import AclError
 from foothill.ops import checks
-from foothill.ops.add_rms_norm_quant import ZERO_POINT_TYPES
 from foothill.ops.call import Call, Plan, cached_plan
 from foothill.ops.entry import entry
 from foothill.tensor import Array, Spec
+
+_OUTPUT_TYPES = (*QUANTIZED, UINT8, INT32)
+_ZERO_POINT_TYPES = (INT8, UINT8, INT32, *FLOATS)
 
 
 def prepare(
     x: Array, scales: Array, zero_points: Array | None, dtype: str, axis: Any, div_mode: Any
 ) -> Call:
+    """x / scales + zero_points, or with * if `div_mode` is false, in float32 and then as `dtype`.
+
+    The scales and the zero points are each a vector that lies along `axis`, or one element.
+    """
+    attributes.choice("dtype", dtype, _OUTPUT_TYPES)
     source, steps = tensor.read("self", x), tensor.read("scales", scales)
     offsets = tensor.read_optional("zero_points", zero_points)
     options = dtype, attributes.integer("axis", axis), attributes.flag("div_mode", div_mode)
@@ -36,7 +43,7 @@ def _plan(
     checks.dtype_in(scales, FLOATS)
     parameters = [scales]
     if zero_points:
-        checks.dtype_in(zero_points, ZERO_POINT_TYPES)
+        checks.dtype_in(zero_points, _ZERO_POINT_TYPES)
         parameters.append(zero_points)
     # With one scale for everything, the axis does not matter.
     varying = [spec for spec in parameters if spec.size != 1]

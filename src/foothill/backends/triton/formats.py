@@ -65,6 +65,8 @@ def _widen(stored, TYPE: tl.constexpr):
         result = from_bits(stored.to(tl.int32) << 16)
     elif TYPE == "float16":
         result = stored.to(tl.float32)
+    elif TYPE == "uint8":  # every one-byte type is loaded as int8
+        result = stored.to(tl.int32) & 0xFF
     else:
         result = stored
     return result
@@ -111,6 +113,25 @@ def _hifloat8(values, SATURATES: tl.constexpr):
 
 
 @triton.jit
+def _byte(values, LOWEST: tl.constexpr, HIGHEST: tl.constexpr):
+    """Adding 1.5 * 2^23 leaves the integer, rounded half to even, in the low bits."""
+    rounded = _bits(tl.minimum(tl.maximum(values, LOWEST), HIGHEST) + 12582912.0)
+    return tl.where(values != values, 0, rounded).to(tl.int8)
+
+
+@triton.jit
+def _int32(values):
+    """Rounds half to even and saturates. NaN gives 0."""
+    # From 2^23 up, every float32 is an integer. Adding 2^23 to a smaller one rounds it to one.
+    size = tl.abs(values)
+    rounded = tl.where(size < 8388608.0, size + 8388608.0 - 8388608.0, size)
+    # Converting NaN or a value out of range is undefined, so those lanes convert a 0 instead.
+    whole = tl.where(size < 2147483648.0, rounded, 0.0).to(tl.int32)
+    limit = (_bits(values) >> 31) ^ 0x7FFFFFFF
+    return tl.where(size >= 2147483648.0, limit, tl.where(values < 0, -whole, whole))
+
+
+@triton.jit
 def _narrow(values, TYPE: tl.constexpr):
     if TYPE == "bfloat16":
         rounded = (_bits(values) + 0x7FFF + (_bits(values) >> 16 & 1)) >> 16
@@ -118,9 +139,11 @@ def _narrow(values, TYPE: tl.constexpr):
     elif TYPE == "float16":
         result = values.to(tl.float16)
     elif TYPE == "int8":
-        # Adding 1.5 * 2^23 leaves the integer, rounded half to even, in the low bits.
-        rounded = _bits(tl.minimum(tl.maximum(values, -128.0), 127.0) + 12582912.0)
-        result = tl.where(values != values, 0, rounded).to(tl.int8)
+        result = _byte(values, -128.0, 127.0)
+    elif TYPE == "uint8":
+        result = _byte(values, 0.0, 255.0)
+    elif TYPE == "int32" and values.dtype == tl.float32:  # integers are bits to copy as they are
+        result = _int32(values)
     elif TYPE == "float8_e5m2":
         result = _float8(values, 2, -14, 57344.0, 0x7E).to(tl.int8)
     elif TYPE == "float8_e4m3fn":
