@@ -1,7 +1,11 @@
 """The `foothill` command."""
 
-import typer
+from typing import Any
 
+import typer
+from typer.core import TyperGroup
+
+from foothill.cli import output
 from foothill.cli.bench import bench
 from foothill.cli.build import cc, config
 from foothill.cli.cases import cases
@@ -9,7 +13,16 @@ from foothill.cli.compare import compare
 from foothill.cli.info import info
 from foothill.cli.run import run
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with output.failures_exit():
+            return super().main(*args, **kwargs)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for command in (run, compare, cases, info, bench):
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(cc)

@@ -125,7 +125,7 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time the operators beside their peers and the memory floor, and check their results."""
-    with output.refusals_exit(), foothill.product(None):
+    with foothill.product(None):
         chosen = list(
             dict.fromkeys(spelling.find("the suite", s, SUITES) for s in suites or SUITES)
         )

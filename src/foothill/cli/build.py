@@ -21,24 +21,23 @@ def cc(context: typer.Context) -> None:
     Every argument goes to the compiler, which is $CXX, or $CC if all sources are C.
     """
     arguments = context.args
-    with output.refusals_exit():
-        if not arguments:
-            raise AclError("cc has no arguments; try `foothill cc prog.cpp -o prog`")
-        if not toolkit.python_library():
-            raise AclError(toolkit.NO_SHARED_PYTHON)
-        suffixes, home = {Path(argument).suffix for argument in arguments}, toolkit.home()
-        is_c = ".c" in suffixes and not suffixes & _CPP_SUFFIXES
-        variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
-        command = shlex.split(os.environ.get(variable, "")) or [default]
-        command += [*toolkit.compiler_flags(home), *arguments]
-        has_input = any(each == "-" or not each.startswith("-") for each in arguments)
-        if has_input and not _WITHOUT_LINKING.intersection(arguments):
-            command += toolkit.linker_flags(home)
-        try:
-            os.execvp(command[0], command)
-        except OSError as failure:
-            message = f"cannot run {command[0]} ({failure.strerror}); install it, or set {variable}"
-            raise AclError(message) from None
+    if not arguments:
+        raise AclError("cc has no arguments; try `foothill cc prog.cpp -o prog`")
+    if not toolkit.python_library():
+        raise AclError(toolkit.NO_SHARED_PYTHON)
+    suffixes, home = {Path(argument).suffix for argument in arguments}, toolkit.home()
+    is_c = ".c" in suffixes and not suffixes & _CPP_SUFFIXES
+    variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
+    command = shlex.split(os.environ.get(variable, "")) or [default]
+    command += [*toolkit.compiler_flags(home), *arguments]
+    has_input = any(each == "-" or not each.startswith("-") for each in arguments)
+    if has_input and not _WITHOUT_LINKING.intersection(arguments):
+        command += toolkit.linker_flags(home)
+    try:
+        os.execvp(command[0], command)
+    except OSError as failure:
+        message = f"cannot run {command[0]} ({failure.strerror}); install it, or set {variable}"
+        raise AclError(message) from None
 
 
 def config(
@@ -49,12 +48,11 @@ def config(
     ] = False,
 ) -> None:
     """Print what another build system needs in order to use foothill's C interface."""
-    with output.refusals_exit():
-        if home == (cflags or libs):
-            raise AclError("config needs either --home, or one or both of --cflags and --libs")
-        folder = toolkit.home()
+    if home == (cflags or libs):
+        raise AclError("config needs either --home, or one or both of --cflags and --libs")
+    folder = toolkit.home()
     # Only a warning: the libraries still serve a Python that loads them with ctypes.
     if not toolkit.python_library():
-        typer.echo(f"foothill: {toolkit.NO_SHARED_PYTHON}", err=True)
+        output.warn(toolkit.NO_SHARED_PYTHON)
     flags = toolkit.compiler_flags(folder) * cflags + toolkit.linker_flags(folder) * libs
-    typer.echo(folder if home else shlex.join(flags))
+    output.say_verbatim(str(folder) if home else shlex.join(flags))

@@ -15,10 +15,13 @@ def cases(
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to make.")],
     product: options.Product = None,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other values.")] = 0,
+    rounding: Annotated[
+        str | None, typer.Option(help="For AddRmsNormQuant: fused, the default, or stepwise.")
+    ] = None,
 ) -> None:
     """Write a test suite for your own kernel: inputs, expected outputs and a manifest."""
-    with output.refusals_exit(), options.chosen(product):
-        written = suite.write(operators.named(operator), seed, folder)
+    with options.chosen(product):
+        written = suite.write(operators.named(operator), seed, folder, rounding)
     readings = sum(bool(case.readings) for case in written)
     output.say(
         f"Wrote {len(written)} cases to {folder}: {len(written) - readings} follow the page, "

@@ -32,7 +32,7 @@ def _layers() -> Iterator[Workload]:
 
 def demo() -> None:
     table, passed = output.table("operator", "input", "time", "GB/s", "error", "check"), True
-    with output.refusals_exit(), foothill.product(None):
+    with foothill.product(None):
         output.say(f"foothill {foothill.__version__} on {machine()}", "")
         for workload in _layers():
             call = workload.bound()
@@ -54,4 +54,5 @@ def demo() -> None:
 
 
 if __name__ == "__main__":
-    typer.run(demo)
+    with output.failures_exit():
+        typer.run(demo)

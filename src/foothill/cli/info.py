@@ -53,8 +53,7 @@ def _facts() -> dict[str, Any]:
 
 def info(as_json: options.Json = False) -> None:
     """Show the instruction set, the threads, the back ends and what each product supports."""
-    with output.refusals_exit():
-        facts = _facts()
+    facts = _facts()
     if as_json:
         return output.say_json(facts)
     triton = "triton is not available: it needs the `gpu` extra"

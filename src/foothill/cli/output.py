@@ -1,33 +1,74 @@
-"""What the commands' output has in common."""
+"""What the commands' output and statuses have in common."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
 
-import typer
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 
 from foothill.errors import AclError
 from foothill.golden import stored
+from foothill.golden.files import safely
 
 
-def _printable(text: str) -> str:
-    """A name from a file may hold anything, and a terminal's encoding may lack accents."""
-    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    encoding = sys.stdout.encoding or "ascii"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+def escaped(text: str) -> str:
+    """A name from a file may hold anything."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try the failed write again as it exits, and change the status."""
+    with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    """If nobody is listening any more, the command goes on to its own status."""
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as failure:
+        _discard(stream)
+        if stream is sys.stdout and not isinstance(failure, BrokenPipeError):
+            fail(f"standard output cannot be written: {safely.reason(failure)}")
 
 
 def say(*lines: str) -> None:
-    for line in lines:
-        typer.echo(_printable(line))
+    """A terminal's encoding may lack accents."""
+    text, encoding = (
+        "".join(f"{escaped(line)}\n" for line in lines),
+        getattr(sys.stdout, "encoding", "ascii"),
+    )
+    _write(sys.stdout, text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def say_verbatim(line: str) -> None:
+    """For a program to read."""
+    _write(sys.stdout, f"{line}\n")
 
 
 def say_json(content: Mapping[str, Any]) -> None:
-    typer.echo(stored.as_json(content), nl=False)
+    _write(sys.stdout, stored.as_json(content))
+
+
+def warn(message: str) -> None:
+    _write(sys.stderr, f"foothill: {escaped(message)}\n")
+
+
+def kept_file(path: Path) -> str:
+    return f"The file that had this name was not as foothill writes it, and is kept as {path}"
+
+
+def fail(message: str) -> NoReturn:
+    warn(message)
+    raise SystemExit(2)
 
 
 def table(label: str, *headings: str, justify: JustifyMethod = "right") -> Table:
@@ -40,8 +81,10 @@ def table(label: str, *headings: str, justify: JustifyMethod = "right") -> Table
 
 def show(content: Table) -> None:
     """A narrow terminal wraps the lines itself, so that no figure is ever cut short."""
-    Console(highlight=False, markup=False, width=200).print(content)
-    say("")
+    console = Console(highlight=False, markup=False, width=200)
+    with console.capture() as drawn:
+        console.print(content)
+    _write(sys.stdout, drawn.get() + "\n")
 
 
 def duration(seconds: float) -> str:
@@ -54,11 +97,21 @@ def bandwidth(size: int, seconds: float) -> str:
 
 
 @contextmanager
-def refusals_exit() -> Iterator[None]:
-    """Bad input gets one line and status 2."""
+def failures_exit() -> Iterator[None]:
+    """Any failure gets one line and status 2. Python's own, 1, would read as a difference."""
     try:
         yield
-    except (AclError, MemoryError, OSError) as failure:
-        cause = "there is not enough memory: " if isinstance(failure, MemoryError) else ""
-        typer.echo(_printable(f"foothill: {cause}{failure}"), err=True)
-        raise typer.Exit(2) from None
+    except SystemExit as ending:
+        # Typer and Rich exit with 1 when the reader of --help has gone.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise SystemExit(2) from None
+        raise
+    except AclError as refusal:
+        fail(str(refusal))
+    except MemoryError as failure:
+        fail(f"there is not enough memory: {failure}")
+    except OSError as failure:
+        _write(sys.stdout, "")  # if that is what failed, this says so
+        fail(str(failure))
+    except Exception as failure:
+        fail(f"internal error, which is a bug in foothill: {failure!r}")

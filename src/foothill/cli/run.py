@@ -34,17 +34,19 @@ def run(
     ] = False,
 ) -> None:
     """Compute an operator's golden outputs from files."""
-    with output.refusals_exit(), options.chosen(product):
+    with options.chosen(product):
         chosen, sources = operators.named(operator), list(map(files.parse, inputs))
         for source in sources:
             if target.exists() and source.path.resolve().is_relative_to(target.resolve()):
                 raise AclError(f"the output, {target}, would replace the input {source.path}")
-        groups = [files.read(source).tensors for source in sources]
-        files.give_types(groups, types or [])
-        arguments = operators.gather(chosen, groups, settings or [])
+        archives = [files.read(source).tensors for source in sources]
+        files.give_types(archives, files.read_types(types or ()))
+        arguments = operators.gather(chosen, archives, settings or [])
         results = operators.evaluate(
             chosen, arguments, foothill.reference if reference else foothill
         )
-        files.write(target, results)
+        kept = files.write(target, results)
     made = (f"{k} ({spelling.shape_text(v.array.shape)} {v.dtype})" for k, v in results.items())
     output.say(f"Wrote {', '.join(made)} to {target}")
+    if kept:
+        output.say(output.kept_file(kept))

@@ -1,15 +1,14 @@
 """How one tensor differs from its golden value."""
 
+import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
-from foothill.golden import patterns, steps
+from foothill.golden import clues, patterns, steps
 from foothill.golden.tolerance import Tolerance
 from foothill.reference.rounding import from_type
 from foothill.tensor import Shape
@@ -17,10 +16,6 @@ from foothill.tensor import Shape
 SAME, CLOSE, OUTSIDE = range(3)
 
 _CHUNK = 2**20
-_SAMPLE = 2**16
-
-# Between a NaN and a number.
-_ENDLESS = np.iinfo(np.uint64).max
 
 
 class Element(NamedTuple):
@@ -67,18 +62,14 @@ class Comparison:
         return self.outside == 0 and self.different <= self.allowed_to_differ
 
     @property
+    def has_open_bound(self) -> bool:
+        return self.tolerance.is_open(self.dtype)
+
+    @property
     def faults(self) -> NDArray[np.bool_]:
         """The elements to blame: all that differ, if those within tolerance are too many."""
         close_are_few = self.different - self.outside <= self.allowed_to_differ
         return np.asarray(self.grades >= (OUTSIDE if close_are_few else CLOSE))
-
-
-def _distances(expected: NDArray[Any], actual: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
-    one, other = (np.isnan(from_type(each, dtype)) for each in (expected, actual))
-    distances = steps.between(expected, actual, dtype)
-    distances[one | other] = _ENDLESS
-    distances[one & other] = 0
-    return distances
 
 
 @np.errstate(all="ignore")
@@ -101,12 +92,14 @@ def compare(
         result.saturated.add(np.isin(wanted, limits), np.isin(got, limits))
 
         places = np.flatnonzero(steps.bits(one) != steps.bits(other))
-        distances = _distances(one[places], other[places], dtype)
+        distances = steps.distances(one[places], other[places], dtype)
         places, distances = places[distances > 0], distances[distances > 0]
         gaps = np.abs(wanted[places] - got[places])
         floors = tolerance.floors_at(first + places, expected.size)
         # Wide integers can differ where their float64 values do not.
-        is_close = (distances <= tolerance.steps) | ((gaps <= floors) & (floors > 0))
+        is_close = (distances <= tolerance.steps_at(wanted[places], floors)) | (
+            (gaps <= floors) & (floors > 0)
+        )
         is_outside = ~(is_close & np.isfinite(wanted[places]) & np.isfinite(got[places]))
         grades[first + places] = np.where(is_outside, OUTSIDE, CLOSE)
         result.different += places.size
@@ -122,40 +115,5 @@ def compare(
     if not result.matches:
         faults = result.faults
         result.patterns = patterns.find(faults)
-        result.clues = list(_clues(expected, actual, dtype, faults))[:1]
+        result.clues = list(itertools.islice(clues.find(expected, actual, dtype, faults), 1))
     return result
-
-
-def _clues(
-    expected: NDArray[Any], actual: NDArray[Any], dtype: str, faults: NDArray[np.bool_]
-) -> Iterator[str]:
-    """What the wrong values have in common, most telling first."""
-    places = np.flatnonzero(faults)
-    places = places[:: places.size // _SAMPLE | 1]
-    if places.size < 4:
-        return
-    wanted, got = from_type(expected[places], dtype), from_type(actual[places], dtype)
-    limits = steps.limits(dtype)
-    if dtype in dtypes.QUANTIZED and np.isin(wanted, limits).all():
-        yield "they are wrong only where the expected value saturates"
-    if np.unique(got).size == 1:
-        yield f"every wrong value is {got[0]:.9g}: were they written at all?"
-
-    offsets = {"next element": 1, "element before": -1}
-    if faults.ndim > 1:
-        offsets = {"next row": faults.shape[-1], "row before": -faults.shape[-1], **offsets}
-    for where, offset in offsets.items():
-        inside = places[(places + offset >= 0) & (places + offset < expected.size)]
-        there, here = (_distances(expected[inside + o], actual[inside], dtype) for o in (offset, 0))
-        fits = there < here / 4
-        if inside.size >= max(4, places.size / 4) and fits.mean() >= 0.9:
-            yield f"they hold the values expected in the {where}: an index is off by one"
-
-    if places.size >= 20:
-        directions = {
-            "nearer to zero than expected: is the rounding a truncation?": abs(got) < abs(wanted),
-            "lower than expected": got < wanted,
-            "higher than expected": got > wanted,
-            "further from zero than expected": abs(got) > abs(wanted),
-        }
-        yield from (f"they are all {words}" for words, holds in directions.items() if holds.all())

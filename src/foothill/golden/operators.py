@@ -1,8 +1,9 @@
 """Calls an operator on named tensors and attributes, spelt as in Python or as on its page."""
 
 import inspect
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any
 
@@ -11,10 +12,14 @@ import numpy as np
 import foothill
 from foothill import attributes, dtypes, products
 from foothill.errors import MISSING, AclError, listing
-from foothill.golden import spelling, stored, tolerance
+from foothill.float_mode import standard_floats
+from foothill.golden import spelling, stored
+from foothill.golden.clauses import CLAUSES
+from foothill.golden.files.archive import Archive
 from foothill.golden.stored import Stored, Tensors
 from foothill.ops import add_rms_norm_quant as quant_op
-from foothill.ops.upsample_nearest3d import LAYOUTS
+from foothill.ops.upsample_nearest3d import LAYOUTS, check_scale, read_scales
+from foothill.tensor import Shape
 
 _AXIS_SCALES = "scales_d", "scales_h", "scales_w"
 _WORDS = {"layout": tuple(LAYOUTS), "rounding": ("fused", "stepwise")}
@@ -23,6 +28,7 @@ _ATTRIBUTES = {
     *_AXIS_SCALES,
     *_WORDS,
 }
+_LISTS = {"a", "n", "input_size", "output_size", "scales"}
 
 
 @dataclass(frozen=True)
@@ -70,36 +76,63 @@ def _from_file(name: str, tensor: Stored) -> Any:
     return tensor.array
 
 
+def read_setting(text: str, names: Iterable[str]) -> tuple[str, str, Any]:
+    """Of a --set option: the argument's Python name, its name as it was given, and its value."""
+    given, typed = spelling.assignment("--set", text)
+    name, value = spelling.find("the name in --set", given, names), spelling.value(typed)
+    is_list = isinstance(value, list) and not typed.strip().startswith(("[", "("))
+    # Nobody lists a number with a leading zero, and three scales are never two.
+    is_one_number = re.search(r"^\s*0[xX]\w+$|,0\d", typed) and not re.search("x.*x", typed)
+    if is_list and (name not in _LISTS or is_one_number or (name == "scales" and len(value) == 2)):
+        raise AclError(
+            f"--set {given}={typed} reads as a list of {len(value)} numbers; "
+            "write one number in decimal, with a point and no comma, as in 0.02"
+        )
+    if isinstance(value, str) and name not in _ATTRIBUTES:
+        raise AclError(
+            f"--set {given}={typed} is not a number; "
+            f"to read {name} from a file, give {given}={typed} without --set"
+        )
+    return name, given, value
+
+
 def gather(
-    operator: Operator, groups: Iterable[Tensors], settings: Iterable[str]
+    operator: Operator, archives: Iterable[Archive], settings: Iterable[str]
 ) -> dict[str, Any]:
     """The arguments under their Python names. --set outranks an attribute in a file."""
     known = {spelling.key(name): name for name in operator.arguments()}
+    outputs = set(map(spelling.key, operator.outputs)) - set(known)
     arguments: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    for tensors in groups:
-        for given, tensor in tensors.items():
+    spellings: dict[str, str] = {}
+    for archive in archives:
+        lost = [n for n in archive.recorded if n not in archive and spelling.key(n) in known]
+        if lost and archive.path.is_dir():
+            raise AclError(f"{archive.path} lacks {lost[0]}.bin, which its record lists")
+        # A dump of a whole call holds the outputs too.
+        for given in (each for each in archive if spelling.key(each) not in outputs):
             if not (name := known.get(spelling.key(given))):
-                if spelling.key(given) in map(spelling.key, operator.outputs):
-                    continue  # a dump of a whole call
                 raise AclError(
-                    f"{tensor.origin} gives {given!r}; {operator.name} takes "
+                    f"{archive.path} gives {given!r}; {operator.name} takes "
                     f"{listing(known.values(), 'and')} (name a file's tensor with NAME=FILE)"
                 )
+            tensor = archive[given]
             if name in origins:
                 raise AclError(f"{name} is given twice, in {origins[name]} and {tensor.origin}")
             arguments[name], origins[name] = _from_file(name, tensor), tensor.origin
+            spellings[name] = given
     for text in settings:
-        given, value = spelling.assignment("--set", text)
-        arguments[spelling.find("the name in --set", given, known.values())] = spelling.value(value)
+        name, spellings[name], arguments[name] = read_setting(text, known.values())
     for name in operator.required():
         if arguments.get(name) is None:
             how = f"--set {name}=VALUE" if name in (*_ATTRIBUTES, "n") else f"{name}=FILE"
             raise AclError(f"{name} is missing; give it as {how}", MISSING)
-    return _in_python_form(operator, arguments)
+    return _in_python_form(operator, arguments, spellings)
 
 
-def _in_python_form(operator: Operator, arguments: dict[str, Any]) -> dict[str, Any]:
+def _in_python_form(
+    operator: Operator, arguments: dict[str, Any], spellings: Mapping[str, str]
+) -> dict[str, Any]:
     for name, choices in _WORDS.items():
         if name in arguments:
             arguments[name] = spelling.find(
@@ -112,14 +145,23 @@ def _in_python_form(operator: Operator, arguments: dict[str, Any]) -> dict[str, 
             raise AclError("scales is given beside a scale for one axis; give one form only")
         arguments["scales"] = [arguments.pop(name, None) for name in _AXIS_SCALES]
     if operator.name == "upsample_nearest3d_backward":
-        _settle_sizes(arguments)
+        _settle_sizes(arguments, spellings["input_size"])
     if operator.name == "add_rms_norm_quant" and "axis" in arguments:
         axis = attributes.integer("axis", arguments.pop("axis"))
         quant_op.check_axis(axis, np.ndim(arguments["x1"]), products.current())
     return arguments
 
 
-def _settle_sizes(arguments: dict[str, Any]) -> None:
+def _agrees_with_scales(small: Shape, large: Sequence[int], scales: Any) -> bool:
+    try:
+        for sizes_and_scale in zip(small, large, read_scales(scales), strict=True):
+            check_scale(*sizes_and_scale)
+    except AclError:
+        return False
+    return True
+
+
+def _settle_sizes(arguments: dict[str, Any], given_name: str) -> None:
     """The page's outputSize says again what gradOut does, and its inputSize has two orders."""
     shape, size = np.shape(arguments["grad_out"]), arguments.pop("output_size", None)
     if len(shape) != 5:
@@ -128,10 +170,22 @@ def _settle_sizes(arguments: dict[str, Any]) -> None:
     if size is not None and list(attributes.integers("output_size", size, [3])) != large:
         raise AclError(f"output_size is {size}; it must be grad_out's D, H, W: {large}")
     sizes = attributes.integers("input_size", arguments["input_size"], [3, 5])
-    if len(sizes) == 5 and sizes[:2] == (n, c) and sizes[4] != c:
-        arguments["input_size"] = sizes[2:]
+    if len(sizes) != 5 or sizes[:2] != (n, c) or arguments.get("layout") != "NDHWC":
+        return
+    orders = [sizes[1:4], sizes[2:]] if sizes[4] == c else [sizes[2:]]
+    if re.fullmatch("input[_-]size", given_name, re.IGNORECASE):  # its order is the layout's
+        orders = orders[:1]
+    fitting = {each for each in orders if _agrees_with_scales(each, large, arguments.get("scales"))}
+    if len(fitting) > 1:
+        last, first = map(spelling.shape_text, orders)
+        raise AclError(
+            f"{given_name} is {spelling.shape_text(sizes)}, which fits both of the page's orders; "
+            f"give only D, H, W: {last} if it is N, D, H, W, C, or {first} if it is N, C, D, H, W"
+        )
+    arguments["input_size"] = fitting.pop() if fitting else orders[0]
 
 
+@standard_floats
 def evaluate(operator: Operator, arguments: Mapping[str, Any], module: ModuleType) -> Tensors:
     """`module` is foothill or foothill.reference."""
     results = getattr(module, operator.name)(**arguments)
@@ -139,8 +193,10 @@ def evaluate(operator: Operator, arguments: Mapping[str, Any], module: ModuleTyp
     outputs = {}
     for name, array in zip(operator.outputs, arrays, strict=True):
         if array is not None:
-            plain = stored.of_array(np.asarray(array))
-            dtype = dtypes.HIFLOAT8 if plain.dtype == dtypes.UINT8 else plain.dtype
-            allowed = tolerance.of_result(operator.name, name, arguments)
-            outputs[name] = Stored(plain.array, dtype, tolerance=allowed)
+            result = stored.of_array(np.asarray(array))
+            if result.dtype == dtypes.UINT8:
+                result = result.typed(dtypes.HIFLOAT8)
+            outputs[name] = replace(
+                result, tolerance=CLAUSES[operator.name](name, result, arguments)
+            )
     return outputs

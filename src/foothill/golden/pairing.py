@@ -1,12 +1,15 @@
 """Finds which tensors of two sources belong together, and compares them."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from foothill.errors import AclError, listing
 from foothill.golden import files, spelling, tolerance
 from foothill.golden.comparison import Comparison, compare
 from foothill.golden.files import Contents, Source
+from foothill.golden.files.archive import Archive
 from foothill.golden.stored import FOREIGN_TYPES, Stored
 
 
@@ -14,35 +17,52 @@ from foothill.golden.stored import FOREIGN_TYPES, Stored
 class Options:
     changes: dict[str, Any] = field(default_factory=dict)  # to the fields of each tolerance
     most_listed: int = 5
-    types: tuple[str, ...] = ()
+    types: dict[str, str] = field(default_factory=dict)
+    checks_golden: bool = True
 
 
-def _pairs(expected: Contents, actual: Contents, sources: list[Source]) -> list[tuple[str, str]]:
-    wanted, held = (files.by_key(each.tensors) for each in (expected, actual))
-    is_named = all(
-        s.name or not c.is_single for s, c in zip(sources, (expected, actual), strict=True)
-    )
+class BadGolden(AclError):
+    """The fault lies with the expected values, so it says nothing about the kernel."""
+
+
+@contextmanager
+def blaming_the_golden() -> Iterator[None]:
+    try:
+        yield
+    except AclError as refusal:
+        raise BadGolden(str(refusal)) from None
+
+
+def _changed(what: str) -> BadGolden:
+    return BadGolden(f"{what}; make it again, or compare it as it is with --ignore-checksums")
+
+
+def _likeliest_name(expected: Archive, result: Stored) -> str:
+    for name in expected:
+        with suppress(AclError):
+            if expected[name].array.nbytes == result.array.nbytes:
+                return name
+    return next(iter(expected))
+
+
+def _pairs(expected: Contents, actual: Contents, is_named: bool) -> list[tuple[str, str]]:
+    wanted, held = expected.tensors, actual.tensors
     if len(wanted) == len(held) == 1 and not is_named:
-        return list(zip(wanted.values(), held.values(), strict=True))
+        return list(zip(wanted, held, strict=True))
     if actual.is_single:
-        ((key, name),) = held.items()
-        if key not in wanted:
-            size = actual.tensors[name].array.nbytes
-            likeliest = min(
-                expected.tensors, key=lambda n: expected.tensors[n].array.nbytes != size
-            )
+        (name,) = held
+        if not (twin := wanted.find(name)):
             raise AclError(
-                f"{sources[0].path} holds {listing(wanted.values(), 'and')}, and not {name}; say "
-                f"which to compare, as in {likeliest}={sources[1].path}"
+                f"{wanted.path} holds {listing(wanted, 'and')}, and not {name}; say which to "
+                f"compare, as in {_likeliest_name(wanted, held[name])}={held.path}"
             )
-        return [(wanted[key], name)]
-    if lost := [name for key, name in wanted.items() if key not in held]:
-        path, names = sources[1].path, listing(held.values(), "and")
+        return [(twin, name)]
+    twins = {name: held.find(name) for name in wanted if wanted.find(name)}
+    if lost := [name for name, twin in twins.items() if not twin]:
         raise AclError(
-            f"{path} lacks {listing(lost, 'and')}, and holds {names}; to compare one tensor, "
-            f"name it, as in NAME={path}"
+            f"{held.path} lacks {listing(lost, 'and')}, and holds {listing(held, 'and')}"
         )
-    return [(name, held[key]) for key, name in wanted.items()]
+    return [(name, twin) for name, twin in twins.items() if twin]
 
 
 def _like(tensor: Stored, model: Stored) -> Stored:
@@ -55,32 +75,53 @@ def _like(tensor: Stored, model: Stored) -> Stored:
     return tensor.typed(model.dtype, model.array.shape if knows_shape else None)
 
 
+def _refuse_unlike(name: str, expected: Stored, actual: Stored) -> None:
+    one, other = expected.array.shape, actual.array.shape
+    if (expected.dtype, one) != (actual.dtype, other):
+        is_permuted = one != other and sorted(one) == sorted(other)
+        raise AclError(
+            f"{name} is {spelling.shape_text(one)} {expected.dtype} in {expected.origin}, and "
+            f"{spelling.shape_text(other)} {actual.dtype} in {actual.origin}"
+            + ("; is it transposed?" if is_permuted else "")
+        )
+
+
 def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options) -> Comparison:
+    if options.checks_golden and expected.has_changed():
+        raise _changed(
+            f"{name} in {expected.origin} has changed since foothill wrote it, for its checksum "
+            "differs from the record's"
+        )
     for each in (expected, actual):
         if each.dtype not in (None, *spelling.TYPES):
             raise AclError(f"{name} in {each.origin} is {each.dtype}, which cannot be compared")
     actual = _like(actual, expected)
     expected = _like(expected, actual)
-    dtype, other = expected.require_type(name), actual.require_type(name)
-    if (dtype, expected.array.shape) != (other, actual.array.shape):
-        wanted, got = (
-            f"{spelling.shape_text(t.array.shape)} {t.dtype}" for t in (expected, actual)
-        )
-        raise AclError(f"{name} is {wanted} in {expected.origin}, and {got} in {actual.origin}")
+    dtype = expected.require_type(name)
+    actual.require_type(name)
+    _refuse_unlike(name, expected, actual)
     allowed = expected.tolerance or tolerance.estimated(spelling.key(name), expected.array, dtype)
-    allowed = replace(allowed, **options.changes)
+    allowed = allowed.overridden(**options.changes)
     return compare(name, expected.array, actual.array, dtype, allowed, options.most_listed)
 
 
-def compare_sources(expected: Source, actual: Source, options: Options) -> list[Comparison]:
-    one, other = files.read(expected), files.read(actual)
-    files.give_types([one.tensors, other.tensors], options.types)
-    return [
-        _compare_pair(
-            twin if one.is_single and not expected.name else name,
-            one.tensors[name],
-            other.tensors[twin],
-            options,
-        )
-        for name, twin in _pairs(one, other, [expected, actual])
-    ]
+def compare_sources(
+    expected: Source, actual: Source, options: Options
+) -> tuple[list[Comparison], list[str]]:
+    """Also returns the names in `expected` that were not compared."""
+    with blaming_the_golden():
+        golden = files.read(expected)
+    results = files.read(actual)
+    lost = [name for name in golden.tensors.recorded if name not in golden.tensors]
+    if lost and options.checks_golden and not results.is_single:
+        raise _changed(f"{expected.path} has lost {lost[0]}, which its record lists")
+    files.give_types([golden.tensors, results.tensors], options.types)
+    is_unnamed = golden.is_single and not expected.name
+    pairs = _pairs(golden, results, not (is_unnamed or (results.is_single and not actual.name)))
+    comparisons = []
+    for name, twin in pairs:
+        with blaming_the_golden():
+            wanted = golden.tensors[name]
+        shown = twin if is_unnamed else name
+        comparisons.append(_compare_pair(shown, wanted, results.tensors[twin], options))
+    return comparisons, [name for name in golden.tensors if name not in dict(pairs)]

@@ -1,13 +1,21 @@
 """A comparison in words, and as JSON."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from foothill import dtypes
+from foothill.errors import listing
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
+
+_MOST_NAMED = 5
+
+OPEN_BOUND = (
+    "the bound is open, so a few elements may be wrong by any amount; "
+    "make the golden file again, or give a smaller --steps"
+)
 
 
 def _count(number: int, noun: str) -> str:
@@ -17,6 +25,8 @@ def _count(number: int, noun: str) -> str:
 def _tolerance(result: Comparison) -> str:
     allowed = result.tolerance
     words = _count(allowed.steps, "step") if allowed.steps or allowed.floor else "exact"
+    if allowed.relative:
+        words = f"up to {words}, fewer for small values"
     if allowed.floor:
         words += f", or a floor of {'up to ' if allowed.floors else ''}{allowed.floor:.2g}"
     if allowed.rate < 1:
@@ -49,6 +59,8 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
     yield from (("clue", clue) for clue in result.clues)
     if result.different:
         yield "tolerance", _tolerance(result)
+    if result.has_open_bound:
+        yield "warning", OPEN_BOUND
     extreme = "saturated" if result.dtype in dtypes.QUANTIZED else "infinite"
     for label, census in [("NaN", result.nans), (extreme, result.saturated)]:
         if census.expected or census.actual:
@@ -62,6 +74,21 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
 
 def lines(result: Comparison) -> list[str]:
     return [headline(result), *(f"  {label:10} {words}" for label, words in _details(result))]
+
+
+def summary(results: Sequence[Comparison], left_out: Sequence[str], is_itself: bool) -> list[str]:
+    """A last line, unless one tensor's own lines say it all."""
+    if len(results) == 1 and not (left_out or is_itself):
+        return []
+    wrong = [each.name for each in results if not each.matches]
+    parts = [f"matching tensors: {len(results) - len(wrong)} of {len(results)}"]
+    for label, names in [("DIFFERENT", wrong), ("not compared", left_out)]:
+        if names:
+            more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+            parts.append(f"{label}: {listing([*names[:_MOST_NAMED], *more], 'and')}")
+    if is_itself:
+        parts.append("no results were read, since both sides are the same file")
+    return ["; ".join(parts)]
 
 
 def _number(value: float) -> float | str:
@@ -79,6 +106,7 @@ def as_data(result: Comparison) -> dict[str, Any]:
         "shape": result.grades.shape,
         "match": result.matches,
         "tolerance": result.tolerance.summary(),
+        "open_bound": result.has_open_bound,
         "different": result.different,
         "outside": result.outside,
         "nan": asdict(result.nans),

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foothill import dtypes
-from foothill.reference.rounding import from_type, to_type
+from foothill.reference.rounding import from_type, to_type, values_of_codes
 
 
 @functools.cache
 def _ranks_of_codes(dtype: str) -> NDArray[np.uint64]:
-    values = from_type(np.arange(256, dtype=np.uint8).view(dtypes.STORAGE[dtype]), dtype)
-    return np.unique(values, return_inverse=True)[1].astype(np.uint64)
+    return np.unique(values_of_codes(dtype), return_inverse=True)[1].astype(np.uint64)
 
 
 def bits(array: NDArray[Any]) -> NDArray[Any]:
@@ -34,6 +33,15 @@ def between(a: NDArray[Any], b: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
     one, other = ranks(a, dtype), ranks(b, dtype)
     distance: NDArray[np.uint64] = np.maximum(one, other) - np.minimum(one, other)
     return distance
+
+
+def distances(expected: NDArray[Any], actual: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
+    """As `between`, but NaNs equal one another, and are endlessly far from any number."""
+    one, other = (np.isnan(from_type(each, dtype)) for each in (expected, actual))
+    result = between(expected, actual, dtype)
+    result[one | other] = np.iinfo(np.uint64).max
+    result[one & other] = 0
+    return result
 
 
 def limits(dtype: str) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,9 @@ FORMAT = 1
 # NumPy's files have no names for these.
 FOREIGN_TYPES = (dtypes.BFLOAT16, dtypes.HIFLOAT8, dtypes.E5M2, dtypes.E4M3FN)
 
+# The fields of a tolerance that a record keeps under "narrower".
+_NARROWER = "floors", "period", "relative"
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -31,6 +35,7 @@ class Stored:
     origin: str = ""  # its file, for messages
     is_dump: bool = False  # bytes, whose shape is unknown too
     tolerance: Tolerance | None = None
+    recorded_checksum: int | None = None
 
     def may_be(self, dtype: str) -> bool:
         """Whether the file could be holding that type's bits."""
@@ -46,6 +51,7 @@ class Stored:
             held = self.dtype or f"{self.array.itemsize}-byte elements"
             raise AclError(f"{self.origin} holds {held}; it cannot be read as {dtype}")
         size, length = dtypes.SIZES[dtype], self.array.nbytes
+        held_bytes = f"has {length} bytes" if length else "is empty"
         if not self.is_dump:
             if shape not in (None, self.array.shape):
                 held, given = map(spelling.shape_text, (self.array.shape, shape or ()))
@@ -55,7 +61,7 @@ class Stored:
             raise AclError(f"{self.origin} has {length} bytes; {dtype} takes a multiple of {size}")
         if shape is not None and length != (needed := math.prod(shape) * size):
             wanted = f"{spelling.shape_text(shape)} {dtype}"
-            raise AclError(f"{self.origin} has {length} bytes; {wanted} takes {needed}")
+            raise AclError(f"{self.origin} {held_bytes}; {wanted} takes {needed}")
         try:
             array = self.array.view(dtypes.STORAGE[dtype]).reshape(-1 if shape is None else shape)
         except ValueError as failure:  # too many dimensions, or an empty shape that overflows
@@ -63,6 +69,9 @@ class Stored:
         return replace(self, array=array, dtype=dtype, is_dump=shape is None)
 
     def require_type(self, name: str) -> str:
+        if self.is_dump and not self.array.size:
+            how = f"{self.origin}:{self.dtype or 'float16'}:0x4096"
+            raise AclError(f"{self.origin} is empty; if that is meant, give its shape, as in {how}")
         if self.dtype:
             return self.dtype
         if self.is_dump:
@@ -75,6 +84,13 @@ class Stored:
 
     def checksum(self) -> int:
         return zlib.crc32(self.array.reshape(-1).view(np.uint8).data)
+
+    def is_as_written(self) -> bool:
+        """Whether foothill wrote it, and its bytes are still the same."""
+        return self.recorded_checksum == self.checksum()
+
+    def has_changed(self) -> bool:
+        return self.recorded_checksum is not None and not self.is_as_written()
 
     def describe(self) -> dict[str, Any]:
         entry: dict[str, Any] = {"dtype": self.dtype, "shape": list(self.array.shape)}
@@ -107,28 +123,40 @@ def plain_name(name: str) -> str:
     return name
 
 
+def _entry(tensor: Stored) -> dict[str, Any]:
+    entry = {**tensor.describe(), "crc32": tensor.checksum()}
+    if not (allowed := tensor.tolerance):
+        return entry
+    # The first release knows only `floors` inside "tolerance", but passes over keys beside it.
+    if allowed.period or allowed.relative:
+        entry["narrower"] = {name: getattr(allowed, name) for name in _NARROWER}
+    elif allowed.floors:
+        entry["tolerance"]["floors"] = allowed.floors
+    return entry
+
+
 def record(tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> str:
-    entries = {
-        name: {**each.describe(), "crc32": each.checksum()} for name, each in tensors.items()
-    }
-    for name, each in tensors.items():
-        if each.tolerance and each.tolerance.floors:
-            entries[name]["tolerance"]["floors"] = each.tolerance.floors
+    entries = {name: _entry(each) for name, each in tensors.items()}
     return as_json({"tensors": entries} | ({"attributes": attributes} if attributes else {}))
 
 
-def recorded(tensor: Stored, entry: Mapping[str, Any]) -> Stored:
-    """Applies a record's entry. A type that the file itself names outranks it."""
-    dtype = spelling.type_name(f"a type recorded for {tensor.origin}", entry["dtype"])
+def _recorded_tolerance(entry: Mapping[str, Any], place: Path | str) -> Tolerance | None:
+    if "tolerance" not in entry:
+        return None
+    narrower = {
+        name: value for name, value in entry.get("narrower", {}).items() if name in _NARROWER
+    }
+    try:
+        return Tolerance(**entry["tolerance"], **narrower)
+    except AclError as refusal:
+        raise AclError(f"{place} has a bad tolerance: {refusal}") from None
+
+
+def recorded(tensor: Stored, entry: Mapping[str, Any], place: Path | str) -> Stored:
+    """Applies an entry of the record at `place`. A type that the file itself names outranks it."""
+    dtype = spelling.type_name(f"a type in {place}", entry["dtype"])
+    tensor = replace(tensor, recorded_checksum=entry.get("crc32"))
     if not tensor.may_be(dtype):
         return tensor
     shape = tuple(entry["shape"]) if tensor.is_dump else None
-    tolerance = Tolerance(**entry["tolerance"]) if "tolerance" in entry else None
-    return replace(tensor.typed(dtype, shape), tolerance=tolerance)
-
-
-def with_record(tensors: Tensors, text: str | bytes | None) -> Tensors:
-    content = from_json(text) if text else {"tensors": {}}
-    entries, attributes = content["tensors"], content.get("attributes", {})
-    typed = {n: recorded(each, entries[n]) if n in entries else each for n, each in tensors.items()}
-    return typed | {name: of_array(np.asarray(v), "the record") for name, v in attributes.items()}
+    return replace(tensor.typed(dtype, shape), tolerance=_recorded_tolerance(entry, place))

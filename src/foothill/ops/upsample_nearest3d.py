@@ -205,7 +205,7 @@ def _plan(
     _check_limits(small, large, axes)
     pairs = [(small.shape[axis], large.shape[axis]) for axis in axes[2:]]
     for (i, o), scale in zip(pairs, scales, strict=True):
-        _check_scale(i, o, scale)
+        check_scale(i, o, scale)
 
     def refuse_empty_batch(each: Product) -> None:
         if source.size == 0 and not mapping.may_be_empty:
@@ -279,7 +279,7 @@ def _check_limits(small: Spec, large: Spec, axes: Shape) -> None:
         )
 
 
-def _check_scale(i: int, o: int, scale: Scale) -> None:
+def check_scale(i: int, o: int, scale: Scale) -> None:
     # A scale that went through float32 may fall just short of a whole size.
     exact, generous = i * scale.value, i * scale.value * (1 + 2**-22)
     if scale.value > 0 and not (exact < o + 1 and generous >= o):

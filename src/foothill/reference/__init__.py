@@ -4,15 +4,10 @@ Each takes its operator's arguments and refuses the same calls. `rounded=False` 
 values before their last rounding.
 """
 
-from foothill.reference.operators import (
-    add_rms_norm_quant,
-    exp_segsum,
-    exp_segsum_backward,
-    norm,
-    normf,
-    upsample_nearest3d,
-    upsample_nearest3d_backward,
-)
+from foothill.reference.norms import norm, normf
+from foothill.reference.rms_norms import add_rms_norm_quant
+from foothill.reference.segment_sums import exp_segsum, exp_segsum_backward
+from foothill.reference.upsampling import upsample_nearest3d, upsample_nearest3d_backward
 
 __all__ = [
     "add_rms_norm_quant",

@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foothill import dtypes, tensor
+from foothill import dtypes, reference, tensor
 from foothill.float_mode import standard_floats
-from foothill.reference import operators as reference
 from foothill.reference.rounding import Float64, nearest, ulp, values_of
 from foothill.tensor import Array
 
 # AddRmsNormQuant: the slack in q as a share of its terms, and the codes that may differ.
 CODE_SLACK, MISROUNDED_RATE = 2**-18, 1 / 10_000
+
+
+def stepwise_slack(dtype: str) -> float:
+    """In CODE_SLACK's place: each rounding to the input type may fall the other way."""
+    return max(4 * float(ulp(np.ones(()), dtype)), CODE_SLACK)
 
 
 def upsample_slack(terms: Any, dtype: str) -> Any:
@@ -95,13 +99,15 @@ def add_rms_norm_quant(
     verdict = Verdict(0, _judge(results[2], values_of(x), 0).outside, 0, 0, 0, 0)
     beta = values_of(0.0 if options.get("beta") is None else options["beta"])
     pairs = (scales1, zero_points1), (options.get("scales2"), options.get("zero_points2"))
+    is_stepwise = options.get("rounding") == "stepwise"
+    slack = stepwise_slack(_dtype_of(x1)) if is_stepwise else CODE_SLACK
     for codes, q, (scales, zero_points) in zip(results[:2], qs, pairs, strict=True):
         if q is not None:
             exact, power = values_of(q), -1 if options.get("div_mode", True) else 1
             shift = beta * values_of(scales) ** power
             offset = values_of(0.0 if zero_points is None else zero_points)
             terms = np.abs(exact - shift - offset) + np.abs(shift) + np.abs(offset)
-            verdict = verdict.merged(_judge(codes, exact, CODE_SLACK * terms.reshape(exact.shape)))
+            verdict = verdict.merged(_judge(codes, exact, slack * terms.reshape(exact.shape)))
     return verdict
 
 

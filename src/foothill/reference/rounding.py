@@ -62,6 +62,11 @@ def from_type(stored: NDArray[Any], dtype: str) -> Float64:
     return _HIFLOAT8[stored] if dtype == dtypes.HIFLOAT8 else stored.astype(np.float64)
 
 
+def values_of_codes(dtype: str) -> Float64:
+    """What each of an 8-bit type's 256 bit patterns stands for."""
+    return from_type(np.arange(256, dtype=np.uint8).view(dtypes.STORAGE[dtype]), dtype)
+
+
 def nearest(values: Float64, dtype: str) -> Float64:
     """The values that `dtype` would hold."""
     return from_type(to_type(values, dtype), dtype)

@@ -127,13 +127,6 @@ def allocate(spec: Spec, like: Array) -> View:
     return View(spec, address, array)
 
 
-def copy_of(name: str, values: NDArray[Any], like: Array) -> Array:
-    """`values` in the library of `like`."""
-    view = allocate(Spec.dense(name, dtypes.numpy_name(values.dtype), values.shape), like)
-    view.numpy()[...] = values
-    return view.owner
-
-
 def unwrap_scalar(array: Array) -> Array:
     """A 0-d NumPy array becomes a scalar, as NumPy's own results do."""
     return array[()] if isinstance(array, np.ndarray) and array.ndim == 0 else array

@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+from foothill.cli import output
 from foothill.errors import AclError, listing
 from foothill.golden.files import safely
 
 BLUE, ORANGE, RED, GREY = "#2a6fbb", "#f0b35a", "#c0262d", "#eef0f2"
 
 _SUFFIXES = ".png", ".svg", ".pdf"
+
+# In a plot's metadata, so that a later plot may replace it.
+_CREATOR = "drawn by foothill"
 
 
 def check(path: Path) -> None:
@@ -26,6 +30,20 @@ def figure(width: float, height: float) -> Any:
     return Figure((width, height), dpi=100, layout="constrained")
 
 
+def drawable(text: str) -> str:
+    """A control character would make an SVG file invalid, and the font lacks many scripts."""
+    from matplotlib import font_manager
+
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    shown = output.escaped(text)
+    return "".join(c if font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in shown)
+
+
 def save(drawn: Any, path: Path) -> None:
-    with safely.writing(path) as draft:
-        drawn.savefig(draft)
+    kept = safely.write_file(
+        path,
+        lambda draft: drawn.savefig(draft, metadata={"Creator": _CREATOR}),
+        is_ours=lambda old: _CREATOR.encode() in old.read_bytes(),
+    )
+    if kept:
+        output.warn(output.kept_file(kept))

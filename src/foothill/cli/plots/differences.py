@@ -50,7 +50,7 @@ def _around(is_marked: NDArray[Any]) -> range:
 
 def _draw_tensor(panel: Any, label: str, result: Comparison) -> None:
     lines = [label + report.headline(result), "; ".join(result.patterns + result.clues)]
-    text = "\n".join(textwrap.fill(line, 130) for line in lines if line)
+    text = "\n".join(textwrap.fill(plots.drawable(line), 130) for line in lines if line)
     panel.suptitle(text, fontsize=10, parse_math=False)
     if not result.grades.size:
         return

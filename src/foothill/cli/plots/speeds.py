@@ -10,7 +10,7 @@ from foothill.cli import plots
 def save(machine: str, rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     """`rows` are the workloads as --json gives them."""
     figure = plots.figure(11, 1.2 + 0.19 * (len(rows) + len({row["suite"] for row in rows})))
-    figure.suptitle(f"foothill bench: {machine}", parse_math=False)
+    figure.suptitle(plots.drawable(f"foothill bench: {machine}"), parse_math=False)
     ratios, shares = figure.subplots(1, 2, sharey=True)
     labels: list[str] = []
     headings = {}

@@ -1,35 +1,49 @@
 """AddRmsNormQuant's cases."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from foothill import dtypes
-from foothill.dtypes import FLOAT16, FLOAT64, INT8
+from foothill import products, reference
+from foothill.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
 from foothill.golden.cases.recipe import NON_FINITE, Data, Recipe, typed
-from foothill.products import Product, TypeRow
-from foothill.reference.rounding import Float64, from_type
+from foothill.golden.tolerance import EXACT, Tolerance
+from foothill.products import TypeRow
+from foothill.reference.rounding import Float64, nearest, values_of_codes
 from foothill.tensor import Shape
 
 _ROUND = "the page's round is the conversion to the 8-bit float, with no integer in between"
 _TIES = "ties round to even, and for HiFloat8 away from zero"
 _SATURATION = "values beyond the output type saturate at its largest finite value"
-_FUSED = "y comes from the sum before that is rounded to x1's type"
+_SUM = {
+    "fused": "y comes from the sum before that is rounded to x1's type",
+    "stepwise": "y comes from the sum after that is rounded to x1's type",
+}
 _SQUARES = "a row whose squares leave float32's range still normalises correctly"
+
+# Rounding to an integer on the way to an 8-bit float moves the result by no more than this.
+_EITHER_READING = Tolerance(steps=1, floor=1)
 
 
 def _held_values(dtype: str) -> Float64:
-    values = from_type(np.arange(256, dtype=np.uint8).view(dtypes.STORAGE[dtype]), dtype)
+    values = values_of_codes(dtype)
     return np.unique(values[np.isfinite(values)])
 
 
-def _for_row(row: TypeRow, multiplies: bool, data: Data) -> Iterator[Recipe]:
-    def call(
-        shape: Shape, normalised: int = 1, outputs: str = "1", **changes: Any
+@dataclass(frozen=True)
+class _Calls:
+    """Makes the arguments of calls in one row of types."""
+
+    row: TypeRow
+    data: Data
+
+    def random(
+        self, shape: Shape, normalised: int = 1, outputs: str = "1", **changes: Any
     ) -> dict[str, Any]:
         """Sums are exact in every type, and no code saturates."""
-        width = shape[-normalised:]
+        row, data, width = self.row, self.data, shape[-normalised:]
         x1, x2 = typed(np.rint(data.uniform((2, *shape), -64, 64, FLOAT64)) / 32, row.x)
         arguments = {"x1": x1, "x2": x2, "gamma": data.uniform(width, 0.5, 1.5, row.x)}
         for index in outputs:
@@ -37,18 +51,21 @@ def _for_row(row: TypeRow, multiplies: bool, data: Data) -> Iterator[Recipe]:
             arguments[f"zero_points{index}"] = data.uniform(width, -8, 8, row.zero_points)
         return {**arguments, "epsilon": 1e-6, "div_mode": True, "dtype": row.y, **changes}
 
-    def converting(values: Float64) -> dict[str, Any]:
+    def multiplying(self) -> dict[str, Any]:
+        scales = self.data.uniform((72,), 14, 22, self.row.scales)
+        return self.random((5, 72), scales1=scales, div_mode=False)
+
+    def converting(self, values: Float64) -> dict[str, Any]:
         """Rows of ones normalise to ones, so q is gamma."""
         ones = np.ones((2, values.size))
-        arrays: dict[str, Any] = {
-            "x1": typed(ones, row.x),
-            "x2": typed(0 * ones, row.x),
-            "gamma": typed(values, row.x),
-        }
-        return call(
-            ones.shape, **arrays, scales1=typed(ones[0], row.scales), zero_points1=None, epsilon=0.0
-        )
+        arrays = {"x1": ones, "x2": 0 * ones, "gamma": values}
+        changes: dict[str, Any] = {name: typed(each, self.row.x) for name, each in arrays.items()}
+        scales = typed(ones[0], self.row.scales)
+        return self.random(ones.shape, **changes, scales1=scales, zero_points1=None, epsilon=0.0)
 
+
+def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator[Recipe]:
+    row, call = calls.row, calls.random
     yield Recipe("aligned", call((8, 256)))
     yield Recipe("tails", call((33, 135)))
     yield Recipe("wide", call((2, 8199), zero_points1=None))
@@ -57,11 +74,10 @@ def _for_row(row: TypeRow, multiplies: bool, data: Data) -> Iterator[Recipe]:
     yield Recipe("large-epsilon", call((3, 64), epsilon=0.5))
     yield Recipe("empty", call((0, 64)))
     if multiplies:
-        scales = data.uniform((72,), 14, 22, row.scales)
-        yield Recipe("multiply", call((5, 72), scales1=scales, div_mode=False))
+        yield Recipe("multiply", calls.multiplying())
 
-    x1, x2 = data.uniform((2, 5, 72), -2, 2, row.x)
-    yield Recipe("rounded-sum", call((5, 72), x1=x1, x2=x2), (_FUSED,))
+    x1, x2 = calls.data.uniform((2, 5, 72), -2, 2, row.x)
+    yield Recipe("rounded-sum", call((5, 72), x1=x1, x2=x2), (_SUM[rounding],))
     large = call((3, 2048))
     size, readings = (128, ()) if row.x == FLOAT16 else (2.0**80, (_SQUARES,))
     for name in ("x1", "x2"):
@@ -69,9 +85,9 @@ def _for_row(row: TypeRow, multiplies: bool, data: Data) -> Iterator[Recipe]:
     yield Recipe("large-squares", large, readings)
 
     held = _held_values(row.y)
-    yield Recipe("ties", converting((held[:-1] + held[1:]) / 2), (_TIES,), is_exact=True)
+    yield Recipe("ties", calls.converting((held[:-1] + held[1:]) / 2), (_TIES,), EXACT)
     beyond = np.outer(held[[0, -1]], np.geomspace(1, 60000 / held[-1], 32)).ravel()
-    yield Recipe("saturation", converting(beyond), (_SATURATION,), is_exact=True)
+    yield Recipe("saturation", calls.converting(beyond), (_SATURATION,), EXACT)
     special = call((6, 72))
     special["x1"][[1, 2, 3], [0, 35, 71]] = np.inf, np.nan, -np.inf
     special["x1"][4] = -special["x2"][4]
@@ -79,9 +95,55 @@ def _for_row(row: TypeRow, multiplies: bool, data: Data) -> Iterator[Recipe]:
     yield Recipe("special-values", special, (NON_FINITE, _SATURATION))
 
 
-def recipes(product: Product, data: Data) -> Iterator[Recipe]:
+def _for_either_reading(calls: _Calls, multiplies: bool) -> Iterator[Recipe]:
+    """Cases of an 8-bit float that hold whether or not the page's round gives an integer first."""
+    mixed = calls.random((3, 11, 5, 27), 2, outputs="12", epsilon=4.0)
+    yield Recipe("either-round", mixed, (), _EITHER_READING)
+    if multiplies:
+        yield Recipe("either-round-multiply", calls.multiplying(), (), _EITHER_READING)
+    # An 8-bit float is coarse, so a mean that leaves out an element must lose most of its size.
+    ends = calls.random((2, 40))
+    ends["x1"][[0, 1], [0, -1]] = 32
+    ends["scales1"] = calls.data.uniform((40,), 0.1, 0.12, calls.row.scales)
+    yield Recipe("either-round-large-ends", ends, (), _EITHER_READING)
+    held = _held_values(calls.row.y)
+    integers = held[np.isin(np.abs(held), range(1, 17))]
+    values = np.outer([1 - 2**-6, 1 + 2**-6], integers).ravel()
+    yield Recipe("near-integers", calls.converting(values), (), EXACT)
+
+
+def _clear_of_ties(arguments: dict[str, Any], dtype: str) -> dict[str, Any]:
+    """Changes each row until no normalised value lies close to a tie of the input type.
+
+    A row holds few distinct values, so with stepwise rounding a last bit of its mean could flip
+    many equal ones at once, and a right kernel would differ too often.
+    """
+    x1, x2, width = arguments["x1"], arguments["x2"].copy(), arguments["gamma"].size
+    ones, rows = np.ones_like(arguments["gamma"]), x2.reshape(-1, width)
+    for column in range(width if dtype != FLOAT32 else 0):
+        total = typed(x1.astype(np.float64) + x2.astype(np.float64), dtype)
+        with products.product(None):
+            normalised, *_ = reference.add_rms_norm_quant(
+                total, np.zeros_like(total), ones, 1, epsilon=arguments["epsilon"], rounded=False
+            )
+        low, high = (nearest(np.abs(normalised) * (1 + side * 2**-21), dtype) for side in (-1, 1))
+        if not (is_close := (low < high).reshape(-1, width).any(1)).any():
+            break
+        rows[is_close, column] = -rows[is_close, column]
+    return {**arguments, "x2": x2}
+
+
+def recipes(data: Data, rounding: str = "fused") -> Iterator[Recipe]:
+    product = products.current() or products.ANY
     for row in product.type_rows:
-        types = "-".join(name.removeprefix("float8_") for name in row)
-        for recipe in _for_row(row, product.multiplies, data):
-            readings = recipe.readings + (_ROUND,) * (row.y != INT8)
-            yield recipe._replace(name=f"{types}-{recipe.name}", readings=readings)
+        calls, types = _Calls(row, data), "-".join(name.removeprefix("float8_") for name in row)
+        found = list(_to_the_last_bit(calls, product.multiplies, rounding))
+        if row.y != INT8:
+            found = [each._replace(readings=(*each.readings, _ROUND)) for each in found]
+            found += _for_either_reading(
+                replace(calls, data=data.branch(types)), product.multiplies
+            )
+        for name, arguments, readings, tolerance in found:
+            if rounding == "stepwise":
+                arguments = {**_clear_of_ties(arguments, row.x), "rounding": rounding}
+            yield Recipe(f"{types}-{name}", arguments, readings, tolerance)

@@ -1,6 +1,7 @@
 """A suite on disk: a manifest, and for each case a folder of inputs and one of expected values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,18 +11,19 @@ import numpy as np
 import foothill
 from foothill import products, reference
 from foothill.errors import AclError
-from foothill.golden import files, operators, stored, tolerance
+from foothill.golden import operators, spelling, stored
 from foothill.golden.cases import quant, sums
 from foothill.golden.cases.recipe import Data, Recipe
 from foothill.golden.files import raw_files, safely
 from foothill.golden.operators import Operator
+from foothill.golden.tolerance import EXACT
 from foothill.products import Page
 
 MANIFEST = "manifest.json"
-_INPUTS, _EXPECTED = "inputs", "expected"
+INPUTS, EXPECTED = "inputs", "expected"
 
-_RECIPES: dict[str, Callable[[Data], Iterator[Recipe]]] = {
-    "add_rms_norm_quant": lambda data: quant.recipes(products.current() or products.ANY, data),
+_RECIPES: dict[str, Callable[..., Iterator[Recipe]]] = {
+    "add_rms_norm_quant": quant.recipes,
     "upsample_nearest3d": lambda data: sums.upsample(data, forward=True),
     "upsample_nearest3d_backward": lambda data: sums.upsample(data, forward=False),
     "exp_segsum": lambda data: sums.segsum(data, forward=True),
@@ -30,26 +32,34 @@ _RECIPES: dict[str, Callable[[Data], Iterator[Recipe]]] = {
     "norm": sums.norm,
 }
 
+# The first release's manifests list this as a reading, although the page's formula says it.
+_ON_THE_PAGE = "input i is the sum of the outputs from ceil(i * scale) up to the next input's first"
+
 
 class Case(NamedTuple):
     name: str
     readings: list[str]
+    outputs: list[str]
+
+    def has_output(self, name: str) -> bool:
+        return spelling.key(name) in map(spelling.key, self.outputs)
 
 
 def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, Any]:
     given = {name: value for name, value in recipe.arguments.items() if value is not None}
     inputs = {k: stored.of_array(v) for k, v in given.items() if isinstance(v, np.ndarray)}
     outputs = operators.evaluate(operator, given, reference)
-    if recipe.is_exact:
-        outputs = {name: replace(each, tolerance=tolerance.EXACT) for name, each in outputs.items()}
+    for name, each in outputs.items():
+        if recipe.tolerance and each.tolerance != EXACT:
+            outputs[name] = replace(each, tolerance=recipe.tolerance)
     entry: dict[str, Any] = {
         "name": recipe.name,
         "follows": "reading" if recipe.readings else "page",
         "readings": list(recipe.readings),
         "attributes": {name: value for name, value in given.items() if name not in inputs},
     }
-    for part, tensors in [(_INPUTS, inputs), (_EXPECTED, outputs)]:
-        attributes = entry["attributes"] if part == _INPUTS else None
+    for part, tensors in [(INPUTS, inputs), (EXPECTED, outputs)]:
+        attributes = entry["attributes"] if part == INPUTS else None
         raw_files.write_folder(folder / recipe.name / part, tensors, attributes)
         entry[part] = {
             name: {"file": f"{recipe.name}/{part}/{name}.bin", **each.describe()}
@@ -59,20 +69,28 @@ def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, A
 
 
 def _written_files(folder: Path) -> set[Path]:
-    parts = [folder / case.name / part for case in read(folder) for part in (_INPUTS, _EXPECTED)]
+    parts = [folder / case.name / part for case in read(folder) for part in (INPUTS, EXPECTED)]
     return {folder / MANIFEST}.union(*(raw_files.written_files(p) for p in parts if p.exists()))
 
 
-def write(operator: Operator, seed: int, folder: Path) -> list[Case]:
+def write(operator: Operator, seed: int, folder: Path, rounding: str | None = None) -> list[Case]:
     """For the product in force."""
-    product = products.current()
+    product, settings = products.current(), {}
     if operator.name == "add_rms_norm_quant":  # the others' first cases meet this refusal
         products.enforce(product, Page.QUANT)
-    with safely.writing(folder, _written_files) as draft:
-        cases = [_write_case(operator, each, draft) for each in _RECIPES[operator.name](Data(seed))]
+    if rounding is not None:
+        if "rounding" not in operator.arguments():
+            raise AclError(f"--rounding is given, but {operator.name} has only one way to round")
+        settings["rounding"] = spelling.find("--rounding", rounding, ("fused", "stepwise"))
+
+    def write_draft(draft: Path) -> None:
+        recipes = _RECIPES[operator.name](Data(seed), **settings)
+        cases = [_write_case(operator, each, draft) for each in recipes]
         about = {"operator": operator.name, "product": product and product.name, "seed": seed}
-        manifest = {"foothill": foothill.__version__, **about, "cases": cases}
+        manifest = {"foothill": foothill.__version__, **about, **settings, "cases": cases}
         (draft / MANIFEST).write_text(stored.as_json(manifest))
+
+    safely.write_folder(folder, write_draft, _written_files)
     return read(folder)
 
 
@@ -80,33 +98,26 @@ def is_suite(path: Path) -> bool:
     return (path / MANIFEST).is_file()
 
 
+def _manifest(folder: Path) -> dict[str, Any]:
+    with safely.reading(folder / MANIFEST):
+        return stored.from_json((folder / MANIFEST).read_bytes())
+
+
+def _case(entry: Mapping[str, Any]) -> Case:
+    readings = [str(each) for each in entry["readings"] if each != _ON_THE_PAGE]
+    return Case(stored.plain_name(entry["name"]), readings, list(map(str, entry[EXPECTED])))
+
+
 def read(folder: Path) -> list[Case]:
     with safely.reading(folder / MANIFEST):
-        entries = stored.from_json((folder / MANIFEST).read_bytes())["cases"]
-        return [Case(stored.plain_name(e["name"]), list(map(str, e["readings"]))) for e in entries]
+        return list(map(_case, _manifest(folder)["cases"]))
 
 
-def check_same_inputs(folder: Path, other: Path) -> None:
-    """Two suites can be compared only if they were made alike."""
-    for key in ("operator", "product", "seed") if is_suite(other) else ():
-        values = []
-        for path in (folder / MANIFEST, other / MANIFEST):
-            with safely.reading(path):
-                values.append(stored.from_json(path.read_bytes())[key])
-        if values[0] != values[1]:
-            raise AclError(f"the {key} is {values[0]} in {folder}, and {values[1]} in {other}")
-
-
-def expected_values(folder: Path, case: Case) -> Path:
-    return folder / case.name / _EXPECTED
-
-
-def results(folder: Path, case: Case) -> Path | None:
-    """A folder or an archive with the case's name. In another suite, its expected values."""
-    if not folder.is_dir():
-        raise AclError(f"{folder} is not a folder; a suite is compared with a folder of results")
-    own = folder / case.name
-    has_dumps = own.is_dir() and any(each.is_file() for each in own.iterdir())
-    places = [folder / f"{case.name}{suffix}" for suffix in files.ARCHIVE_SUFFIXES]
-    places = [*[own] * has_dumps, *places, expected_values(folder, case)]
-    return next((place for place in places if place.exists()), None)
+def check_made_alike(folder: Path, other: Path) -> None:
+    """A manifest among the results may be the test harness's own, and is then passed over."""
+    ours, theirs = {"rounding": "fused", **_manifest(folder)}, {}
+    with suppress(AclError):
+        theirs = {"rounding": "fused", **_manifest(other)}
+    for key in ("operator", "product", "seed", "rounding") if "foothill" in theirs else ():
+        if (one := ours.get(key)) != (another := theirs.get(key)):
+            raise AclError(f"the {key} is {one} in {folder}, and {another} in {other}")

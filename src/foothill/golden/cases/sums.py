@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from foothill import dtypes
 from foothill.dtypes import FLOAT32, FLOAT64, FLOATS
 from foothill.golden.cases.recipe import NON_FINITE, Data, Recipe, typed
+from foothill.golden.tolerance import EXACT
 from foothill.ops.upsample_nearest3d import CHANNELS_LAST, LAYOUTS
 from foothill.reference import exp_segsum
+from foothill.reference.rounding import nearest, ulp
 from foothill.tensor import Shape
 
 _ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
 _FLOAT32_BOUNDS = "the bounds of each sum are computed in float32"
-_RANGES = "input i is the sum of the outputs from ceil(i * scale) up to the next input's first"
 _ONE_ULP = "the result is within 1 ulp, which a plain float32 sum is not"
 _NO_PAGE = "this operator has no page; it follows foothill's manual"
 
@@ -37,14 +38,15 @@ def _ties(count: int, dtype: str) -> NDArray[Any]:
     return typed([[1 + index * step, step / 2] for index in range(count)], dtype)
 
 
-# The large sizes, the small ones, the scales and any reading.
+# The large sizes, the small ones, the scales and any reading. Where float32 gives the bounds that
+# exact arithmetic gives, the page's formula settles them.
 _RESIZINGS: dict[str, tuple[Shape, Shape, Any, tuple[str, ...]]] = {
     "double": ((4, 8, 32), (2, 4, 16), None, ()),
     "tails": ((3, 6, 70), (1, 3, 35), None, ()),
-    "fractional": ((5, 7, 85), (2, 4, 32), None, (_RANGES,)),
-    "given-scales": ((4, 4, 4), (2, 2, 2), [2.3] * 3, (_RANGES,)),
-    "shrinking": ((1, 6, 24), (2, 16, 16), None, (_RANGES,)),
-    "float32-bounds": ((1, 4, 82), (1, 28, 2), None, (_RANGES, _FLOAT32_BOUNDS)),
+    "fractional": ((5, 7, 85), (2, 4, 32), None, ()),
+    "given-scales": ((4, 4, 4), (2, 2, 2), [2.3] * 3, ()),
+    "shrinking": ((1, 6, 24), (2, 16, 16), None, ()),
+    "float32-bounds": ((1, 4, 82), (1, 28, 2), None, (_FLOAT32_BOUNDS,)),
 }
 
 
@@ -58,16 +60,19 @@ def _upsampling(data: Data, dtype: str, layout: str, forward: bool) -> Iterator[
         start, end = (small, large) if forward else (large, small)
         source = data.uniform((2, 16 if name == "double" else 3, *start), -1, 1, dtype)
         yield Recipe(name, call(source, end, scales), readings)
+    start, end = ((1, 2, 3), (2, 4, 6))[:: 1 if forward else -1]
+    channels = data.branch(dtype + layout).uniform((1, 67, *start), -1, 1, dtype)
+    yield Recipe("channel-tails", call(channels, end))
     special = _with_special_values(data.uniform((1, 3, 2, 4, 18), -1, 1, dtype))
     yield Recipe(
         "special-values", call(special, (4, 8, 36) if forward else (1, 2, 9)), (NON_FINITE,)
     )
     if not forward:
         pairs = _ties(32, dtype).reshape(1, 1, 1, 1, -1)
-        yield Recipe("ties", call(pairs, (1, 1, 32)), (_ONE_ROUNDING,), is_exact=True)
+        yield Recipe("ties", call(pairs, (1, 1, 32)), (_ONE_ROUNDING,), tolerance=EXACT)
         huge = typed(np.repeat([1, -1, 0.25], 2) * float(_limits(dtype).max), dtype)
         overflow = call(huge.reshape(1, 1, 1, 1, -1), (1, 1, 3))
-        yield Recipe("overflow", overflow, (_ONE_ROUNDING,), is_exact=True)
+        yield Recipe("overflow", overflow, (_ONE_ROUNDING,), tolerance=EXACT)
 
 
 def _without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:
@@ -105,7 +110,7 @@ def _segsum_backwards(data: Data, dtype: str) -> Iterator[Recipe]:
 
     for name, shape in _SEGMENTS.items():
         yield Recipe(name, call(shape))
-    yield Recipe("ones", against_ones(typed(np.ones((1, 1, 19, 19)), dtype)), is_exact=True)
+    yield Recipe("ones", against_ones(typed(np.ones((1, 1, 19, 19)), dtype)), tolerance=EXACT)
     for name, value, readings in [
         ("upper-triangle", 99, ()),
         ("upper-nans", np.nan, (NON_FINITE,)),
@@ -121,7 +126,14 @@ def _segsum_backwards(data: Data, dtype: str) -> Iterator[Recipe]:
     for name, pairs in [("ties", _ties(16, dtype)), ("overflow", huge)]:
         grad = np.zeros((1, len(pairs), 3, 3), pairs.dtype)
         grad[0, :, 2, :2] = pairs
-        yield Recipe(name, against_ones(grad), (_ONE_ROUNDING,), is_exact=True)
+        yield Recipe(name, against_ones(grad), (_ONE_ROUNDING,), tolerance=EXACT)
+
+
+def _clear_of_ties(x: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """The values whose exp any fair kernel rounds in the same direction."""
+    exact = np.exp(x.astype(np.float64))
+    chosen: NDArray[Any] = x[np.abs(exact - nearest(exact, dtype)) < 0.4 * ulp(exact, dtype)]
+    return chosen
 
 
 def _segsums(data: Data, dtype: str) -> Iterator[Recipe]:
@@ -132,6 +144,9 @@ def _segsums(data: Data, dtype: str) -> Iterator[Recipe]:
     yield Recipe(
         "special-values", {"x": _with_special_values(data.uniform((1, 5, 37), -1, 0, dtype))}
     )
+    if dtype != FLOAT32:  # whose clause allows a step either way
+        terms = _clear_of_ties(data.branch(dtype).uniform((128,), -3, 0, dtype), dtype)
+        yield Recipe("rounding", {"x": terms[:64].reshape(1, 32, 2)}, tolerance=EXACT)
 
 
 def segsum(data: Data, forward: bool) -> Iterator[Recipe]:
@@ -162,6 +177,12 @@ def normf(data: Data) -> Iterator[Recipe]:
     yield Recipe("nan", whole([1, np.nan, 2]))
     yield Recipe("infinity-beside-nan", whole([1, np.nan, -np.inf]))
 
+    # Float32 adds these squares exactly in any order, so the page alone settles the result.
+    sizes, signs = data.branch("integers").uniform((2, 1031), 0, 1, FLOAT64)
+    integers = whole(np.floor(4 + 5 * sizes) * np.where(signs < 0.5, -1, 1))
+    yield Recipe("integers", integers)
+    yield Recipe("integers-many-lengths", {**integers, "n": 7 * lengths.reshape(5, 26)})
+
 
 def norm(data: Data) -> Iterator[Recipe]:
     def recipes() -> Iterator[Recipe]:
@@ -175,5 +196,7 @@ def norm(data: Data) -> Iterator[Recipe]:
         yield Recipe(
             "special-values", {"a": _with_special_values(data.uniform((6, 17), -1, 1, FLOAT32))}
         )
+        yield Recipe("middle-axis", {"a": data.uniform((3, 21, 5), -1, 1, FLOAT32), "axis": 1})
+        yield Recipe("overflow", {"a": typed([[3e38, -3e38], [3e38, 0]], FLOAT32)})
 
     return _without_a_page(recipes())

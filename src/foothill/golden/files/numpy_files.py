@@ -1,5 +1,6 @@
 """.npy and .npz. NumPy's own loader would allocate whatever a header claims."""
 
+import functools
 import io
 import math
 import zipfile
@@ -11,6 +12,8 @@ from numpy.lib import format as npy
 
 from foothill import dtypes
 from foothill.golden import spelling, stored
+from foothill.golden.files import safely
+from foothill.golden.files.archive import Archive, with_record
 from foothill.golden.stored import Stored, Tensors
 
 # The record is the archive's comment, so that np.load sees only the tensors.
@@ -52,15 +55,20 @@ def read_npy(path: Path) -> Stored:
         return _read_array(file, path.stat().st_size, str(path))
 
 
-def read_npz(path: Path) -> Tensors:
-    tensors = {}
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            with archive.open(member) as file:
-                name = member.filename.removesuffix(".npy")
-                tensors[name] = _read_array(file, member.file_size, str(path))
-        text = archive.comment
-    return stored.with_record(tensors, text[len(_MARK) :] if text.startswith(_MARK) else None)
+def read_npz(path: Path) -> Archive:
+    zipped = zipfile.ZipFile(path)  # it closes with the last reader that refers to it
+
+    def read_member(member: zipfile.ZipInfo) -> Stored:
+        with safely.reading(f"{member.filename} in {path}"), zipped.open(member) as file:
+            return _read_array(file, member.file_size, str(path))
+
+    readers = {
+        member.filename.removesuffix(".npy"): functools.partial(read_member, member)
+        for member in zipped.infolist()
+        if not (member.filename.endswith("/") or safely.is_metadata(member.filename))
+    }
+    record = zipped.comment.removeprefix(_MARK) if zipped.comment.startswith(_MARK) else None
+    return with_record(path, readers, record, f"the record in {path}")
 
 
 def write_npz(path: Path, tensors: Tensors) -> None:

@@ -1,5 +1,6 @@
 """.pt, through PyTorch's loader for weights, which runs no code from the file."""
 
+import functools
 import pickle
 import warnings
 import zipfile
@@ -11,8 +12,9 @@ import numpy as np
 
 from foothill import tensor
 from foothill.errors import AclError
-from foothill.golden import stored
-from foothill.golden.stored import Stored, Tensors
+from foothill.golden import spelling, stored
+from foothill.golden.files.archive import Archive
+from foothill.golden.stored import Stored
 
 # Before this, a crafted file could run code even with weights_only.
 _FIRST_SAFE_VERSION = "2.10"
@@ -24,10 +26,13 @@ def _converted(name: str, value: Any, origin: str) -> Stored:
     # Saved strides can make a few bytes stand for terabytes.
     if value.numel() * value.element_size() > max(2**30, value.untyped_storage().nbytes()):
         raise ValueError(f"{name} is a broadcast of over 1 GB; save it with .contiguous()")
-    return stored.of_array(tensor.read(name, value.detach()).numpy().copy(), origin)
+    view = tensor.read(name, value.detach())
+    if view.spec.dtype not in spelling.TYPES:
+        raise ValueError(f"{name} is {view.spec.dtype}, which no operator uses")
+    return stored.of_array(view.numpy().copy(), origin)
 
 
-def read(path: Path) -> Tensors | Stored:
+def read(path: Path) -> Archive | Stored:
     with path.open("rb") as file:
         is_old_format = file.read(1) == pickle.PROTO
     if not is_old_format:
@@ -48,4 +53,7 @@ def read(path: Path) -> Tensors | Stored:
         return _converted(path.stem, content, str(path))
     if not isinstance(content, Mapping):
         raise ValueError(f"it holds a {type(content).__name__}; save a dict of named tensors")
-    return {str(k): _converted(str(k), v, str(path)) for k, v in content.items() if v is not None}
+    held = {str(name): value for name, value in content.items() if value is not None}
+    return Archive(
+        path, {n: functools.partial(_converted, n, v, str(path)) for n, v in held.items()}
+    )

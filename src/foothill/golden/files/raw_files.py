@@ -1,35 +1,55 @@
 """Raw dumps, little-endian and row-major, and folders of them. The record is a file beside them."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from foothill.errors import AclError
 from foothill.golden import stored
-from foothill.golden.files import numpy_files
+from foothill.golden.files import disguises, numpy_files, safely
+from foothill.golden.files.archive import Archive, with_record
 from foothill.golden.stored import Stored, Tensors
 
 RECORD = "tensors.json"
 
 
-def read_dump(path: Path) -> Stored:
+def _bytes_of(path: Path) -> Stored:
     return Stored(np.fromfile(path, np.uint8), None, str(path), is_dump=True)
 
 
-def read_folder(path: Path) -> Tensors:
-    tensors, readers = {}, {".bin": read_dump, ".npy": numpy_files.read_npy}
-    for file in sorted(path.iterdir()):
-        if file.is_file() and (reader := readers.get(file.suffix.lower())):
-            if file.stem in tensors:
-                raise ValueError(f"it has two files for {file.stem}")
-            tensors[file.stem] = reader(file)
-    if not (path / RECORD).exists():
-        return tensors
-    text = (path / RECORD).read_bytes()
-    if lost := [name for name in stored.from_json(text)["tensors"] if name not in tensors]:
-        raise ValueError(f"its {RECORD} lists {lost[0]}, and {lost[0]}.bin is missing")
-    return stored.with_record(tensors, text)
+def read_dump(path: Path) -> Stored:
+    if cause := disguises.why_not_a_dump(path):
+        raise AclError(f"{path} is not a raw dump: {cause}")
+    return _bytes_of(path)
+
+
+_READERS = {".bin": read_dump, ".npy": numpy_files.read_npy}
+
+
+def tensor_files(folder: Path) -> dict[str, list[Path]]:
+    """By the name of the tensor that each holds."""
+    found: dict[str, list[Path]] = {}
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() in _READERS and not safely.is_metadata(file.name) and file.is_file():
+            found.setdefault(file.stem, []).append(file)
+    return found
+
+
+def _read_only_file(files: list[Path]) -> Stored:
+    if len(files) > 1:
+        raise AclError(f"{files[0]} and {files[1]} name the same tensor; remove one")
+    with safely.reading(files[0]):
+        return _READERS[files[0].suffix.lower()](files[0])
+
+
+def read_folder(path: Path) -> Archive:
+    readers = {n: functools.partial(_read_only_file, f) for n, f in tensor_files(path).items()}
+    with safely.reading(record := path / RECORD):
+        text = record.read_bytes() if record.exists() else None
+    return with_record(path, readers, text, record)
 
 
 def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> None:
@@ -40,11 +60,14 @@ def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | N
     (path / RECORD).write_text(stored.record(tensors, attributes))
 
 
+def recorded_checksums(path: Path) -> dict[Path, int]:
+    """Of the files that write_folder put there."""
+    entries = stored.from_json((path / RECORD).read_bytes())["tensors"]
+    return {path / f"{stored.plain_name(n)}.bin": entry["crc32"] for n, entry in entries.items()}
+
+
 def written_files(path: Path) -> set[Path]:
     """Those that write_folder put there, and that nobody has changed since."""
-    entries = stored.from_json((path / RECORD).read_bytes())["tensors"]
-    sums = {
-        path / f"{stored.plain_name(name)}.bin": each["crc32"] for name, each in entries.items()
-    }
-    kept = (file for file in sums if file.is_file() and read_dump(file).checksum() == sums[file])
+    sums = recorded_checksums(path)
+    kept = (file for file in sums if file.is_file() and _bytes_of(file).checksum() == sums[file])
     return {path / RECORD, *kept}

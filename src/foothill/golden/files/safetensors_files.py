@@ -1,5 +1,6 @@
 """.safetensors. The record is in its metadata."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -9,21 +10,30 @@ import safetensors.numpy
 
 from foothill import dtypes
 from foothill.golden import spelling, stored
+from foothill.golden.files.archive import Archive, with_record
 from foothill.golden.stored import Stored, Tensors
 
 _KEY = "foothill"
 
 
-def read(path: Path) -> Tensors:
-    # The library's NumPy loader lacks the 8-bit floats.
-    content, tensors = path.read_bytes(), {}
-    for name, entry in sorted(safetensors.deserialize(content), key=lambda pair: pair[0]):
+def read(path: Path) -> Archive:
+    # The library checks the file, but its NumPy loader lacks the 8-bit floats.
+    with safetensors.safe_open(path, "numpy") as checked:
+        names, metadata = checked.keys(), checked.metadata() or {}
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+
+    def read_tensor(name: str) -> Stored:
+        entry = header[name]
         if not (dtype := spelling.known_type(entry["dtype"])):
             raise ValueError(f"{name} is {entry['dtype']}, which no operator uses")
-        array = np.frombuffer(entry["data"], dtypes.STORAGE[dtype]).reshape(entry["shape"])
-        tensors[name] = Stored(array, dtype, str(path))
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return stored.with_record(tensors, (header.get("__metadata__") or {}).get(_KEY))
+        begin, end = entry["data_offsets"]
+        data = np.fromfile(path, np.uint8, end - begin, offset=start + begin)
+        return Stored(data.view(dtypes.STORAGE[dtype]).reshape(entry["shape"]), dtype, str(path))
+
+    readers = {name: functools.partial(read_tensor, name) for name in sorted(names)}
+    return with_record(path, readers, metadata.get(_KEY), f"the record in {path}")
 
 
 def write(path: Path, tensors: Tensors) -> None:

@@ -1,0 +1,62 @@
+"""A suite's grades in words, and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from foothill.golden import report
+from foothill.golden.cases.grading import Grades, Outcome
+
+_ON_THE_PAGE, _ON_A_READING = "differing from the page", "differing on a reading of it"
+_UNREADABLE, _MISSING = "unreadable", "missing"
+
+
+def _kind_of_failure(outcome: Outcome) -> str:
+    if not outcome.tensors:
+        return _UNREADABLE if outcome.error else _MISSING
+    return _ON_A_READING if outcome.case.readings else _ON_THE_PAGE
+
+
+def _failure_lines(outcome: Outcome) -> Iterator[str]:
+    case, tensors, error = outcome
+    if not tensors:
+        yield f"{case.name}: {error or 'no results'}"
+        return
+    yield case.name
+    yield from (f"  rests on a reading: {reading}" for reading in case.readings)
+    yield from (f"  {line}" for each in tensors if not each.matches for line in report.lines(each))
+
+
+def lines(grades: Grades) -> Iterator[str]:
+    """Each case that fails, and then one line for the whole suite."""
+    failures, total = [each for each in grades.outcomes if not each.matches], len(grades.outcomes)
+    for outcome in failures:
+        yield from _failure_lines(outcome)
+    if any(each.has_open_bound for outcome in grades.outcomes for each in outcome.tensors):
+        yield f"warning: {report.OPEN_BOUND}"
+    counts = Counter(map(_kind_of_failure, failures))
+    kinds = _ON_THE_PAGE, _ON_A_READING, _UNREADABLE, _MISSING
+    parts = [f"{total - len(failures)} of {total} cases match"]
+    parts += [f"{counts[kind]} {kind}" for kind in kinds if counts[kind]]
+    if grades.skipped:
+        parts.append(f"{grades.skipped} more skipped for resting on a reading")
+    if not grades.results_were_read:
+        parts.append("no results were read, since both folders hold only golden values")
+    yield "; ".join(parts)
+
+
+def as_data(grades: Grades) -> dict[str, Any]:
+    cases = [
+        {
+            "name": each.case.name,
+            "readings": each.case.readings,
+            "missing": each.is_missing,
+            "error": each.error and str(each.error),
+            "match": each.matches,
+            "tensors": list(map(report.as_data, each.tensors)),
+        }
+        for each in grades.outcomes
+    ]
+    matches = all(each.matches for each in grades.outcomes)
+    about = {"results_read": grades.results_were_read, "skipped": grades.skipped}
+    return {"match": matches, **about, "cases": cases}

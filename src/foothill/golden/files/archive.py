@@ -1,0 +1,76 @@
+"""The named tensors of a file or a folder, and the record that goes with them."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from foothill.errors import AclError, listing
+from foothill.golden import spelling, stored
+from foothill.golden.files import safely
+from foothill.golden.stored import Stored
+
+Reader: TypeAlias = Callable[[], Stored]
+
+
+class Archive(Mapping[str, Stored]):
+    """A tensor is read each time that it is asked for, so one that is not wanted does no harm."""
+
+    def __init__(self, path: Path, readers: Mapping[str, Reader]) -> None:
+        self.path, self._readers = path, dict(readers)
+        self.recorded: list[str] = []  # the names that the record lists, held or not
+        self._spellings: dict[str, list[str]] = {}
+        for name in self._readers:
+            self._spellings.setdefault(spelling.key(name), []).append(name)
+
+    def __getitem__(self, name: str) -> Stored:
+        reader = self._readers[name]
+        with safely.reading(self.path):
+            return reader()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    def find(self, name: str) -> str | None:
+        """How this archive spells the name."""
+        found = self._spellings.get(spelling.key(name), [])
+        if len(found) > 1:
+            raise AclError(f"{self.path} holds {listing(found, 'and')}, which name the same tensor")
+        return found[0] if found else None
+
+    def amend(self, name: str, change: Callable[[Stored], Stored]) -> None:
+        reader = self._readers[name]
+        self._readers[name] = lambda: change(reader())
+
+
+def with_record(
+    path: Path, readers: Mapping[str, Reader], text: str | bytes | None, place: Path | str
+) -> Archive:
+    """`text` is the record, if there is one, and `place` names it in messages."""
+    if text is None:
+        return Archive(path, readers)
+    with safely.reading(place):
+        content = stored.from_json(text)
+        entries, attributes = dict(content["tensors"]), dict(content.get("attributes", {}))
+
+    def attribute(name: str) -> Stored:
+        with safely.reading(place):
+            return stored.of_array(np.asarray(attributes[name]), str(place))
+
+    def described(name: str, tensor: Stored) -> Stored:
+        with safely.reading(place):
+            return stored.recorded(tensor, entries[name], place)
+
+    archive = Archive(path, {**readers, **{n: functools.partial(attribute, n) for n in attributes}})
+    archive.recorded = list(entries)
+    for name in entries.keys() & readers.keys():
+        archive.amend(name, functools.partial(described, name))
+    return archive

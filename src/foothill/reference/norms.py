@@ -1,0 +1,43 @@
+"""normf, and the same along an axis."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import tensor
+from foothill.errors import AclError, long_prefix_message
+from foothill.float_mode import standard_floats
+from foothill.ops import norm as operator
+from foothill.reference.pieces import deliver, pieces, plain
+from foothill.reference.rounding import Float64
+from foothill.tensor import Array
+
+
+def _norms(lines: NDArray[Any]) -> Float64:
+    """Along the last axis. An infinity outranks a NaN."""
+    squares, is_infinite = np.zeros(lines.shape[:-1]), np.zeros(lines.shape[:-1], bool)
+    for (columns,) in pieces(lines.shape[-1:], squares.size):
+        values = lines[..., columns].astype(np.float64)
+        squares += np.sum(values * values, -1)
+        is_infinite |= np.isinf(values).any(-1)
+    return np.where(is_infinite, np.inf, np.sqrt(squares))
+
+
+@standard_floats
+def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
+    call = operator.prepare_normf(n, a)
+    a, lengths = plain(a), tensor.on_cpu(tensor.read_listed("n", n, "int64")).numpy()
+    if lengths.size and int(lengths.max()) > a.size:
+        raise AclError(long_prefix_message(lengths.max(), a.size))
+    norms = np.reshape([_norms(a[: max(int(each), 1)]) for each in lengths.flat], lengths.shape)
+    return tensor.unwrap_scalar(deliver(call, rounded, [((), [norms])])[0])
+
+
+@standard_floats
+def norm(a: Array, axis: int = -1, *, out: Array | None = None, rounded: bool = True) -> Array:
+    call = operator.prepare_norm(a, axis, out)
+    lines = np.moveaxis(plain(a), int(axis), -1)
+    parts = ((index, [_norms(lines[index])]) for index in pieces(lines.shape[:-1], lines.shape[-1]))
+    (result,) = deliver(call, rounded, parts)
+    return tensor.unwrap_scalar(result) if out is None else result

@@ -1,0 +1,54 @@
+"""Float64 takes much memory, so each formula works on a piece of its result at a time."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from foothill import attributes, dtypes, tensor
+from foothill.errors import AclError
+from foothill.ops.call import Call
+from foothill.reference.rounding import Float64, to_type
+from foothill.tensor import Array, Shape, Spec
+
+Index: TypeAlias = tuple[slice, ...]
+
+# Where a piece lies, and the values of each result there. An absent result has None.
+Piece: TypeAlias = tuple[Index, Sequence[Float64 | None]]
+
+_PIECE_ELEMENTS = 2**18
+
+
+def pieces(shape: Shape, cost: int = 1) -> Iterator[Index]:
+    """Cuts a shape up in row-major order. `cost` is how many values one element is made from."""
+    room, cuts = max(_PIECE_ELEMENTS // max(cost, 1), 1), []
+    for size in reversed(shape):
+        cuts.append([slice(first, min(first + room, size)) for first in range(0, size, room)])
+        room = max(room // max(size, 1), 1)
+    return itertools.product(*reversed(cuts))
+
+
+def plain(value: Array | float) -> NDArray[Any]:
+    """Any array as a NumPy array, with no copy. Python numbers are float32."""
+    if isinstance(value, int | float):
+        value = float(value)
+    return tensor.on_cpu(tensor.read_listed("an argument", value, dtypes.FLOAT32)).numpy()
+
+
+def deliver(call: Call, rounded: bool, results: Iterable[Piece]) -> list[Array]:
+    """Writes the pieces to the call's outputs, or to new float64 arrays."""
+    if attributes.flag("rounded", rounded):
+        outputs = call.outputs()
+    elif any(call.given):
+        raise AclError("out is given with rounded=False; float64 results are always new arrays")
+    else:
+        wide = [s and Spec.dense(s.name, dtypes.FLOAT64, s.shape) for s in call.plan.outputs]
+        outputs = [spec and tensor.allocate(spec, call.source.owner) for spec in wide]
+    targets = [view and (tensor.on_cpu(view).numpy(), view.spec.dtype) for view in outputs]
+    for index, values in results:
+        for target, piece in zip(targets, values, strict=True):
+            if target and piece is not None:
+                array, dtype = target
+                array[index] = to_type(piece, dtype) if rounded else piece
+    return call.results(outputs)
