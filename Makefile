@@ -18,9 +18,9 @@ test: .venv/installed
 	FOOTHILL_BACKEND=triton TRITON_INTERPRET=1 .venv/bin/python $(PYTEST)
 
 # For an emulator and the sanitizers, which are slow.
-KERNEL_TESTS := -m 'not huge' $(patsubst %,tests/test_%.py,properties conversions hifloat8) \
-	$(if $(FULL_TESTS),$(patsubst %,tests/test_%.py,same_bytes add_rms_norm_quant \
-	upsample_nearest3d exp_segsum norm),tests/test_same_bytes.py::test_instruction_sets_and_threads)
+KERNEL_TESTS := -m 'not huge' tests/generic/test_properties.py tests/backends/test_conversions.py \
+	$(if $(FULL_TESTS),tests/ops tests/generic/test_same_bytes.py, \
+	tests/ops/test_hifloat8.py tests/generic/test_same_bytes.py::test_instruction_sets_and_threads)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-arm: .venv/installed
@@ -35,7 +35,7 @@ test-sanitized: .venv/installed .venv-sanitized/installed
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 SANITIZED_TESTS=1 \
 		.venv-sanitized/bin/python $(PYTEST) $(KERNEL_TESTS) \
-		$(if $(FULL_TESTS),tests/test_shortcut.py) tests/test_c_interface.py::test_scenario
+		$(if $(FULL_TESTS),tests/generic/test_shortcut.py) tests/acl/test_c_interface.py::test_scenario
 
 test-install: .venv/installed
 	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)

@@ -7,10 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from foothill import acl, tensor
+from foothill import acl
 from foothill.acl.datatypes import DTYPES
 from foothill.bench import measure, suites, timing
 from foothill.cli import output
+from foothill.core import tensor
 
 CODES = {name: code for code, name in DTYPES.items()}
 OPERATORS = "add_rms_norm_quant", "upsample_nearest3d_backward", "exp_segsum_backward"

@@ -36,7 +36,8 @@ void translate_refusal(const std::exception_ptr& exception, void*) {
   try {
     std::rethrow_exception(exception);
   } catch (const Refusal& refusal) {
-    PyErr_SetString(nb::module_::import_("foothill.errors").attr("AclError").ptr(), refusal.what());
+    const nb::object error = nb::module_::import_("foothill.core.errors").attr("AclError");
+    PyErr_SetString(error.ptr(), refusal.what());
   }
 }
 

@@ -5,12 +5,12 @@ from types import ModuleType
 
 from foothill import acl, hifloat8, reference
 from foothill.backends.cpu.settings import get_num_threads, set_num_threads
-from foothill.errors import AclError
+from foothill.core.errors import AclError
+from foothill.core.products import product
 from foothill.ops.add_rms_norm_quant import add_rms_norm_quant
 from foothill.ops.exp_segsum import exp_segsum, exp_segsum_backward
 from foothill.ops.norm import norm, normf
 from foothill.ops.upsample_nearest3d import upsample_nearest3d, upsample_nearest3d_backward
-from foothill.products import product
 
 __version__ = "0.1.0"
 

@@ -1,7 +1,7 @@
 """HiFloat8, the 8-bit float whose precision tapers. Arrays of it are `uint8` codes."""
 
+from foothill.core.tensor import Array, unwrap_scalar
 from foothill.ops.hifloat8 import run as _convert
-from foothill.tensor import Array, unwrap_scalar
 
 __all__ = ["decode", "encode"]
 

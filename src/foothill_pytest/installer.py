@@ -14,8 +14,8 @@ from typing import Any
 import pytest
 import torch
 
-from foothill.errors import AclError
-from foothill.torch import stand_in
+from foothill.core.errors import AclError
+from foothill.npu import stand_in
 
 
 class Installer:

@@ -12,8 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from foothill import AclError, _native, dtypes
+from foothill import AclError, _native
 from foothill.backends import cpu
+from foothill.core import dtypes
 
 # In the order of replay.cpp's cases.
 KERNELS = "AddRmsNormQuant Upsample ExpSegsum ExpSegsumBackward Norm PrefixNorms HiFloat8".split()  # noqa: SIM905

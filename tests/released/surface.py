@@ -16,7 +16,7 @@ import numpy as np
 import typer.main
 
 import foothill
-from foothill import toolkit
+from foothill.acl import toolkit
 from foothill.cli import app
 
 MODULES = "foothill", "foothill.acl", "foothill.hifloat8", "foothill.reference", "foothill.torch"

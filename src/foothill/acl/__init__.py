@@ -5,7 +5,6 @@ They return statuses and do not raise. What C returns through a pointer comes be
 
 from foothill.acl.arguments import tensor
 from foothill.acl.constants import *  # noqa: F403
-from foothill.acl.copies import aclrtMemcpy, aclrtMemcpyAsync, aclrtMemset, aclrtMemsetAsync
 from foothill.acl.datatypes import aclDataTypeSize, aclFloat16ToFloat, aclFloatToFloat16
 from foothill.acl.descriptors import (
     aclCreateIntArray,
@@ -13,7 +12,17 @@ from foothill.acl.descriptors import (
     aclDestroyIntArray,
     aclDestroyTensor,
 )
-from foothill.acl.devices import (
+from foothill.acl.executors import aclDestroyAclOpExecutor, aclSetAclOpExecutorRepeatable
+from foothill.acl.operators import (
+    aclnnAddRmsNormQuant,
+    aclnnAddRmsNormQuantGetWorkspaceSize,
+    aclnnExpSegsumBackward,
+    aclnnExpSegsumBackwardGetWorkspaceSize,
+    aclnnUpsampleNearest3dBackward,
+    aclnnUpsampleNearest3dBackwardGetWorkspaceSize,
+)
+from foothill.acl.runtime.copies import aclrtMemcpy, aclrtMemcpyAsync, aclrtMemset, aclrtMemsetAsync
+from foothill.acl.runtime.devices import (
     aclFinalize,
     aclInit,
     aclrtCreateContext,
@@ -26,18 +35,8 @@ from foothill.acl.devices import (
     aclrtSetDevice,
     aclrtSynchronizeDevice,
 )
-from foothill.acl.executors import aclDestroyAclOpExecutor, aclSetAclOpExecutorRepeatable
-from foothill.acl.memory import aclrtFree, aclrtFreeHost, aclrtMalloc, aclrtMallocHost
-from foothill.acl.operators import (
-    aclnnAddRmsNormQuant,
-    aclnnAddRmsNormQuantGetWorkspaceSize,
-    aclnnExpSegsumBackward,
-    aclnnExpSegsumBackwardGetWorkspaceSize,
-    aclnnUpsampleNearest3dBackward,
-    aclnnUpsampleNearest3dBackwardGetWorkspaceSize,
-)
-from foothill.acl.status import aclGetRecentErrMsg
-from foothill.acl.streams import (
+from foothill.acl.runtime.memory import aclrtFree, aclrtFreeHost, aclrtMalloc, aclrtMallocHost
+from foothill.acl.runtime.streams import (
     aclrtCreateEvent,
     aclrtCreateStream,
     aclrtDestroyEvent,
@@ -48,6 +47,7 @@ from foothill.acl.streams import (
     aclrtSynchronizeEvent,
     aclrtSynchronizeStream,
 )
+from foothill.acl.status import aclGetRecentErrMsg
 
 __all__ = [
     "aclCreateIntArray",

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from foothill import attributes, dtypes
-from foothill import tensor as arrays
-from foothill.acl import descriptors, handles
+from foothill.acl import descriptors
 from foothill.acl.constants import ACL_FORMAT_ND, ACL_FORMAT_NDHWC
 from foothill.acl.datatypes import dtype_name
-from foothill.errors import AclError
-from foothill.tensor import Array, Shape, View
+from foothill.acl.runtime import handles
+from foothill.core import attributes, dtypes
+from foothill.core import tensor as arrays
+from foothill.core.errors import AclError
+from foothill.core.tensor import Array, Shape, View
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from foothill import errors
+from foothill.core import errors
 
 ACL_SUCCESS: Final = 0
 ACL_ERROR_INVALID_PARAM: Final = 100000

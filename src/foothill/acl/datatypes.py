@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from foothill import attributes, dtypes
 from foothill.acl import constants as c
 from foothill.acl.status import fails_with
-from foothill.errors import AclError, listing
+from foothill.core import attributes, dtypes
+from foothill.core.errors import AclError, listing
 
 DTYPES = {
     c.ACL_FLOAT: dtypes.FLOAT32,

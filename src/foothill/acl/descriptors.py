@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from foothill import attributes
-from foothill.acl import blocks, handles
 from foothill.acl.constants import ACL_SUCCESS
 from foothill.acl.datatypes import dtype_name
+from foothill.acl.runtime import blocks, handles
 from foothill.acl.status import fails_with, reports
-from foothill.errors import AclError, require
-from foothill.tensor import Shape, Spec, View
+from foothill.core import attributes
+from foothill.core.errors import AclError, require
+from foothill.core.tensor import Shape, Spec, View
 
 MOST_ENTRIES = 64
 

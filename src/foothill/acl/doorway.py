@@ -11,10 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from foothill import acl
-from foothill.acl import handles, interrupts, queues, status, system
+from foothill.acl import status
 from foothill.acl.descriptors import MOST_ENTRIES
 from foothill.acl.executors import Executor
-from foothill.errors import MISSING, AclError
+from foothill.acl.runtime import handles, interrupts, queues, system
+from foothill.core.errors import MISSING, AclError
 
 # By the letter that stands for a pointer to each.
 _OUTPUTS: dict[str, Any] = {

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from foothill import attributes, products
-from foothill.acl import blocks, handles, hazards, regions
 from foothill.acl.arguments import Operand
 from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
+from foothill.acl.runtime import blocks, handles, hazards, regions
 from foothill.acl.status import reports
-from foothill.errors import AclError, describe, require
-from foothill.ops.call import Call
-from foothill.products import ANY
-from foothill.tensor import View, on_cpu, overlap
+from foothill.core import attributes, products
+from foothill.core.call import Call
+from foothill.core.errors import AclError, describe, require
+from foothill.core.products import ANY
+from foothill.core.tensor import View, on_cpu, overlap
 
 # No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
 WORKSPACE_BYTES = 256

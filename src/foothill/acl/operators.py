@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from foothill import attributes, dtypes
 from foothill.acl.arguments import Operand, int_array, optional
 from foothill.acl.executors import Executor, FirstPhase, first_phase, second_phase
 from foothill.acl.status import reports
-from foothill.errors import AclError, require
+from foothill.core import attributes, dtypes
+from foothill.core.call import Call
+from foothill.core.errors import AclError, require
+from foothill.core.products import Product
+from foothill.core.tensor import View
 from foothill.ops import add_rms_norm_quant, exp_segsum, upsample_nearest3d
-from foothill.ops.call import Call
 from foothill.ops.upsample_nearest3d import LAYOUTS, Scale, Sizes
-from foothill.products import Product
-from foothill.tensor import View
 
 
 @reports(0, None)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from foothill.acl import constants as c
-from foothill.acl import interrupts
-from foothill.errors import INVALID, MISSING, AclError
+from foothill.acl.runtime import interrupts
+from foothill.core.errors import INVALID, MISSING, AclError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

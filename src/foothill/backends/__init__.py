@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.tensor import Shape, Spec
+from foothill.core.tensor import Shape, Spec
 
 # Takes an address for each input and then each output, with 0 for an absent one.
 Launch: TypeAlias = Callable[..., None]

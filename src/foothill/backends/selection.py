@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from foothill.backends import cpu
-from foothill.dtypes import NUMBER
-from foothill.errors import AclError
-from foothill.tensor import Spec
+from foothill.core.dtypes import NUMBER
+from foothill.core.errors import AclError
+from foothill.core.tensor import Spec
 
 
 @functools.cache

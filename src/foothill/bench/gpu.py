@@ -13,7 +13,7 @@ import torch
 from foothill.bench import measure as cpu
 from foothill.bench import timing, torch_peers
 from foothill.bench.workloads import Workload
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.reference.accuracy import Verdict
 
 _CACHE_MULTIPLE = 4

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import foothill
-from foothill import tensor
 from foothill.backends.cpu import settings
 from foothill.bench import floor, peers, timing
 from foothill.bench.floor import Stream
 from foothill.bench.workloads import Workload
+from foothill.core import tensor
 from foothill.reference.accuracy import Verdict
 
 

@@ -18,8 +18,8 @@ from foothill.bench.workloads import (
     segsum_backward,
     upsample,
 )
-from foothill.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, QUANTIZED
-from foothill.tensor import Shape
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, QUANTIZED
+from foothill.core.tensor import Shape
 
 _FORWARD, _BACKWARD = "upsample_nearest3d", "upsample_nearest3d_backward"
 _LAYOUTS = "NCDHW", "NDHWC"

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from foothill import dtypes, hifloat8, tensor
+from foothill import hifloat8
 from foothill.bench.workloads import Workload
+from foothill.core import dtypes, tensor
 
 
 def as_tensor(value: Any) -> Any:

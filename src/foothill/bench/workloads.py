@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import foothill
-from foothill import dtypes
-from foothill.dtypes import FLOAT32, INT8, INT32
+from foothill.core import dtypes
+from foothill.core.dtypes import FLOAT32, INT8, INT32
+from foothill.core.tensor import Array, Shape
 from foothill.reference import accuracy
 from foothill.reference.accuracy import Verdict
-from foothill.tensor import Array, Shape
 
 SLOW_DECAY, FAST_DECAY = 0.1, 1.0
 

@@ -17,7 +17,7 @@ from foothill.bench.workloads import Workload
 from foothill.cli import options, output, plots
 from foothill.cli.output import bandwidth, duration
 from foothill.cli.plots import speeds
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.golden import spelling
 
 _COLUMNS = (

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from foothill import toolkit
+from foothill.acl import toolkit
 from foothill.cli import output
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 
 _WITHOUT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _CPP_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".C"}

@@ -7,7 +7,7 @@ import typer
 
 from foothill.cli import options, output, plots
 from foothill.cli.plots import differences
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.golden import files, pairing, report
 from foothill.golden.cases import grading, suite, summary
 from foothill.golden.files import Source, raw_files

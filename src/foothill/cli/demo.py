@@ -9,7 +9,7 @@ from foothill.bench import timing, workloads
 from foothill.bench.measure import machine, streams
 from foothill.bench.workloads import Workload
 from foothill.cli import output
-from foothill.dtypes import BFLOAT16, FLOAT32, QUANTIZED
+from foothill.core.dtypes import BFLOAT16, FLOAT32, QUANTIZED
 
 
 def _layers() -> Iterator[Workload]:

@@ -4,11 +4,11 @@ from importlib import metadata
 from typing import Any
 
 import foothill
-from foothill import products
 from foothill.backends.cpu import settings
 from foothill.bench.measure import processor
 from foothill.cli import options, output
-from foothill.products import Page, Product
+from foothill.core import products
+from foothill.core.products import Page, Product
 
 
 def _version(package: str) -> str | None:

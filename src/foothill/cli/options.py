@@ -8,7 +8,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 import foothill
-from foothill import products
+from foothill.core import products
 from foothill.golden.operators import OPERATORS
 
 Operator: TypeAlias = Annotated[

@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.golden import stored
 from foothill.golden.files import safely
 

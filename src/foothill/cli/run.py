@@ -7,7 +7,7 @@ import typer
 
 import foothill
 from foothill.cli import options, output
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.golden import files, operators, spelling
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from foothill import dtypes
+from foothill.core import dtypes
 from foothill.golden.stored import Stored
 from foothill.golden.tolerance import EXACT, MOST_FLOORS, Tolerance, with_floors
 from foothill.reference import accuracy, segment_sums, upsampling

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
+from foothill.core import dtypes
+from foothill.core.tensor import Shape
 from foothill.golden import steps
 from foothill.reference.rounding import from_type
-from foothill.tensor import Shape
 
 _SAMPLE = 2**12
 

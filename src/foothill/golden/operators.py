@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 import foothill
-from foothill import attributes, dtypes, products
-from foothill.errors import MISSING, AclError, listing
-from foothill.float_mode import standard_floats
+from foothill.core import attributes, dtypes, products
+from foothill.core.errors import MISSING, AclError, listing
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Shape
 from foothill.golden import spelling, stored
 from foothill.golden.clauses import CLAUSES
 from foothill.golden.files.archive import Archive
 from foothill.golden.stored import Stored, Tensors
 from foothill.ops import add_rms_norm_quant as quant_op
 from foothill.ops.upsample_nearest3d import LAYOUTS, check_scale, read_scales
-from foothill.tensor import Shape
 
 _AXIS_SCALES = "scales_d", "scales_h", "scales_w"
 _WORDS = {"layout": tuple(LAYOUTS), "rounding": ("fused", "stepwise")}

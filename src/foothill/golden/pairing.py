@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from foothill.errors import AclError, listing
+from foothill.core.errors import AclError, listing
 from foothill.golden import files, spelling, tolerance
 from foothill.golden.comparison import Comparison, compare
 from foothill.golden.files import Contents, Source

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.errors import listing
+from foothill.core.errors import listing
 
 _CHANCE = 1e-4
 _PERIODS = (*range(2, 65), 96, 128, 256, 512, 1024)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from foothill import dtypes
-from foothill.errors import listing
+from foothill.core import dtypes
+from foothill.core.errors import listing
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from foothill import dtypes
-from foothill.errors import AclError, listing
-from foothill.tensor import Shape
+from foothill.core import dtypes
+from foothill.core.errors import AclError, listing
+from foothill.core.tensor import Shape
 
 
 def _letters(text: str) -> str:

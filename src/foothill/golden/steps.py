@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
+from foothill.core import dtypes
 from foothill.reference.rounding import from_type, to_type, values_of_codes
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
-from foothill.errors import AclError
+from foothill.core import dtypes
+from foothill.core.errors import AclError
 from foothill.reference import accuracy
 from foothill.reference.rounding import Float64, from_type
 

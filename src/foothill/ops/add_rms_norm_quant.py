@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foothill import attributes, dtypes, products, tensor
 from foothill.backends import RowOperands
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOAT32, FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UINT8
-from foothill.errors import AclError, describe, listing, require
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.products import Page, Product
-from foothill.tensor import Array, Shape, Spec, View
+from foothill.core import attributes, checks, dtypes, products, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOAT32, FLOATS, HIFLOAT8, INT8, INT32, NUMBER, QUANTIZED, UINT8
+from foothill.core.entry import entry
+from foothill.core.errors import AclError, describe, listing, require
+from foothill.core.products import Page, Product
+from foothill.core.tensor import Array, Shape, Spec, View
 
 ZERO_POINT_TYPES = (INT32, *FLOATS)
 

@@ -1,14 +1,13 @@
 """Mamba-2's decay matrix, and ExpSegsumBackward, its gradient."""
 
-from foothill import products, tensor
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOATS
-from foothill.errors import AclError, require
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.products import Page, Product
-from foothill.tensor import Array, Spec, View
+from foothill.core import checks, products, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOATS
+from foothill.core.entry import entry
+from foothill.core.errors import AclError, require
+from foothill.core.products import Page, Product
+from foothill.core.tensor import Array, Spec, View
 
 
 def exp_segsum(x: Array, *, out: Array | None = None) -> Array:

@@ -1,13 +1,12 @@
 """Conversions to and from HiFloat8."""
 
-from foothill import tensor
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOAT32, FLOAT64, FLOATS, HIFLOAT8, UINT8
-from foothill.errors import require
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.tensor import Array, Spec
+from foothill.core import checks, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOAT32, FLOAT64, FLOATS, HIFLOAT8, UINT8
+from foothill.core.entry import entry
+from foothill.core.errors import require
+from foothill.core.tensor import Array, Spec
 
 
 def prepare(values: Array, encodes: bool) -> Call:

@@ -1,14 +1,13 @@
 """normf, the Euclidean norm of a prefix, and `norm`, the same along an axis."""
 
-from foothill import attributes, products, tensor
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOAT32, INTEGERS
-from foothill.errors import AclError, require
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.products import Page, Product
-from foothill.tensor import Array, Outline, Spec, View
+from foothill.core import attributes, checks, products, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOAT32, INTEGERS
+from foothill.core.entry import entry
+from foothill.core.errors import AclError, require
+from foothill.core.products import Page, Product
+from foothill.core.tensor import Array, Outline, Spec, View
 
 
 def normf(n: int | Array, a: Array) -> Array:

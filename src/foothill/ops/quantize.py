@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from foothill import attributes, tensor
 from foothill.backends import RowOperands
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOATS, INT8, INT32, QUANTIZED, UINT8
-from foothill.errors import AclError
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.tensor import Array, Spec
+from foothill.core import attributes, checks, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOATS, INT8, INT32, QUANTIZED, UINT8
+from foothill.core.entry import entry
+from foothill.core.errors import AclError
+from foothill.core.tensor import Array, Spec
 
 _OUTPUT_TYPES = (*QUANTIZED, UINT8, INT32)
 _ZERO_POINT_TYPES = (INT8, UINT8, INT32, *FLOATS)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from foothill import attributes, tensor
 from foothill.backends import RowOperands
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOAT32
-from foothill.errors import require
+from foothill.core import attributes, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOAT32
+from foothill.core.entry import entry
+from foothill.core.errors import require
+from foothill.core.tensor import Array, Spec
 from foothill.ops.add_rms_norm_quant import normalised_shape
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.tensor import Array, Spec
 
 
 def prepare(x1: Array, x2: Array | None, gamma: Array, epsilon: Any) -> Call:

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import attributes, products, tensor
 from foothill.backends import Launch, Spans
 from foothill.backends.selection import backend_for
-from foothill.dtypes import FLOAT64, FLOATS
-from foothill.errors import AclError, require
-from foothill.float_mode import standard_floats
-from foothill.ops import checks
-from foothill.ops.call import Call, Plan, cached_plan
-from foothill.ops.entry import entry
-from foothill.products import Page, Product
-from foothill.tensor import Array, Shape, Spec, View
+from foothill.core import attributes, checks, products, tensor
+from foothill.core.call import Call, Plan, cached_plan
+from foothill.core.dtypes import FLOAT64, FLOATS
+from foothill.core.entry import entry
+from foothill.core.errors import AclError, require
+from foothill.core.float_mode import standard_floats
+from foothill.core.products import Page, Product
+from foothill.core.tensor import Array, Shape, Spec, View
 
 # For each layout, the axes that hold N, C, D, H and W.
 LAYOUTS = {"NCDHW": (0, 1, 2, 3, 4), "NDHWC": (0, 4, 1, 2, 3)}

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foothill import dtypes, reference, tensor
-from foothill.float_mode import standard_floats
+from foothill import reference
+from foothill.core import dtypes, tensor
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array
 from foothill.reference.rounding import Float64, nearest, ulp, values_of
-from foothill.tensor import Array
 
 # AddRmsNormQuant: the slack in q as a share of its terms, and the codes that may differ.
 CODE_SLACK, MISROUNDED_RATE = 2**-18, 1 / 10_000

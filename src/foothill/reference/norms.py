@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import tensor
-from foothill.errors import AclError, long_prefix_message
-from foothill.float_mode import standard_floats
+from foothill.core import tensor
+from foothill.core.errors import AclError, long_prefix_message
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array
 from foothill.ops import norm as operator
 from foothill.reference.pieces import deliver, pieces, plain
 from foothill.reference.rounding import Float64
-from foothill.tensor import Array
 
 
 def _norms(lines: NDArray[Any]) -> Float64:

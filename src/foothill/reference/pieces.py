@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from foothill import attributes, dtypes, tensor
-from foothill.errors import AclError
-from foothill.ops.call import Call
+from foothill.core import attributes, dtypes, tensor
+from foothill.core.call import Call
+from foothill.core.errors import AclError
+from foothill.core.tensor import Array, Shape, Spec
 from foothill.reference.rounding import Float64, to_type
-from foothill.tensor import Array, Shape, Spec
 
 Index: TypeAlias = tuple[slice, ...]
 

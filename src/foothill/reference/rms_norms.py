@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.dtypes import FLOAT32
-from foothill.errors import AclError, zero_scale_message
-from foothill.float_mode import standard_floats
+from foothill.core.dtypes import FLOAT32
+from foothill.core.errors import AclError, zero_scale_message
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array
 from foothill.ops import add_rms_norm_quant as operator
 from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
 from foothill.reference.rounding import Float64, nearest
-from foothill.tensor import Array
 
 
 def without_leading_ones(parameter: NDArray[Any]) -> NDArray[Any]:

@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes, tensor
-from foothill.tensor import Array, View
+from foothill.core import dtypes, tensor
+from foothill.core.tensor import Array, View
 
 Float64: TypeAlias = NDArray[np.float64]
 

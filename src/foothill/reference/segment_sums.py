@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.float_mode import standard_floats
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array
 from foothill.ops import exp_segsum as operator
 from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
 from foothill.reference.rounding import Float64
-from foothill.tensor import Array
 
 
 def _distances_below_diagonal(length: int, columns: slice) -> NDArray[Any]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.float_mode import standard_floats
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array, Shape
 from foothill.ops import upsample_nearest3d as operator
 from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
 from foothill.reference.rounding import Float64
-from foothill.tensor import Array, Shape
 
 
 class _Axis(NamedTuple):

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from foothill import attributes, dtypes, tensor
-from foothill.errors import AclError, require
+from foothill.core import attributes, dtypes, tensor
+from foothill.core.errors import AclError, require
+from foothill.core.tensor import pytorch
 from foothill.ops.add_rms_norm_quant import read_dtype
 from foothill.ops.upsample_nearest3d import LAYOUTS
-from foothill.tensor import pytorch
 from foothill.torch import gradients, library
 
 ops = gradients.ops

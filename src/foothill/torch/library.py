@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from foothill import products
-from foothill.errors import AclError
+from foothill.core import products
+from foothill.core.errors import AclError
+from foothill.core.shortcut import shortcut
+from foothill.core.tensor.pytorch import STORAGE
 from foothill.ops import add_rms_norm_quant, exp_segsum, hifloat8, norm, quantize, rms_norm
 from foothill.ops import upsample_nearest3d as upsample
-from foothill.ops.shortcut import shortcut
-from foothill.tensor.pytorch import STORAGE
 
 Function: TypeAlias = Callable[..., Any]
 

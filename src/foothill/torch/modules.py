@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import foothill
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 
 
 class AddRmsNormQuant(nn.Module):

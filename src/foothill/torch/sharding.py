@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 
 
 def applies(arguments: Sequence[Any]) -> bool:

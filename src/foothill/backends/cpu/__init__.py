@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foothill import _native, dtypes
+from foothill import _native
 from foothill.backends import Launch, RowOperands, Spans, lies_channels_last
 from foothill.backends.cpu import settings
-from foothill.errors import AclError, long_prefix_message, zero_scale_message
-from foothill.tensor import Shape, Spec, View
+from foothill.core import dtypes
+from foothill.core.errors import AclError, long_prefix_message, zero_scale_message
+from foothill.core.tensor import Shape, Spec, View
 
 _MOST_SCRATCH_ELEMENTS = 2**19
 

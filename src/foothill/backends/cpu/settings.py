@@ -3,8 +3,9 @@
 import functools
 import os
 
-from foothill import _native, attributes
-from foothill.errors import AclError, describe, listing
+from foothill import _native
+from foothill.core import attributes
+from foothill.core.errors import AclError, describe, listing
 
 # OpenMP ends the process when it cannot start a thread.
 _MOST_THREADS = max(256, os.cpu_count() or 1)

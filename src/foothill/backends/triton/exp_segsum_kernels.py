@@ -16,7 +16,7 @@ from foothill.backends.triton.formats import (
     store,
 )
 from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.tensor import Spec
+from foothill.core.tensor import Spec
 
 _STRIP = 256
 _TILE = 2048

@@ -4,13 +4,13 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from foothill import tensor
 from foothill.backends import Launch, cpu
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import load, offset, pointer, program_indices, store
 from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.dtypes import FLOAT32, HIFLOAT8
-from foothill.tensor import Spec
+from foothill.core import tensor
+from foothill.core.dtypes import FLOAT32, HIFLOAT8
+from foothill.core.tensor import Spec
 
 _BLOCK = 2048
 

@@ -10,8 +10,8 @@ import triton
 from numpy.typing import NDArray
 
 from foothill.backends import Launch
-from foothill.errors import AclError
-from foothill.tensor import Spec
+from foothill.core.errors import AclError
+from foothill.core.tensor import Spec
 
 Axes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 

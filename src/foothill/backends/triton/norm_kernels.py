@@ -13,7 +13,7 @@ from foothill.backends import Launch
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import offset, pointer, program_indices
 from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.tensor import Spec
+from foothill.core.tensor import Spec
 
 _BLOCK = 512
 _BLOCKS_PER_PROGRAM = 8

@@ -24,8 +24,8 @@ from foothill.backends.triton.formats import (
     store,
 )
 from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.dtypes import FLOAT32, NUMBER
-from foothill.tensor import Shape
+from foothill.core.dtypes import FLOAT32, NUMBER
+from foothill.core.tensor import Shape
 
 _WIDEST_IN_REGISTERS = 8192
 _SEGMENT = 4096

@@ -10,7 +10,7 @@ from foothill.backends import Launch, Spans, lies_channels_last
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import load, offset, pointer, program_indices, store
 from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.tensor import Spec
+from foothill.core.tensor import Spec
 
 _TILE = 1024
 

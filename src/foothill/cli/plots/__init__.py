@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from foothill.cli import output
-from foothill.errors import AclError, listing
+from foothill.core.errors import AclError, listing
 from foothill.golden.files import safely
 
 BLUE, ORANGE, RED, GREY = "#2a6fbb", "#f0b35a", "#c0262d", "#eef0f2"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from foothill.errors import AclError, listing
+from foothill.core.errors import AclError, listing
 from foothill.golden import files, pairing, spelling
 from foothill.golden.cases import suite
 from foothill.golden.cases.suite import EXPECTED, INPUTS, Case

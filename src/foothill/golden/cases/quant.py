@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from foothill import products, reference
-from foothill.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
+from foothill import reference
+from foothill.core import products
+from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
+from foothill.core.products import TypeRow
+from foothill.core.tensor import Shape
 from foothill.golden.cases.recipe import NON_FINITE, Data, Recipe, typed
 from foothill.golden.tolerance import EXACT, Tolerance
-from foothill.products import TypeRow
 from foothill.reference.rounding import Float64, nearest, values_of_codes
-from foothill.tensor import Shape
 
 _ROUND = "the page's round is the conversion to the 8-bit float, with no integer in between"
 _TIES = "ties round to even, and for HiFloat8 away from zero"

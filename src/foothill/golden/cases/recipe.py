@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
+from foothill.core import dtypes
+from foothill.core.tensor import Shape
 from foothill.golden.tolerance import Tolerance
 from foothill.reference.rounding import to_type
-from foothill.tensor import Shape
 
 NON_FINITE = "the page does not say what an infinity or a NaN does"
 

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import foothill
-from foothill import products, reference
-from foothill.errors import AclError
+from foothill import reference
+from foothill.core import products
+from foothill.core.errors import AclError
+from foothill.core.products import Page
 from foothill.golden import operators, spelling, stored
 from foothill.golden.cases import quant, sums
 from foothill.golden.cases.recipe import Data, Recipe
 from foothill.golden.files import raw_files, safely
 from foothill.golden.operators import Operator
 from foothill.golden.tolerance import EXACT
-from foothill.products import Page
 
 MANIFEST = "manifest.json"
 INPUTS, EXPECTED = "inputs", "expected"

@@ -7,14 +7,14 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill import dtypes
-from foothill.dtypes import FLOAT32, FLOAT64, FLOATS
+from foothill.core import dtypes
+from foothill.core.dtypes import FLOAT32, FLOAT64, FLOATS
+from foothill.core.tensor import Shape
 from foothill.golden.cases.recipe import NON_FINITE, Data, Recipe, typed
 from foothill.golden.tolerance import EXACT
 from foothill.ops.upsample_nearest3d import CHANNELS_LAST, LAYOUTS
 from foothill.reference import exp_segsum
 from foothill.reference.rounding import nearest, ulp
-from foothill.tensor import Shape
 
 _ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
 _FLOAT32_BOUNDS = "the bounds of each sum are computed in float32"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from foothill.errors import AclError, listing
+from foothill.core.errors import AclError, listing
 from foothill.golden import spelling
 from foothill.golden.files import numpy_files, pytorch_files, raw_files, safely, safetensors_files
 from foothill.golden.files.archive import Archive

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from foothill.errors import AclError, listing
+from foothill.core.errors import AclError, listing
 from foothill.golden import spelling, stored
 from foothill.golden.files import safely
 from foothill.golden.stored import Stored

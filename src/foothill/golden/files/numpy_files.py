@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from foothill import dtypes
+from foothill.core import dtypes
 from foothill.golden import spelling, stored
 from foothill.golden.files import safely
 from foothill.golden.files.archive import Archive, with_record

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from foothill import tensor
-from foothill.errors import AclError
+from foothill.core import tensor
+from foothill.core.errors import AclError
 from foothill.golden import spelling, stored
 from foothill.golden.files.archive import Archive
 from foothill.golden.stored import Stored

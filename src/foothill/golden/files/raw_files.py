@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 from foothill.golden import stored
 from foothill.golden.files import disguises, numpy_files, safely
 from foothill.golden.files.archive import Archive, with_record

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from foothill.errors import AclError
+from foothill.core.errors import AclError
 
 
 def reason(failure: Exception) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from foothill import dtypes
+from foothill.core import dtypes
 from foothill.golden import spelling, stored
 from foothill.golden.files.archive import Archive, with_record
 from foothill.golden.stored import Stored, Tensors

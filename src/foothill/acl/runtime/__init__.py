@@ -1,0 +1,1 @@
+"""Devices, memory, streams and events, and the checks that catch their misuse."""

@@ -1,0 +1,57 @@
+"""Allocates and frees device and host memory."""
+
+from foothill.acl import constants as c
+from foothill.acl.runtime import blocks, handles
+from foothill.acl.status import reports
+from foothill.core import attributes
+from foothill.core.errors import AclError, require
+
+_POLICIES = c.ACL_MEM_MALLOC_HUGE_FIRST, c.ACL_MEM_MALLOC_HUGE_ONLY, c.ACL_MEM_MALLOC_NORMAL_ONLY
+_FREED_BY = {blocks.DEVICE: "aclrtFree", blocks.HOST: "aclrtFreeHost"}
+
+
+def _allocate(side: str, size: int) -> tuple[int, int]:
+    handles.require_open()
+    if (size := attributes.unsigned("size", size)) == 0:
+        raise AclError("size is 0; it must be at least 1")
+    return blocks.allocate(side, size).start, c.ACL_SUCCESS
+
+
+def _free(side: str, pointer: int) -> int:
+    handles.require_open()
+    require(pointer=pointer)
+    with handles.lock:
+        block = blocks.at(address := attributes.unsigned("pointer", pointer))
+        if not block:
+            raise AclError(f"pointer ({address:#x}) was never allocated, or has been freed already")
+        if not block.lease:
+            raise AclError(f"pointer lies in {block}, which has been freed already")
+        if address != block.start:
+            raise AclError(f"pointer lies inside {block}; it must be the block's start")
+        if block.side != side:
+            raise AclError(f"pointer is {block}; free it with {_FREED_BY[block.side]}")
+        blocks.free(block)
+    return c.ACL_SUCCESS
+
+
+@reports(None)
+def aclrtMalloc(size: int, policy: int = c.ACL_MEM_MALLOC_HUGE_FIRST) -> tuple[int, int]:
+    """Fresh memory reads as NaN. Every policy gives the same."""
+    if attributes.integer("policy", policy) not in _POLICIES:
+        raise AclError(f"policy is {policy}; it must be an aclrtMemMallocPolicy, from 0 to 2")
+    return _allocate(blocks.DEVICE, size)
+
+
+@reports(None)
+def aclrtMallocHost(size: int) -> tuple[int, int]:
+    return _allocate(blocks.HOST, size)
+
+
+@reports()
+def aclrtFree(pointer: int) -> int:
+    return _free(blocks.DEVICE, pointer)
+
+
+@reports()
+def aclrtFreeHost(pointer: int) -> int:
+    return _free(blocks.HOST, pointer)

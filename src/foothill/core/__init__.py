@@ -1,0 +1,1 @@
+"""What every operator is built on: errors, types, views, products, the declaration and plans."""

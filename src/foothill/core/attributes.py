@@ -1,0 +1,82 @@
+"""Turns arguments that are not tensors into plain, hashable values, or refuses them."""
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from foothill.core.errors import AclError, describe, listing
+
+
+def _unwrapped(value: Any) -> Any:
+    """NumPy scalars and small arrays of any library, as Python numbers and lists."""
+    if isinstance(value, range):
+        return value if value[64:] else list(value)
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    if not is_array or math.prod(getattr(value, "shape", ())) > 64:
+        return value
+    try:
+        return value.tolist()
+    except RuntimeError:  # a tensor that has no values
+        return value
+
+
+def integer(name: str, value: Any, signed: bool = True) -> int:
+    if type(value) is not int:
+        value = _unwrapped(value)
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise AclError(f"{name} is {describe(value)}; it must be an integer")
+    number = operator.index(value)
+    if not (-(2**63) <= number < 2**63 if signed else 0 <= number < 2**64):
+        wanted = "fit in 64 bits" if signed else "be from 0 to 2^64 - 1"
+        raise AclError(f"{name} is {describe(number)}; it must {wanted}")
+    return number
+
+
+def unsigned(name: str, value: Any) -> int:
+    """A size, an address or a handle."""
+    return integer(name, value, signed=False)
+
+
+def real(name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    value = _unwrapped(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise AclError(f"{name} is {describe(value)}; it must be a number")
+    try:
+        return float(value)
+    except OverflowError:
+        raise AclError(f"{name} is {describe(value)}; it must fit in a float") from None
+
+
+def flag(name: str, value: Any) -> bool:
+    if not (isinstance(value, (int, np.bool_, np.integer)) and value in (0, 1)):
+        raise AclError(f"{name} is {describe(value)}; it must be True or False")
+    return bool(value)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not (isinstance(value, str) and value in choices):
+        raise AclError(f"{name} is {describe(value)}; it must be {listing(map(repr, choices))}")
+    return value
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(_unwrapped(value), (list, tuple))
+
+
+def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:
+    if is_sequence(value) and len(value) in lengths:
+        return list(_unwrapped(value))
+    given = f"has {len(value)} entries" if is_sequence(value) else f"is {describe(value)}"
+    count = listing(lengths) if len(lengths) < 4 else f"at most {max(lengths)}"
+    raise AclError(f"{name} {given}; it must be a sequence of {count} numbers")
+
+
+def integers(name: str, value: Any, lengths: Sequence[int]) -> tuple[int, ...]:
+    entries = sequence(name, value, lengths)
+    return tuple(integer(f"{name}[{index}]", entry) for index, entry in enumerate(entries))

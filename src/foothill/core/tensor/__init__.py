@@ -1,0 +1,133 @@
+"""Views over NumPy, PyTorch and DLPack arrays, without a copy."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import _native
+from foothill.core import dtypes
+from foothill.core.errors import AclError, describe
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import dlpack
+from foothill.core.tensor.spec import Array, Outline, Shape, Spec, View
+
+__all__ = ["Array", "Outline", "Shape", "Spec", "View"]
+
+
+@functools.cache
+def _pytorch() -> ModuleType:
+    """Imported on the first tensor, so that foothill never loads PyTorch itself."""
+    from foothill.core.tensor import pytorch
+
+    return pytorch
+
+
+def is_pytorch(array: Array) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
+
+
+def needs_dispatcher(arguments: Sequence[Any]) -> bool:
+    """Whether any tensor among them, or in a tuple among them, is more than its memory."""
+    if "torch" not in sys.modules:
+        return False
+    flat = (a for each in arguments for a in (each if isinstance(each, tuple | list) else [each]))
+    return any(is_pytorch(each) and _pytorch().beyond_memory(each) for each in flat)
+
+
+def read(name: str, array: Array) -> View:
+    if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise AclError(f"{name} is a masked array; fill or compress it first")
+        spec = Spec(name, dtypes.numpy_name(array.dtype), array.shape, array.strides)
+        return View(spec, _native.buffer_address(array), array)
+    if is_pytorch(array):
+        view: View = _pytorch().read(name, array)
+        return view
+    if isinstance(array, Outline):
+        return View(array.spec._replace(name=name), 0, array)
+    if hasattr(array, "__dlpack__"):
+        return dlpack.read(name, array)
+    raise AclError(f"{name} is {describe(array)}; it must be a NumPy, PyTorch or DLPack array")
+
+
+def write(name: str, array: Array) -> View:
+    if is_pytorch(array):
+        _pytorch().check_writable(name, array)
+    elif not isinstance(array, np.ndarray):
+        raise AclError(f"{name} is {describe(array)}; an output must be a NumPy or PyTorch array")
+    elif not array.flags.writeable:
+        raise AclError(f"{name} is read-only; an output must be writable")
+    return read(name, array)
+
+
+def read_listed(name: str, values: Any, dtype: str) -> View:
+    """As `read`, but Python numbers and lists of them are converted to `dtype`."""
+    if isinstance(values, np.generic):
+        return read(name, np.asarray(values))
+    if not isinstance(values, list | tuple | range | int | float):
+        return read(name, values)
+    return read(name, _converted(name, values, dtype))
+
+
+@standard_floats
+def _converted(name: str, values: Any, dtype: str) -> NDArray[Any]:
+    storage = dtypes.STORAGE[dtype]
+    try:
+        array = np.asarray(values)
+        numeric = array.size == 0 or array.dtype.kind in ("iuf" if storage.kind == "f" else "iu")
+    except (ValueError, TypeError, RuntimeError, OverflowError):
+        numeric = False
+    if numeric:
+        converted = array.astype(storage)
+        if storage.kind == "f" or np.array_equal(converted, array):
+            return converted
+    raise AclError(f"{name} is not a regular list of {dtype} values; pass one, or an array")
+
+
+def read_optional(name: str, array: Array | None) -> View | None:
+    return None if array is None else read(name, array)
+
+
+def write_optional(name: str, array: Array | None) -> View | None:
+    return None if array is None else write(name, array)
+
+
+def on_cpu(view: View) -> View:
+    """For code that is about to read or write the memory itself."""
+    if view.spec.device not in ("cpu", ""):
+        raise AclError(f"{view.spec.name} is on {view.spec.device}; here it must be on the CPU")
+    return view
+
+
+def mark_written(view: View) -> None:
+    if is_pytorch(view.owner):
+        _pytorch().mark_written(view.owner)
+
+
+def allocator(spec: Spec, like: Array) -> Callable[[], Array]:
+    """Makes tensors if `like` is one, and otherwise NumPy arrays, which must be row-major."""
+    if is_pytorch(like):
+        return cast(Callable[[], Array], _pytorch().allocator(spec, like.device))
+    return functools.partial(np.empty, spec.shape, dtypes.STORAGE[spec.dtype])
+
+
+def allocate(spec: Spec, like: Array) -> View:
+    try:
+        array = allocator(spec, like)()
+    except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
+        raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
+    address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()
+    if getattr(array, "is_cpu", True):
+        _native.advise_huge_pages(address, spec.size * spec.itemsize)
+    return View(spec, address, array)
+
+
+def unwrap_scalar(array: Array) -> Array:
+    """A 0-d NumPy array becomes a scalar, as NumPy's own results do."""
+    return array[()] if isinstance(array, np.ndarray) and array.ndim == 0 else array

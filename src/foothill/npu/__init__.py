@@ -1,0 +1,1 @@
+"""What torch_npu offers, without torch_npu."""

@@ -1,0 +1,124 @@
+"""Views, batches and the row kernel's variants, on inputs that Triton's interpreter can afford.
+
+A GPU need not give the same bytes for other strides, so these go by the accuracy clauses.
+"""
+
+import numpy as np
+import pytest
+import torch
+from samples import Sample, quant, segsum_backward, upsample
+from support import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    GUARDED_LAYOUTS,
+    LAYOUTS,
+    ON_TRITON,
+    assert_guards_intact,
+    assert_same_bytes,
+    laid_out,
+    normal,
+    to_torch,
+    uniform,
+)
+
+import foothill
+from foothill.npu import npu_calls as npu
+from foothill.reference import accuracy, rounding
+
+pytestmark = pytest.mark.contract
+
+SAMPLES = {
+    "quant": quant((2, 3, 5, 7), 2, F16, "int8"),
+    "quant wide": quant((2, 8200), 1, BF16, "hifloat8"),
+    "pool": upsample((2, 3, 3, 4, 9), (1, 2, 4), F64, "NCDHW", False),
+    "pool by two": upsample((2, 1, 2, 4, 34), (1, 2, 17), BF16, "NCDHW", False),
+    "pool last": upsample((2, 3, 4, 5, 3), (4, 2, 2), F32, "NDHWC", False),
+    "upsample": upsample((2, 3, 2, 2, 5), (3, 2, 11), F16, "NCDHW", True),
+    "segsum": Sample(foothill.exp_segsum, {"x": uniform((2, 1, 19), -1, 0)}, {}, ("x",)),
+    "segsum backward": segsum_backward((2, 1, 19, 19), BF16),
+    "norm": Sample(foothill.norm, {"a": normal((2, 515, 3))}, {"axis": 1}, ("a",)),
+}
+each_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+
+
+def assert_accurate(sample, results):
+    check = getattr(accuracy, sample.function.__name__)
+    assert check(
+        results if len(results) > 1 else results[0], **sample.arrays, **sample.options
+    ).passed
+
+
+@each_sample
+def test_views_and_the_bytes_around_them(sample):
+    outlines = sample()
+    for layout, make in LAYOUTS.items():
+        out = [make(each.shape, each.dtype) for each in outlines]
+        assert_accurate(sample, sample.map(lambda array, name=layout: laid_out(array, name))(out))
+        for array in out if layout in GUARDED_LAYOUTS else []:
+            assert_guards_intact(array)
+
+
+@each_sample
+def test_broadcast_inputs_and_special_values(sample):
+    spread = sample.map(lambda array: np.broadcast_to(array[:1], array.shape), sample.batched)
+    for variant in (spread, sample.with_special_values()):
+        assert_accurate(variant, variant())
+
+
+@each_sample
+def test_a_row_does_not_depend_on_its_batch(sample):
+    alone = sample.map(lambda array: array[:1], sample.batched)
+    assert_same_bytes(alone(), [each[:1] for each in sample()])
+
+
+@pytest.mark.parametrize("name", ["quant", "quant wide"])
+def test_residual_in_place(name):
+    sample = SAMPLES[name].map(np.copy)
+    expected = sample()
+    assert_same_bytes(sample([None, None, sample.arrays["x2"]]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.uint16])
+def test_prefixes_equal_the_scalar_calls(dtype):
+    a = normal(40_000)
+    a[[39_000, 39_600]] = np.nan, np.inf
+    n = np.array([0, 1, 511, 512, 513, 33_000, 39_001, 40_000], dtype)
+    assert_same_bytes(foothill.normf(n, a), np.array([foothill.normf(int(each), a) for each in n]))
+    assert accuracy.normf(foothill.normf(n, a), n, a).passed
+
+
+def test_what_only_values_can_show():
+    x = np.float32([3, -4])
+    calls = (
+        lambda: foothill.normf([2, 3], x),
+        lambda: foothill.add_rms_norm_quant(x, x, abs(x), 0)[0],
+    )
+    for call, answer in zip(calls, ([5, np.nan], [127, -128]), strict=True):
+        if ON_TRITON:
+            np.testing.assert_array_equal(call(), answer)
+        else:
+            with pytest.raises(foothill.AclError):
+                call()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("width", [33, 8200])
+def test_the_row_kernels_variants(dtype, width):
+    x1, x2, gamma = normal((3, width), dtype), normal((3, width), dtype, 1), normal(width, dtype, 2)
+    a, b, weight = map(to_torch, (x1, x2, gamma))
+    *added, total = npu.npu_add_rms_norm(a, b, weight)
+    assert torch.equal(total, a + b)
+    for (y, rstd), x in [(added, a.double() + b), (npu.npu_rms_norm(a, weight), a.double())]:
+        exact = (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+        torch.testing.assert_close(rstd, exact.float(), rtol=2**-21, atol=0)
+        torch.testing.assert_close(y, (x * exact * weight).to(a.dtype))
+    for axis, scales in [(1, uniform(width, 0.01, 0.1)), (0, uniform((3, 1), 0.01, 0.1))][
+        : 1 + (width < 99)
+    ]:
+        expected = rounding.to_type((x1.astype(F32) / scales).astype(F64), "float8_e4m3fn")
+        assert_same_bytes(
+            npu.npu_quantize(a, to_torch(scales).flatten(), None, 292, axis), expected
+        )

@@ -1,0 +1,177 @@
+"""`compare` says "match" only when it has read a kernel's results, and they are right."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import wrong_kernels
+from commands import command, command_fails, command_json, in_a_fresh_folder  # noqa: F401
+from support import BF16, F16, F32, ROOT, normal, uniform
+
+import foothill
+
+RELEASED = ROOT / "tests/stored/format-1"
+
+
+@pytest.fixture
+def names():
+    """The cases of `suite`, which has been copied to `back`."""
+    command("cases exp_segsum_backward --product a2 -o suite")
+    shutil.copytree("suite", "back")
+    return [case["name"] for case in json.loads(Path("suite/manifest.json").read_text())["cases"]]
+
+
+def write_right_result(name, folder):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(f"suite/{name}/expected/grad_input.bin", folder))
+
+
+def last_line(line, status):
+    return command(line, status).splitlines()[-1]
+
+
+@pytest.mark.parametrize("place", ["", "/output", "/results"])
+def test_a_copy_s_golden_values_never_stand_in_for_results(names, place):
+    write_right_result("float16-tails", f"back/float16-tails{place}")
+    assert last_line("compare suite back", 1) == "1 of 36 cases match; 35 missing"
+
+
+@pytest.mark.parametrize("place", ["", "/output", "/expected"])
+def test_a_copy_full_of_random_results_fails(names, place):
+    for name in names:
+        file = write_right_result(name, f"back/{name}{place}")
+        file.write_bytes(np.random.default_rng(0).bytes(file.stat().st_size))
+    cases = command_json("compare suite back", 1)["cases"]
+    assert all("empty" in case["name"] for case in cases if case["match"])
+
+
+@pytest.mark.parametrize("trace", ["float16-tails/output", "float16-tails/crash.log"])
+def test_a_harness_that_crashed_at_once_has_no_results(names, trace):
+    Path("back", trace).touch() if "." in trace else Path("back", trace).mkdir()
+    command_fails("compare suite back", "holds no results", trace)
+
+
+@pytest.mark.parametrize("other", ["back", "suite"])
+def test_an_untouched_suite_compares_and_says_that_nothing_was_read(names, other):
+    assert "36 of 36 cases match; no results were read" in command(f"compare suite {other}")
+    assert command_json(f"compare suite {other}")["results_read"] is False
+
+
+def test_two_sets_of_results_for_a_case_are_not_chosen_between(names):
+    for name in names:
+        write_right_result(name, f"back/{name}")
+    write_right_result("float16-tails", "back/float16-tails/output").write_bytes(bytes(996))
+    text = command("compare suite back", 1)
+    assert "float16-tails/output; keep only the latest" in text
+    assert text.endswith("35 of 36 cases match; 1 unreadable\n")
+
+
+@pytest.mark.parametrize("content", [b"", b"short"])
+def test_a_bad_result_fails_its_case_alone(names, content):
+    for name in names:
+        write_right_result(name, f"mine/{name}")
+    Path("mine/float16-tails/grad_input.bin").write_bytes(content)
+    assert last_line("compare suite mine", 1) == "35 of 36 cases match; 1 unreadable"
+    (failure,) = (c for c in command_json("compare suite mine", 1)["cases"] if not c["match"])
+    assert "mine/float16-tails/grad_input.bin" in failure["error"]
+
+
+def stepwise_golden(dtype, output="int8", shape=(1024, 4096)):
+    x, gamma = normal(shape, dtype), uniform(shape[-1], 0.5, 1.5, dtype)
+    np.savez("in.npz", x1=x, x2=x, gamma=gamma)
+    types = " ".join(f"--type {name}={dtype}" for name in ("x1", "x2", "gamma"))
+    settings = f"--set scales1=0.03 --set rounding=stepwise --set dtype={output}"
+    command(f"run add_rms_norm_quant in.npz {types} {settings} -o golden.npz")
+    return foothill.add_rms_norm_quant(x, x, gamma, 0.03, rounding="stepwise", dtype=output)[0]
+
+
+@pytest.mark.parametrize("output", ["int8", "hifloat8", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("dtype", [F16, BF16, F32], ids=str)
+def test_stepwise_rounding_has_a_bound(dtype, output):
+    codes = stepwise_golden(dtype, output).view(np.uint8).reshape(-1)
+    codes.tofile("y1.bin")
+    command("compare golden.npz y1.bin")
+    codes[-300:] = 0
+    codes.tofile("y1.bin")
+    assert "DIFFERENT" in command("compare golden.npz y1.bin", 1)
+
+
+def test_a_released_stepwise_file_opens_and_its_bound_is_called_open():
+    np.load(RELEASED / "stepwise.npz")["y1"].tofile("y1.bin")
+    assert "the bound is open" in command(f"compare {RELEASED}/stepwise.npz y1.bin")
+    assert "open" not in command(f"compare {RELEASED}/stepwise.npz y1.bin --steps 3")
+
+
+def test_floor_for_ceil_fails_on_the_page():
+    command("cases upsample_nearest3d_backward --product a2 -o suite")
+    cases = json.loads(Path("suite/manifest.json").read_text())["cases"]
+    kernel = wrong_kernels.upsample_nearest3d_backward
+    wrong_kernels.write_results(kernel, "takes floor for ceil", Path("suite"), cases)
+    assert "differing from the page" in last_line("compare suite mine --page-only", 1)
+
+
+def test_a_released_suite_holds_a_kernel_to_the_page_s_bounds_too():
+    folder = RELEASED / "upsample-suite"
+    cases = json.loads((folder / "manifest.json").read_text())["cases"]
+    for fault, status in [(None, 0), ("takes floor for ceil", 1)]:
+        wrong_kernels.write_results(wrong_kernels.upsample_nearest3d_backward, fault, folder, cases)
+        command(f"compare {folder} mine --page-only", status)
+
+
+def overwrite_with_zeros(golden):
+    path, old = Path(golden), np.float32(5).tobytes()
+    if path.suffix == ".npz":  # so that the archive's own checksums hold
+        with zipfile.ZipFile(path) as archive:
+            record = archive.comment
+        np.savez(path, out=np.float32(0))
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.comment = record
+    else:
+        file = path / "out.bin" if path.is_dir() else path
+        file.write_bytes(file.read_bytes().replace(old, bytes(4)))
+
+
+@pytest.mark.parametrize("golden", ["golden", "golden.npz", "golden.safetensors"])
+def test_a_golden_file_that_has_changed_is_bad_input(golden):
+    np.save("a.npy", np.float32([3, 4]))
+    np.save("zero.npy", np.float32(0))
+    command(f"run norm a.npy -o {golden}")
+    overwrite_with_zeros(golden)
+    command_fails(f"compare {golden} zero.npy", "checksum", "--ignore-checksums")
+    command(f"compare {golden} zero.npy --ignore-checksums")
+    command(f"compare zero.npy {golden}")  # results may be written over a copy
+
+
+def test_a_golden_folder_that_has_lost_a_tensor_is_bad_input():
+    shutil.copytree(RELEASED / "golden", "golden")
+    Path("golden/x.bin").unlink()
+    command_fails(f"compare golden {RELEASED}/golden.npz", "has lost x")
+
+
+def test_a_changed_case_of_a_suite_is_bad_input_after_the_report(names):
+    for name in names:
+        write_right_result(name, f"mine/{name}")
+    for folder in ("suite/float16-tails/expected", "mine/float16-tails"):
+        Path(folder, "grad_input.bin").write_bytes(bytes(996))
+    text = command("compare suite mine", 2)
+    assert "35 of 36 cases match" in text
+    assert "checksum" in text.splitlines()[-1]
+
+
+def test_the_last_line_names_the_tensor_that_differs():
+    tensors = {f"t{index:03}": normal(4, F32, index) for index in range(122)}
+    np.savez("expected.npz", **tensors)
+    np.savez("actual.npz", **tensors | {"t007": tensors["t008"]})
+    assert last_line("compare expected.npz actual.npz", 1).endswith("122; DIFFERENT: t007")
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (24, 40), (3, 24, 40)])
+def test_a_transposed_result_gets_that_clue(shape):
+    np.save("expected.npy", values := normal(shape))
+    values.swapaxes(-1, -2).tofile("actual.bin")
+    assert "transposed?" in command("compare expected.npy actual.bin", 1)
+    np.save("actual.npy", values.swapaxes(-1, -2))
+    assert "transposed?" in command("compare expected.npy actual.npy", 1 + (shape[-1] == 40))

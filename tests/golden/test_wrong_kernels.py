@@ -1,0 +1,93 @@
+"""Tests the tester: each suite must fail every wrong kernel in every type, and pass a right one."""
+
+import functools
+import json
+import re
+
+import pytest
+import wrong_kernels
+from commands import command, command_json, in_a_fresh_folder  # noqa: F401
+from support import ROOT, thorough
+from wrong_kernels import FAULTS, KINDS, write_results
+
+from foothill.golden.operators import OPERATORS
+
+QUANT = wrong_kernels.add_rms_norm_quant
+WITH_A_PAGE = "add_rms_norm_quant", "upsample_nearest3d_backward", "exp_segsum_backward", "normf"
+SUITES = [*((kernel, "") for kernel in FAULTS), (QUANT, "--rounding stepwise")]
+
+# Of AddRmsNormQuant's 28 rows of types, CI takes each pair of an input and an output type once.
+SKIPPED_ROWS = thorough("$^", "(float16-(float32-){2}|(float16-){3}|bfloat16-float32-)")
+
+
+@pytest.fixture(scope="module")
+def make_suite(tmp_path_factory):
+    @functools.cache
+    def make(kernel, options, seed=0):
+        folder = tmp_path_factory.mktemp("suite") / "suite"
+        command(f"cases {kernel.__name__} {options} --seed {seed} -o {folder}")
+        manifest = json.loads((folder / "manifest.json").read_text())
+        manifest["cases"] = [c for c in manifest["cases"] if not re.match(SKIPPED_ROWS, c["name"])]
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        return folder, manifest["cases"]
+
+    return make
+
+
+def variant(case):
+    """The types and the layout: what a kernel author writes a separate kernel for."""
+    return re.match(r"((b?float\d+|int\d+|hifloat8|e\dm\w+)-)*(ncdhw|ndhwc)?", case["name"])[0]
+
+
+def variants_that_pass(line):
+    cases = command_json(f"{line} --worst 0", 1)["cases"]
+    assert all(case["tensors"] for case in cases)
+    return {variant(case) for case in cases} - {variant(c) for c in cases if not c["match"]}
+
+
+def suite_id(kernel, options):
+    return f"{kernel.__name__} {options}".strip()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options", "fault"),
+    [
+        pytest.param(*suite, fault, id=f"{suite_id(*suite)} {fault.name}")
+        for suite in SUITES
+        for fault in FAULTS[suite[0]]
+    ],
+)
+def test_a_wrong_kernel_fails_in_every_type(make_suite, kernel, options, fault):
+    folder, cases = make_suite(kernel, options)
+    is_stale = fault.kind == wrong_kernels.STALE
+    write_results(kernel, fault.name, *make_suite(kernel, options, int(is_stale)))
+    harmless = {variant(c) for c in cases if c["name"].split("-")[0] in fault.harmless_in}
+    assert variants_that_pass(f"compare {folder} mine") <= harmless
+    if fault.is_against_the_page and kernel.__name__ in WITH_A_PAGE:
+        on_the_page = {variant(case) for case in cases if case["follows"] == "page"}
+        assert on_the_page == set(map(variant, cases))
+        assert not variants_that_pass(f"compare {folder} mine --page-only")
+
+
+@pytest.mark.parametrize("seed", range(thorough(20, 2)))
+@pytest.mark.parametrize(("kernel", "options"), SUITES, ids=[suite_id(*each) for each in SUITES])
+def test_a_right_kernel_that_sums_in_another_order_passes(make_suite, kernel, options, seed):
+    folder, cases = make_suite(kernel, options, seed)
+    write_results(kernel, None, folder, cases)
+    assert command(f"compare {folder} mine") == f"{len(cases)} of {len(cases)} cases match\n"
+
+
+def test_the_other_reading_of_round_passes_on_the_page(make_suite):
+    folder, cases = make_suite(QUANT, "")
+    write_results(QUANT, "rounds to integers", folder, cases)
+    command(f"compare {folder} mine --page-only")
+    assert all(each.endswith("-int8-") for each in variants_that_pass(f"compare {folder} mine"))
+
+
+def test_the_manual_counts_the_faults():
+    manual = " ".join((ROOT / "docs/command_line.md").read_text().split())
+    assert {kernel.__name__ for kernel in FAULTS} == set(OPERATORS)
+    assert {fault.kind for faults in FAULTS.values() for fault in faults} == set(KINDS)
+    assert f"{len(KINDS)} kinds of fault" in manual
+    assert f"{sum(map(len, FAULTS.values()))} wrong kernels" in manual
+    assert all(kind in manual for kind in KINDS)

@@ -1,0 +1,152 @@
+"""Gradients, against autograd of each formula in float64."""
+
+import pytest
+import torch
+from support import assert_same_bytes, normal, refused, to_torch
+
+import foothill
+from foothill.npu import npu_calls as npu
+
+
+def tensor(*shape, seed=0):
+    return to_torch(normal(shape, seed=seed))
+
+
+def segsum(x):
+    sums = x.cumsum(-1)
+    return (sums[..., :, None] - sums[..., None, :]).tril().exp().tril()
+
+
+def segsum_backward(grad, output):
+    terms = grad * output
+    return torch.stack([terms[..., k:, :k].sum((-1, -2)) for k in range(grad.shape[-1])], -1)
+
+
+def add_rms_norm(x1, x2, gamma):
+    axes = tuple(range(-gamma.ndim, 0))
+    rstd = ((x1 + x2).square().mean(axes, keepdim=True) + 1e-6).rsqrt()
+    return (x1 + x2) * rstd * gamma, rstd, x1 + x2
+
+
+def doubled(x):
+    return x.repeat_interleave(2, 2).repeat_interleave(2, 3).repeat_interleave(2, 4)
+
+
+ROWS, LENGTHS = [(4, 3, 9), (4, 3, 9)], [[0, 3], [3, 7]]
+CASES = {
+    "segsum": (foothill.exp_segsum, segsum, [(2, 19)]),
+    "segsum backward": (foothill.exp_segsum_backward, segsum_backward, [(2, 7, 7)] * 2),
+    "upsample": (lambda x: foothill.upsample_nearest3d(x, scales=2), doubled, [(2, 2, 3, 2, 5)]),
+    "upsample backward": (
+        lambda x: foothill.upsample_nearest3d_backward(x, (2, 1, 3)),
+        lambda x: 8 * torch.nn.functional.avg_pool3d(x, 2),
+        [(2, 2, 4, 2, 6)],
+    ),
+    "norm": (lambda a: foothill.norm(a, 1), lambda a: a.norm(dim=1), [(4, 9, 2)]),
+    "normf": (lambda a: foothill.normf(5, a), lambda a: a[:5].norm(), [(9,)]),
+    "normf prefixes": (
+        lambda a: foothill.normf(LENGTHS, a).flatten(),
+        lambda a: torch.stack([a[:n].norm() for n in (1, 3, 3, 7)]),
+        [(9,)],
+    ),
+    "residual": (
+        lambda a, b: foothill.add_rms_norm_quant(a, b, tensor(9), 0.1)[2],
+        torch.add,
+        ROWS,
+    ),
+    "add_rms_norm": (npu.npu_add_rms_norm, add_rms_norm, [*ROWS, (3, 9)]),
+    "rms_norm": (npu.npu_rms_norm, lambda x, g: add_rms_norm(x, 0, g)[:2], [ROWS[0], (9,)]),
+}
+
+
+def first_and_second_derivatives(function, shapes, dtype):
+    inputs = [(tensor(*s, seed=i) / 3).to(dtype).requires_grad_() for i, s in enumerate(shapes)]
+    results = function(*inputs)
+    results = results if isinstance(results, tuple) else [results]
+    first = torch.autograd.grad(sum(r.sin().sum() for r in results), inputs, create_graph=True)
+    return *first, *torch.autograd.grad(sum(g.square().sum() for g in first), inputs)
+
+
+@pytest.mark.parametrize(("function", "formula", "shapes"), CASES.values(), ids=CASES)
+def test_first_and_second_derivatives(function, formula, shapes):
+    actual = first_and_second_derivatives(function, shapes, torch.float32)
+    expected = first_and_second_derivatives(formula, shapes, torch.float64)
+    for one, exact in zip(actual, expected, strict=True):
+        assert (one - exact).abs().max() <= 1e-5 * exact.abs().max()
+
+
+@pytest.mark.parametrize(("size", "target", "scale"), [(28, 4, None), (2, 82, None), (2, 4, 2.3)])
+@pytest.mark.parametrize("layout", ["NCDHW", "NDHWC"])
+def test_upsample_gradient_follows_the_forward_and_not_the_page(size, target, scale, layout):
+    x = torch.arange(size, dtype=torch.float64).reshape(1, 1, size, 1, 1).requires_grad_()
+    sizes, scales = [1, 1, 1], [None] * 3
+    sizes[axis := 2 - layout.index("D")], scales[axis] = target, scale
+
+    def function(x):
+        return foothill.upsample_nearest3d(x, sizes, scales=scales, layout=layout)
+
+    result = function(x)
+    result.sum().backward()
+    assert x.grad.flatten().tolist() == result.flatten().long().bincount(minlength=size).tolist()
+    assert torch.autograd.gradgradcheck(function, x)
+
+
+@pytest.mark.parametrize(("size", "large"), [(28, 4), (2, 82)])
+def test_the_page_operator_is_differentiated_by_its_own_bounds(size, large):
+    grad = tensor(1, 1, 1, 1, large).double().requires_grad_()
+    assert torch.autograd.gradcheck(
+        lambda g: foothill.upsample_nearest3d_backward(g, (1, 1, size)), grad
+    )
+
+
+def test_channels_last_is_kept_with_no_copy():
+    x = tensor(2, 8, 3, 4, 5).contiguous(memory_format=torch.channels_last_3d).requires_grad_()
+    with torch.profiler.profile() as profile:
+        result = foothill.upsample_nearest3d(x, scales=2)
+        (grad,) = torch.autograd.grad(result, x, result.detach())
+    assert not any("copy" in event.name for event in profile.events())
+    assert all(each.is_contiguous(memory_format=torch.channels_last_3d) for each in (result, grad))
+
+
+def test_segsum_keeps_only_its_output():
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        result = foothill.exp_segsum(tensor(2, 9).requires_grad_())
+    assert [each.data_ptr() for each in saved] == [result.data_ptr()]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "hifloat8", "float8_e5m2", "float8_e4m3fn"])
+def test_codes_have_no_gradient(dtype):
+    x, gamma = tensor(3, 8).requires_grad_(), torch.nn.Parameter(tensor(8))
+    y1, y2, total = foothill.add_rms_norm_quant(x, x, gamma, 0.1, scales2=1, dtype=dtype)
+    total.sum().backward()
+    assert (y1.requires_grad, y2.requires_grad, gamma.grad) == (False, False, None)
+    assert x.grad.unique().tolist() == [2]
+
+
+def test_norm_gradients_at_the_extremes():
+    a = torch.tensor([[0, 0], [3e-30, 4e-30], [3e30, 4e30]], requires_grad=True)
+    foothill.norm(a).sum().backward()
+    torch.testing.assert_close(a.grad, torch.tensor([[0, 0], [0.6, 0.8], [0.6, 0.8]]))
+    b = torch.tensor([3, 4, torch.nan], requires_grad=True)
+    foothill.normf(2, b).backward()
+    torch.testing.assert_close(b.grad, torch.tensor([0.6, 0.8, 0]))
+
+
+def test_a_backward_pass_uses_its_forwards_product():
+    x = tensor(1, 1, 2, 2, 3).requires_grad_()
+    expected = torch.autograd.grad(foothill.exp_segsum(doubled(x)[0]).sum(), x)
+    with foothill.product("a2"):
+        loss = foothill.exp_segsum(foothill.upsample_nearest3d(x, scales=2)[0]).sum()
+    with foothill.product("200i"):
+        torch.testing.assert_close(torch.autograd.grad(loss, x), expected)
+        with refused("200i"):
+            foothill.exp_segsum(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_and_permuted_gradients(dtype):
+    x, grad = -tensor(2, 3, 40).abs().to(dtype).requires_grad_(), tensor(40, 2, 40, 3).to(dtype)
+    result, grad = foothill.exp_segsum(x), grad.permute(1, 3, 0, 2)
+    expected = foothill.exp_segsum_backward(grad.contiguous(), result.detach())
+    assert_same_bytes(torch.autograd.grad(result, x, grad)[0], expected)
