@@ -47,6 +47,8 @@ def test_a_size_that_fits_both_of_the_page_s_orders_is_refused():
     [
         ("a.txt", np.savetxt, "numbers as text"),
         ("a.csv", lambda file, a: np.savetxt(file, [a, a], "%.1f", ",", header="a,b"), "as text"),
+        ("a.txt", lambda file, a: file.write("3.0\r\n4.00".encode("utf-16")), "as text"),
+        ("a.csv", lambda file, a: file.write(b"My dump\nname,a\nfirst,3\nlast,4,0"), "as text"),
         ("a.bin", np.save, "NumPy's magic"),
         ("a.bin", np.savez, "zip archive"),
         ("a.bin", lambda file, a: file.write(safetensors.numpy.save({"a": a})), "safetensors"),
@@ -93,6 +95,38 @@ def test_someone_else_s_file_is_kept(a, line, name):
     assert sorted(Path().iterdir()) == before
 
 
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("run norm a.npy -o out", "out/tensors.json"),
+        ("cases normf -o out", "out/manifest.json"),
+        ("cases normf -o out", "out/tails/expected/tensors.json"),
+    ],
+)
+def test_an_edited_record_is_not_lost(line, file):
+    command(line)
+    Path(file).write_text(Path(file).read_text().replace('"steps": 1', '"steps": 2'))
+    command_fails(line, file.removeprefix("out/"), "would be lost")
+
+
+def test_added_metadata_and_an_annotated_plot_are_kept():
+    command("run norm a.npy -o out.safetensors")
+    with safetensors.safe_open("out.safetensors", "numpy") as file:
+        tensors, metadata = {"out": file.get_tensor("out")}, file.metadata()
+    safetensors.numpy.save_file(tensors, "out.safetensors", metadata | {"note": "mine"})
+    assert "out.old.safetensors" in command("run norm a.npy -o out.safetensors")
+    command("compare a.npy a.npy --plot d.svg")
+    Path("d.svg").write_text(Path("d.svg").read_text().replace("</svg>", "<g/></svg>"))
+    assert "d.old.svg" in command("compare a.npy a.npy --plot d.svg")
+
+
+def test_an_input_that_links_into_the_output_is_not_replaced():
+    command("run exp_segsum x=a.npy -o out")
+    Path("in").mkdir()
+    Path("in/a.bin").symlink_to("../out/out.bin")
+    command_fails("run norm in --type a=float32 -o out", "would replace the input in/a.bin")
+
+
 @pytest.mark.parametrize(("dtype", "count"), [("F8_E8M0", 8), ("F4", 16), ("C64", 1)])
 def test_a_tensor_that_is_not_wanted_is_never_read(a, dtype, count):
     entries = {"a": ("F32", [2], [0, 8]), "other": (dtype, [count], [8, 16])}
@@ -114,6 +148,8 @@ def test_an_unwanted_object_array_is_never_read(a):
     [
         ("scales1=0,02", ["scales1=0,02", "no comma"]),
         ("epsilon=0,001", ["epsilon=0,001", "no comma"]),
+        ("scales1=0.02f", ["in decimal"]),
+        ("scales1=1/127", ["in decimal"]),
         ("scales1=scales.bin", ["give scales1=scales.bin without --set"]),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -175,3 +176,50 @@ def test_a_transposed_result_gets_that_clue(shape):
     assert "transposed?" in command("compare expected.npy actual.bin", 1)
     np.save("actual.npy", values.swapaxes(-1, -2))
     assert "transposed?" in command("compare expected.npy actual.npy", 1 + (shape[-1] == 40))
+
+
+QUANT_CASE = "float16-float32-int32-int8-aligned"
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("rm -r output; echo wrong > expected/y1_npu.bin", "may still be the golden one"),
+        ("rm -r output; echo wrong > expected/y1.bin", "x.bin may still be the golden one"),
+        ("rm -r output expected/tensors.json", "no results"),
+        ("mv output expected.bak", "no results"),
+        ("echo wrong > output/results.npz", "keep only the latest"),
+        ("echo wrong | tee expected/y1.bin > expected/x.bin", "keep only the latest"),
+        ("echo other > inputs/x1.bin", "inputs/x1.bin differs"),
+    ],
+)
+def test_a_disturbed_copy_of_a_case_never_matches(change, words):
+    command("cases add_rms_norm_quant --product inference -o suite")
+    for expected in shutil.copytree("suite", Path("back")).glob("*/expected"):
+        shutil.copytree(expected, expected.with_name("output"))
+    command("compare suite back")
+    command_fails("compare back suite", "give the suite first")
+    subprocess.run(change, shell=True, check=True, cwd=f"back/{QUANT_CASE}")
+    failure, summary = command("compare suite back", 1).splitlines()
+    assert words in failure
+    assert summary.startswith("11 of 12 cases match")
+
+
+def test_a_second_suite_may_have_more_cases():
+    command("cases exp_segsum_backward --product a2 -o suite")
+    assert "no results were read" in command(f"compare {RELEASED}/suite suite")
+
+
+def test_a_changed_golden_dump_is_noticed_by_its_own_name():
+    shutil.copytree(RELEASED / "golden", "golden")
+    np.zeros_like(np.fromfile("golden/y1.bin", np.int8)).tofile("golden/y1.bin")
+    command_fails("compare golden/y1.bin:int8 golden/y1.bin", "checksum")
+
+
+def test_a_floor_that_is_not_small_gets_a_warning():
+    np.savez("in.npz", grad_output=normal((2048, 2048)), output=np.ones((2048, 2048), F32))
+    command("run exp_segsum_backward in.npz -o golden.npz")
+    sums = np.load("golden.npz")["grad_input"]
+    for change, is_far in [(1e-3, False), (40, True)]:
+        (sums + change * (abs(np.arange(2048) - 1024) < 300)).astype(F32).tofile("mine.bin")
+        assert ("warning" in command("compare golden.npz mine.bin")) == is_far

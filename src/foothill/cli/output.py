@@ -42,10 +42,8 @@ def _write(stream: TextIO | None, text: str) -> None:
 
 def say(*lines: str) -> None:
     """A terminal's encoding may lack accents."""
-    text, encoding = (
-        "".join(f"{escaped(line)}\n" for line in lines),
-        getattr(sys.stdout, "encoding", "ascii"),
-    )
+    text = "".join(f"{escaped(line)}\n" for line in lines)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     _write(sys.stdout, text.encode(encoding, "backslashreplace").decode(encoding))
 
 

@@ -36,9 +36,10 @@ def run(
     """Compute an operator's golden outputs from files."""
     with options.chosen(product):
         chosen, sources = operators.named(operator), list(map(files.parse, inputs))
-        for source in sources:
-            if target.exists() and source.path.resolve().is_relative_to(target.resolve()):
-                raise AclError(f"the output, {target}, would replace the input {source.path}")
+        paths = [each for s in sources for each in (s.path, *s.path.glob("*"))]
+        for path in (each for each in paths if each.is_symlink() or each.parent not in paths):
+            if target.exists() and path.resolve().is_relative_to(target.resolve()):
+                raise AclError(f"the output, {target}, would replace the input {path}")
         archives = [files.read(source).tensors for source in sources]
         files.give_types(archives, files.read_types(types or ()))
         arguments = operators.gather(chosen, archives, settings or [])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.core import dtypes
 from foothill.core.tensor import Shape
 from foothill.golden import clues, patterns, steps
 from foothill.golden.tolerance import Tolerance
@@ -16,6 +17,9 @@ from foothill.reference.rounding import from_type
 SAME, CLOSE, OUTSIDE = range(3)
 
 _CHUNK = 2**20
+
+# As a share of the element and of the median element. It is above one step of bfloat16.
+_FAR = 2**-6
 
 
 class Element(NamedTuple):
@@ -47,6 +51,7 @@ class Comparison:
     grades: NDArray[np.uint8]  # SAME, CLOSE or OUTSIDE for each element
     different: int = 0
     outside: int = 0
+    far_but_allowed: int = 0  # by a floor that is not small beside the values
     nans: Census = field(default_factory=Census)
     saturated: Census = field(default_factory=Census)  # infinite, in the wider types
     worst: list[Element] = field(default_factory=list)
@@ -104,6 +109,9 @@ def compare(
         grades[first + places] = np.where(is_outside, OUTSIDE, CLOSE)
         result.different += places.size
         result.outside += int(is_outside.sum())
+        if places.size and dtype not in dtypes.QUANTIZED:
+            is_far = gaps > _FAR * np.maximum(np.abs(wanted[places]), np.median(np.abs(wanted)))
+            result.far_but_allowed += int((is_far & (gaps <= floors)).sum())
         for i in np.lexsort((~distances, ~is_outside))[:most_listed]:
             far, place = int(distances[i]), places[i]
             position = tuple(map(int, np.unravel_index(first + place, shape)))

@@ -82,16 +82,20 @@ def read_setting(text: str, names: Iterable[str]) -> tuple[str, str, Any]:
     name, value = spelling.find("the name in --set", given, names), spelling.value(typed)
     is_list = isinstance(value, list) and not typed.strip().startswith(("[", "("))
     # Nobody lists a number with a leading zero, and three scales are never two.
-    is_one_number = re.search(r"^\s*0[xX]\w+$|,0\d", typed) and not re.search("x.*x", typed)
+    is_one_number = re.search(r"^\s*0[xX]\w+$|,0\d|^\s*\d{1,3},\d{3}$", typed) and not re.search(
+        "x.*x", typed
+    )
     if is_list and (name not in _LISTS or is_one_number or (name == "scales" and len(value) == 2)):
         raise AclError(
             f"--set {given}={typed} reads as a list of {len(value)} numbers; "
-            "write one number in decimal, with a point and no comma, as in 0.02"
+            "write one number in decimal, with no comma, or put a list in [brackets]"
         )
     if isinstance(value, str) and name not in _ATTRIBUTES:
+        how = f"to read {name} from a file, give {given}={typed} without --set"
+        is_meant_as_number = re.fullmatch(r"[-+\d.eEfF/*\s]+", typed)
         raise AclError(
             f"--set {given}={typed} is not a number; "
-            f"to read {name} from a file, give {given}={typed} without --set"
+            + ("write it in decimal, as in 0.02" if is_meant_as_number else how)
         )
     return name, given, value
 

@@ -61,6 +61,9 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
         yield "tolerance", _tolerance(result)
     if result.has_open_bound:
         yield "warning", OPEN_BOUND
+    if result.far_but_allowed:
+        count = _count(result.far_but_allowed, "element")
+        yield "warning", f"the floor lets {count} be off by over 1.5%; try a smaller --floor"
     extreme = "saturated" if result.dtype in dtypes.QUANTIZED else "infinite"
     for label, census in [("NaN", result.nans), (extreme, result.saturated)]:
         if census.expected or census.actual:

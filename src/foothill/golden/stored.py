@@ -109,10 +109,24 @@ def as_json(content: Mapping[str, Any]) -> str:
     return json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n"
 
 
+def as_sealed_json(content: Mapping[str, Any]) -> str:
+    """With a checksum of its own, so that a user's edit is not taken for foothill's writing."""
+    return as_json({**content, "seal": zlib.crc32(as_json(content).encode())})
+
+
+def is_unedited(text: str | bytes) -> bool:
+    """The first release wrote no seal."""
+    content = from_json(text)
+    seal = content.pop("seal", None)
+    return seal in (None, zlib.crc32(as_json(content).encode()))
+
+
 def from_json(text: str | bytes) -> dict[str, Any]:
     content: dict[str, Any] = json.loads(text)
     if (version := content["format"]) not in range(1, FORMAT + 1):
-        raise ValueError(f"its format is {version!r}; this foothill reads up to {FORMAT}")
+        raise ValueError(
+            f"its format is {version!r}; this foothill reads the numbers up to {FORMAT}"
+        )
     return content
 
 
@@ -137,7 +151,7 @@ def _entry(tensor: Stored) -> dict[str, Any]:
 
 def record(tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> str:
     entries = {name: _entry(each) for name, each in tensors.items()}
-    return as_json({"tensors": entries} | ({"attributes": attributes} if attributes else {}))
+    return as_sealed_json({"tensors": entries} | ({"attributes": attributes} if attributes else {}))
 
 
 def _recorded_tolerance(entry: Mapping[str, Any], place: Path | str) -> Tolerance | None:
@@ -158,5 +172,12 @@ def recorded(tensor: Stored, entry: Mapping[str, Any], place: Path | str) -> Sto
     tensor = replace(tensor, recorded_checksum=entry.get("crc32"))
     if not tensor.may_be(dtype):
         return tensor
-    shape = tuple(entry["shape"]) if tensor.is_dump else None
-    return replace(tensor.typed(dtype, shape), tolerance=_recorded_tolerance(entry, place))
+    shape = entry.get("shape") if tensor.is_dump else None
+    if tensor.is_dump and not (isinstance(shape, list) and all(type(n) is int for n in shape)):
+        raise AclError(
+            f'{place} must give {tensor.origin} a "shape" of whole numbers, as in [8, 256]'
+        )
+    return replace(
+        tensor.typed(dtype, None if shape is None else tuple(shape)),
+        tolerance=_recorded_tolerance(entry, place),
+    )

@@ -1,5 +1,6 @@
 """What the commands' plots have in common. matplotlib is optional, and no screen is needed."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,6 @@ from foothill.golden.files import safely
 BLUE, ORANGE, RED, GREY = "#2a6fbb", "#f0b35a", "#c0262d", "#eef0f2"
 
 _SUFFIXES = ".png", ".svg", ".pdf"
-
-# In a plot's metadata, so that a later plot may replace it.
-_CREATOR = "drawn by foothill"
 
 
 def check(path: Path) -> None:
@@ -39,11 +37,21 @@ def drawable(text: str) -> str:
     return "".join(c if font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in shown)
 
 
+def _sealed(picture: bytes) -> bytes:
+    """A last line, which viewers of all three formats ignore, shows that nobody has edited it."""
+    return picture + b"<!-- foothill %08x -->\n" % zlib.crc32(picture)
+
+
+def _is_unedited(path: Path) -> bool:
+    content = path.read_bytes()
+    return content == _sealed(content[: -len(_sealed(b""))])
+
+
 def save(drawn: Any, path: Path) -> None:
-    kept = safely.write_file(
-        path,
-        lambda draft: drawn.savefig(draft, metadata={"Creator": _CREATOR}),
-        is_ours=lambda old: _CREATOR.encode() in old.read_bytes(),
-    )
+    def write(draft: Path) -> None:
+        drawn.savefig(draft)
+        draft.write_bytes(_sealed(draft.read_bytes()))
+
+    kept = safely.write_file(path, write, _is_unedited)
     if kept:
         output.warn(output.kept_file(kept))

@@ -1,12 +1,13 @@
 """Finds a kernel's results for each case of a suite, and compares them."""
 
+import filecmp
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from foothill.core.errors import AclError, listing
-from foothill.golden import files, pairing, spelling
+from foothill.golden import files, pairing
 from foothill.golden.cases import suite
 from foothill.golden.cases.suite import EXPECTED, INPUTS, Case
 from foothill.golden.comparison import Comparison
@@ -41,6 +42,8 @@ def _as_written(part: Path) -> set[Path]:
 
 def _first_trace(folder: Path, cases: list[Case]) -> Path | None:
     """Anything in a copy of a suite that foothill did not put there, even an empty folder."""
+    with suppress(AclError):
+        cases = cases + suite.read(folder)  # another release may have made other cases
     known = {folder / suite.MANIFEST}
     for case in cases:
         parts = [folder / case.name / part for part in (INPUTS, EXPECTED)]
@@ -49,41 +52,62 @@ def _first_trace(folder: Path, cases: list[Case]) -> Path | None:
     return next((each for each in found if each not in known), None)
 
 
-def _is_written_over(expected: Path) -> bool:
-    held = raw_files.tensor_files(expected) if expected.is_dir() else {}
-    return not _as_written(expected).issuperset(file for each in held.values() for file in each)
+def _results_in_expected(own: Path, golden: Path) -> list[Path]:
+    """In a copy of a suite, a file with the golden bytes may be a right result or no result."""
+    if not (folder := own / EXPECTED).is_dir():
+        return []
+    dumps = [file for files in raw_files.tensor_files(folder).values() for file in files]
+    marks_of_a_copy = own / INPUTS, folder / raw_files.RECORD, own.parent / suite.MANIFEST
+    if not any(each.exists() for each in marks_of_a_copy):
+        return [folder] if dumps else []
+    twins = {file: golden / EXPECTED / file.name for file in dumps}
+    copied = [f for f, twin in twins.items() if twin.is_file() and filecmp.cmp(f, twin, False)]
+    if copied and len(copied) < len(dumps):
+        raise AclError(
+            f"{folder} has been written to, but {copied[0].name} may still be the golden one; "
+            f"write the results to {own / 'output'}"
+        )
+    return [folder] if len(copied) < len(dumps) else []
 
 
-def _find_results(folder: Path, case: Case) -> Path | None:
-    """A folder or an archive with the case's name, or one inside that folder."""
-    own, outputs = folder / case.name, set(map(spelling.key, case.outputs))
-    inside = sorted(own.iterdir()) if own.is_dir() else []
-    inside = [each for each in inside if not safely.is_metadata(each.name)]
-    folders = [own, *(each for each in inside if each.name not in (INPUTS, EXPECTED))]
-    dumps = {each: raw_files.tensor_files(each) for each in folders if each.is_dir()}
-    named = [folder / f"{case.name}{suffix}" for suffix in files.ARCHIVE_SUFFIXES]
+def _holds_an_output(place: Path, case: Case) -> bool:
+    """An archive that cannot be read counts, so that its fault is reported."""
+    if place.is_dir():
+        return any(map(case.has_output, raw_files.tensor_files(place)))
+    with suppress(AclError):
+        return any(map(case.has_output, files.read(Source(None, place)).tensors))
+    return True
+
+
+def _find_results(own: Path, golden: Path, case: Case) -> Path | None:
+    """A folder or an archive with the case's name, or one anywhere inside that folder."""
+
+    def may_hold_results(path: Path) -> bool:
+        top = path.relative_to(own).parts[0].lower()
+        is_container = path.is_dir() or path.suffix.lower() in files.ARCHIVE_SUFFIXES
+        return is_container and not (
+            top == INPUTS or EXPECTED in top or safely.is_metadata(path.name)
+        )
+
+    inside = [own, *filter(may_hold_results, sorted(own.rglob("*")))] if own.is_dir() else []
+    named = [own.with_name(own.name + suffix) for suffix in files.ARCHIVE_SUFFIXES]
     places = [
-        *(each for each, held in dumps.items() if outputs & set(map(spelling.key, held))),
+        *(each for each in inside if _holds_an_output(each, case)),
         *(each for each in named if each.exists()),
+        *_results_in_expected(own, golden),
     ]
-    places = places or [each for each in inside if each.suffix.lower() in files.ARCHIVE_SUFFIXES]
     if len(places) > 1:
         raise AclError(f"there are results in {listing(places, 'and')}; keep only the latest")
-    if not places and _is_written_over(own / EXPECTED):
-        return own / EXPECTED
-    # A folder whose dumps all have other names is tried too, for the message that says so.
-    return next(iter(places or [each for each, held in dumps.items() if held]), None)
+    # Tensors that all have other names are tried too, for the message that says so.
+    others = (each for each in inside if each.is_file() or raw_files.tensor_files(each))
+    return places[0] if places else next(others, None)
 
 
 def _refuse_other_inputs(golden: Path, copy: Path) -> None:
-    """Two releases, or two machines, may have made different cases from one seed."""
-    sums = []
-    with suppress(AclError), safely.reading(copy):
-        sums = [list(raw_files.recorded_checksums(each).values()) for each in (golden, copy)]
-    if sums and sums[0] != sums[1]:
-        raise AclError(
-            f"{copy} holds other inputs than {golden}; compare with the suite it came from"
-        )
+    """Two releases may make different cases from one seed, and a harness may change a file."""
+    for file in sorted(golden.glob("*.bin")):
+        if (twin := copy / file.name).is_file() and not filecmp.cmp(file, twin, shallow=False):
+            raise AclError(f"{twin} differs from {file}; compare with the suite that it came from")
 
 
 def _grade_case(
@@ -92,10 +116,10 @@ def _grade_case(
     golden, own = expected / case.name, actual / case.name
     try:
         with safely.reading(own):
-            found = own / EXPECTED if is_untouched else _find_results(actual, case)
+            found = own / EXPECTED if is_untouched else _find_results(own, golden, case)
+            _refuse_other_inputs(golden / INPUTS, own / INPUTS)
         if not (found and found.exists()):
             return Outcome(case, [])
-        _refuse_other_inputs(golden / INPUTS, own / INPUTS)
         if not (record := golden / EXPECTED / raw_files.RECORD).is_file():
             raise pairing.BadGolden(f"{record} is missing; make the suite again")
         types = {name: each for name, each in options.types.items() if case.has_output(name)}
@@ -103,6 +127,12 @@ def _grade_case(
         return Outcome(case, pairing.compare_sources(*sources, replace(options, types=types))[0])
     except AclError as refusal:
         return Outcome(case, [], refusal)
+
+
+def _has_results(own: Path, case: Case) -> bool:
+    with suppress(AclError), safely.reading(own):
+        return _find_results(own, own, case) is not None
+    return True
 
 
 def grade(expected: Path, actual: Path, options: pairing.Options, page_only: bool) -> Grades:
@@ -118,6 +148,8 @@ def grade(expected: Path, actual: Path, options: pairing.Options, page_only: boo
             raise AclError(f"--type names {name}; no case of {expected} has such an output")
 
     trace = _first_trace(actual, cases)
+    if not trace and any(_has_results(expected / case.name, case) for case in chosen):
+        raise AclError(f"{expected} holds results, and {actual} none; give the suite first")
     outcomes = [_grade_case(expected, actual, case, options, not trace) for case in chosen]
     if all(each.is_missing for each in outcomes):
         example = actual / chosen[0].name / f"{next(iter(chosen[0].outputs), 'NAME')}.bin"

@@ -71,7 +71,10 @@ def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, A
 
 def _written_files(folder: Path) -> set[Path]:
     parts = [folder / case.name / part for case in read(folder) for part in (INPUTS, EXPECTED)]
-    return {folder / MANIFEST}.union(*(raw_files.written_files(p) for p in parts if p.exists()))
+    manifest = (
+        {folder / MANIFEST} if stored.is_unedited((folder / MANIFEST).read_bytes()) else set()
+    )
+    return manifest.union(*(raw_files.written_files(p) for p in parts if p.exists()))
 
 
 def write(operator: Operator, seed: int, folder: Path, rounding: str | None = None) -> list[Case]:
@@ -89,7 +92,7 @@ def write(operator: Operator, seed: int, folder: Path, rounding: str | None = No
         cases = [_write_case(operator, each, draft) for each in recipes]
         about = {"operator": operator.name, "product": product and product.name, "seed": seed}
         manifest = {"foothill": foothill.__version__, **about, **settings, "cases": cases}
-        (draft / MANIFEST).write_text(stored.as_json(manifest))
+        (draft / MANIFEST).write_text(stored.as_sealed_json(manifest))
 
     safely.write_folder(folder, write_draft, _written_files)
     return read(folder)

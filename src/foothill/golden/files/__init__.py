@@ -117,7 +117,8 @@ def give_types(archives: Sequence[Archive], types: dict[str, str]) -> None:
 def _is_as_written(path: Path, suffix: str) -> bool:
     archive = _READERS[suffix](path)
     assert isinstance(archive, Archive)
-    return bool(archive) and all(each.is_as_written() for each in archive.values())
+    is_ours = bool(archive) and not archive.is_annotated
+    return is_ours and all(each.is_as_written() for each in archive.values())
 
 
 def write(path: Path, tensors: Tensors) -> Path | None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ class Archive(Mapping[str, Stored]):
     def __init__(self, path: Path, readers: Mapping[str, Reader]) -> None:
         self.path, self._readers = path, dict(readers)
         self.recorded: list[str] = []  # the names that the record lists, held or not
+        self.is_annotated = False  # whether someone has edited the record, or added to it
         self._spellings: dict[str, list[str]] = {}
         for name in self._readers:
             self._spellings.setdefault(spelling.key(name), []).append(name)
@@ -71,6 +73,8 @@ def with_record(
 
     archive = Archive(path, {**readers, **{n: functools.partial(attribute, n) for n in attributes}})
     archive.recorded = list(entries)
+    with suppress(ValueError):  # a NaN among hand-written attributes
+        archive.is_annotated = not stored.is_unedited(text)
     for name in entries.keys() & readers.keys():
         archive.amend(name, functools.partial(described, name))
     return archive

@@ -1,35 +1,27 @@
 """Any bytes can be read as a raw dump. These are the files that plainly are something else."""
 
-import io
+import codecs
 import pickle
 import re
-import warnings
 import zipfile
 from pathlib import Path
-
-import numpy as np
 
 _SAMPLE_BYTES = 2**16
 _TEXT_SUFFIXES = ".txt", ".csv", ".tsv"
 
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _NPY_START = re.compile(rb"\x93NUMPY[\x01-\x03]\0.{2,4}\{", re.DOTALL)
 _SAFETENSORS_START = re.compile(rb'.{4}\0{4}\{\s*"[^"]*"\s*:\s*\{', re.DOTALL)
 _OLD_PYTORCH_START = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)
 
 
 def _is_table_of_numbers(sample: bytes) -> bool:
-    """Below one line of headings, if it has them."""
-    whole_lines = sample.rpartition(b"\n")[0] if len(sample) == _SAMPLE_BYTES else sample
-    text = re.sub(r'[,;"\[\]]', " ", (whole_lines or sample).decode("utf-8-sig", "replace"))
-    for headings in (0, 1):
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of a file with no numbers in it
-                if np.loadtxt(io.StringIO(text), skiprows=headings, usecols=0).size:
-                    return "\0" not in text
-        except ValueError:
-            pass
-    return False
+    """Text, of which at least a third of the words are numbers. The rest are headings or labels."""
+    is_wide = sample.startswith(codecs.BOM_UTF16_LE)  # as PowerShell redirects output
+    text = sample.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    words = re.findall(r'[^\s,;"\[\]]+', text)
+    numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
+    return 3 * numbers >= len(words) > 0 and "".join(words).isprintable()
 
 
 def why_not_a_dump(path: Path) -> str | None:

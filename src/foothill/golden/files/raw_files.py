@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,10 @@ def _bytes_of(path: Path) -> Stored:
 def read_dump(path: Path) -> Stored:
     if cause := disguises.why_not_a_dump(path):
         raise AclError(f"{path} is not a raw dump: {cause}")
-    return _bytes_of(path)
+    checksum = None
+    with suppress(AclError), safely.reading(path):  # a dump need not have a record beside it
+        checksum = recorded_checksums(path.parent).get(path)
+    return replace(_bytes_of(path), recorded_checksum=checksum)
 
 
 _READERS = {".bin": read_dump, ".npy": numpy_files.read_npy}
@@ -70,4 +75,4 @@ def written_files(path: Path) -> set[Path]:
     """Those that write_folder put there, and that nobody has changed since."""
     sums = recorded_checksums(path)
     kept = (file for file in sums if file.is_file() and _bytes_of(file).checksum() == sums[file])
-    return {path / RECORD, *kept}
+    return {*kept, *[path / RECORD] * stored.is_unedited((path / RECORD).read_bytes())}

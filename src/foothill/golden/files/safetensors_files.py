@@ -33,7 +33,9 @@ def read(path: Path) -> Archive:
         return Stored(data.view(dtypes.STORAGE[dtype]).reshape(entry["shape"]), dtype, str(path))
 
     readers = {name: functools.partial(read_tensor, name) for name in sorted(names)}
-    return with_record(path, readers, metadata.get(_KEY), f"the record in {path}")
+    archive = with_record(path, readers, metadata.get(_KEY), f"the record in {path}")
+    archive.is_annotated |= bool(metadata.keys() - {_KEY})
+    return archive
 
 
 def write(path: Path, tensors: Tensors) -> None:
