@@ -5,6 +5,7 @@ import functools
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from foothill import acl
@@ -23,8 +24,8 @@ def build(path, *flags):
     return path
 
 
-def compare(workload, library):
-    layout = workload.options.get("layout", "NCDHW")
+def compare(job, library):
+    layout = job.workload.arguments.get("layout", "NCDHW")
     descriptors, blocks = [], [acl.aclrtMalloc(4096)[0]]
 
     def on_device(array):
@@ -37,16 +38,16 @@ def compare(workload, library):
         (copy := tensor.View(spec, address, None).numpy())[...] = array
         return copy
 
-    workload = workload.converted(on_device)
-    result = workload.bound()()
+    job = replace(job, convert=on_device)
+    result = job.bound()()
     out = tuple(map(on_device, result)) if isinstance(result, tuple) else on_device(result)
-    if "layout" in workload.options:
-        output_size = [workload.arguments[0].shape[layout.index(axis)] for axis in "DHW"]
+    if "layout" in job.arguments:
+        output_size = [job.sources()[0].shape[layout.index(axis)] for axis in "DHW"]
         descriptors += map(acl.aclCreateIntArray, (output_size, out.shape))
     table = (ctypes.c_void_p * len(descriptors))(*descriptors)
-    call = functools.partial(getattr(library, workload.operator), table, ctypes.c_void_p(blocks[0]))
+    call = functools.partial(getattr(library, job.record.name), table, ctypes.c_void_p(blocks[0]))
     stream = ctypes.c_void_p(acl.aclrtCreateStream()[0])
-    calls = workload.bound(out), lambda: call(None), lambda: call(stream)
+    calls = job.preallocated(out), lambda: call(None), lambda: call(stream)
     assert call(None) == call(stream) == 0
     seconds = timing.medians(dict(enumerate(calls)), rounds=31).values()
     acl.aclrtDestroyStream(stream.value)
@@ -64,9 +65,10 @@ def main(folder):
     acl.aclInit(None)
     for operator in OPERATORS:
         table = output.table(operator, "Python", "C, default stream", "ratio", "C, stream", "ratio")
-        for workload in suites.SUITES[operator]():
-            if workload.options.get("dtype", "int8") == "int8" and "fast" not in workload.label:
-                python, *from_c = compare(workload, ctypes.CDLL(library))
+        for job in suites.jobs(operator):
+            workload = job.workload
+            if workload.arguments.get("dtype", "int8") == "int8" and "fast" not in workload.label:
+                python, *from_c = compare(job, ctypes.CDLL(library))
                 cells = [text for c in from_c for text in (output.duration(c), f"{c / python:.2f}")]
                 table.add_row(workload.label, output.duration(python), *cells)
         output.show(table)

@@ -3,7 +3,8 @@
 import torch
 
 import foothill
-from foothill.bench import measure, timing, torch_peers
+from foothill.bench import measure, timing
+from foothill.catalog.segment_sums import mamba2_segsum
 from foothill.cli import output
 
 SHAPE = 1, 128, 8, 256
@@ -14,8 +15,8 @@ def main():
     x, grad = (-0.1 * torch.rand(SHAPE)).requires_grad_(), torch.randn(*SHAPE, SHAPE[-1])
     functions = {
         "foothill": foothill.exp_segsum,
-        "eager": torch_peers.exp_segsum,
-        "compile": torch.compile(torch_peers.exp_segsum, fullgraph=True),
+        "eager": mamba2_segsum,
+        "compile": torch.compile(mamba2_segsum, fullgraph=True),
     }
     steps = {name: lambda f=f: torch.autograd.grad(f(x), x, grad) for name, f in functions.items()}
     torch.testing.assert_close(steps["foothill"](), steps["eager"](), rtol=1e-4, atol=1e-3)

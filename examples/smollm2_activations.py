@@ -10,7 +10,8 @@ import smollm2
 import torch
 
 import foothill
-from foothill.reference import accuracy
+from foothill.catalog import RECORDS
+from foothill.reference.accuracy import Verdict
 
 
 def residual_adds(model, tokens):
@@ -44,9 +45,9 @@ def main():
             arguments = x1, x2, gamma, y.abs().amax((0, 1)).clamp_min(1e-6) / target
             options = {"epsilon": epsilon, "dtype": dtype}
             results = foothill.add_rms_norm_quant(*arguments, **options)
-            verdicts.append(accuracy.add_rms_norm_quant(results, *arguments, **options))
+            verdicts.append(RECORDS["add_rms_norm_quant"].accuracy(results, *arguments, **options))
             passed &= torch.equal(results[2], total)
-        verdict = functools.reduce(accuracy.Verdict.merged, verdicts)
+        verdict = functools.reduce(Verdict.merged, verdicts)
         print(
             f"{dtype:14} {verdict.misrounded} of {verdict.elements} codes differ from float64's; "
             f"{verdict.outside} lie outside the stated accuracy"

@@ -1,11 +1,19 @@
 // The instruction sets that the kernels are compiled for, and the choice among them.
 #pragma once
 
+#include <array>
+#include <stdexcept>
 #include <vector>
 
-#include "plans.h"
-
 namespace foothill {
+
+// One for each operand, in the order that the plan lists. An absent operand's is null.
+using Addresses = std::array<char*, 16>;
+
+// Thrown before anything is written.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 enum class Isa { baseline, avx2, avx512, neon };
 

@@ -10,6 +10,7 @@
 
 #include "kernel.h"
 #include "pages.h"
+#include "plans.h"
 #include "signature.h"
 #include "threads.h"
 

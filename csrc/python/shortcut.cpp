@@ -1,5 +1,5 @@
 // Repeats a call that Python has accepted once, when its signature comes again. No rule lives here:
-// whatever is new or doubtful goes back to Python. ops/shortcut.py writes the recipes.
+// whatever is new or doubtful goes back to Python. core/shortcut.py writes the recipes.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -23,12 +23,13 @@ struct Operand {
   nb::object allocate;
   size_t bytes;
   uintptr_t address;
+  int result;  // its place among the results, or -1 for an input
 };
 
 struct Recipe {
-  nb::object kernel;
+  nb::object kernel;  // a Kernel, or any function of the addresses
   std::vector<Operand> operands;
-  size_t first_output;
+  size_t result_count;
   nb::object kept_alive;
 };
 
@@ -55,7 +56,8 @@ class Shortcut {
     const nb::object answer = long_way_(arguments, arrays, signature.array_mentions);
     if (const auto recipe = nb::cast<std::optional<Recipe>>(answer[1])) {
       if (entries_.size() == kMostRecipes) std::exchange(entries_, {});
-      const auto* kernel = nb::cast<const Kernel*>(recipe->kernel);
+      const Kernel* kernel = nullptr;
+      nb::try_cast(recipe->kernel, kernel);
       entries_[signature.key] =
           std::make_shared<Entry>(Entry{*recipe, kernel, signature.constants});
     }
@@ -65,7 +67,7 @@ class Shortcut {
  private:
   struct Entry {
     Recipe recipe;
-    const Kernel* kernel;
+    const Kernel* kernel;  // null if the recipe's is a Python function
     std::vector<nb::object> constants;
   };
 
@@ -75,18 +77,29 @@ class Shortcut {
     });
   }
 
+  static void launch(const Entry& entry, const Addresses& addresses) {
+    if (entry.kernel) return entry.kernel->launch(addresses);
+    nb::list integers;
+    for (size_t i = 0; i < entry.recipe.operands.size(); ++i) {
+      integers.append(reinterpret_cast<uintptr_t>(addresses[i]));
+    }
+    entry.recipe.kernel(*integers);
+  }
+
   // Null if Python must decide.
   static nb::object repeat(const Entry& entry, const std::vector<Memory>& arrays) {
     const std::vector<Operand>& operands = entry.recipe.operands;
     Addresses addresses{};
     nb::list results;
+    for (size_t i = 0; i < entry.recipe.result_count; ++i) results.append(nb::none());
     for (size_t i = 0; i < operands.size(); ++i) {
       const Operand& operand = operands[i];
-      const bool is_output = i >= entry.recipe.first_output;
+      const bool is_output = operand.result >= 0;
       nb::object array = nb::none();
       if (operand.array >= 0) {
         const Memory& memory = arrays[operand.array];
-        if (is_output && !stands_apart(memory, arrays)) return {};
+        // NumPy exports some writable arrays as read-only, so one key serves both kinds.
+        if (is_output && (memory.is_read_only || !stands_apart(memory, arrays))) return {};
         array = nb::borrow(memory.array);
         addresses[i] = memory.address;
       } else if (!operand.allocate.is_none()) {
@@ -98,11 +111,11 @@ class Shortcut {
       } else {
         addresses[i] = reinterpret_cast<char*>(operand.address);
       }
-      if (is_output) results.append(array);
+      if (is_output) results[operand.result] = array;
     }
-    entry.kernel->launch(addresses);
-    for (size_t i = entry.recipe.first_output; i < operands.size(); ++i) {
-      if (operands[i].array >= 0) mark_written(arrays[operands[i].array]);
+    launch(entry, addresses);
+    for (const Operand& operand : operands) {
+      if (operand.result >= 0 && operand.array >= 0) mark_written(arrays[operand.array]);
     }
     return std::move(results);
   }
@@ -115,8 +128,9 @@ class Shortcut {
 
 void bind_shortcut(nb::module_& module) {
   nb::class_<Operand>(module, "Operand")
-      .def(nb::init<int, nb::object, size_t, uintptr_t>(), nb::arg("array") = -1,
-           nb::arg("allocate") = nb::none(), nb::arg("size") = 0, nb::arg("address") = 0);
+      .def(nb::init<int, nb::object, size_t, uintptr_t, int>(), nb::arg("array") = -1,
+           nb::arg("allocate") = nb::none(), nb::arg("size") = 0, nb::arg("address") = 0,
+           nb::arg("result") = -1);
   nb::class_<Recipe>(module, "Recipe")
       .def(nb::init<nb::object, std::vector<Operand>, size_t, nb::object>());
   nb::class_<Shortcut>(module, "Shortcut")

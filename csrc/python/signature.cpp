@@ -2,6 +2,7 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace foothill {
@@ -45,13 +46,53 @@ bool is_tensor(nb::handle value) {
   return value.type().is(pytorch.tensor) || value.type().is(pytorch.parameter);
 }
 
-bool describe(nb::handle tensor, nb::dlpack::dltensor& description) {
-  if (pytorch.api->describe(tensor.ptr(), &description) != 0) {
-    PyErr_Clear();
+// Strides count elements.
+struct Description {
+  static constexpr int kMostAxes = 16;
+  char* address;
+  int device_type, device_index, rank;
+  int64_t element_size, shape[kMostAxes], strides[kMostAxes];
+};
+
+bool describe_through_dlpack(nb::handle tensor, Description& result) {
+  nb::dlpack::dltensor t;
+  if (pytorch.api->describe(tensor.ptr(), &t) != 0) return PyErr_Clear(), false;
+  if (t.ndim > Description::kMostAxes) return false;
+  result.address = static_cast<char*>(t.data) + t.byte_offset;
+  result.device_type = t.device.device_type, result.device_index = t.device.device_id;
+  result.rank = t.ndim, result.element_size = t.dtype.bits / 8;
+  std::copy_n(t.shape, t.ndim, result.shape);
+  std::copy_n(t.strides, t.ndim, result.strides);
+  return true;
+}
+
+// Slower, for a PyTorch from before the exchange table. Sparse and nested tensors raise here.
+bool describe_through_methods(nb::handle tensor, Description& result) {
+  static const nb::handle kAddress = interned("data_ptr"), kShape = interned("shape"),
+                          kStrides = interned("stride"), kSize = interned("element_size"),
+                          kIsCuda = interned("is_cuda"), kIndex = interned("get_device");
+  try {
+    const nb::object shape = nb::getattr(tensor, kShape), strides = call_method(tensor, kStrides);
+    if ((result.rank = PyTuple_GET_SIZE(shape.ptr())) > Description::kMostAxes) return false;
+    for (int axis = 0; axis < result.rank; ++axis) {
+      result.shape[axis] = nb::cast<int64_t>(nb::handle(PyTuple_GET_ITEM(shape.ptr(), axis)));
+      result.strides[axis] = nb::cast<int64_t>(nb::handle(PyTuple_GET_ITEM(strides.ptr(), axis)));
+    }
+    result.address = reinterpret_cast<char*>(nb::cast<uintptr_t>(call_method(tensor, kAddress)));
+    result.element_size = nb::cast<int64_t>(call_method(tensor, kSize));
+    result.device_index = nb::cast<int>(call_method(tensor, kIndex));
+    result.device_type = result.device_index >= 0 && nb::getattr(tensor, kIsCuda).is(Py_True);
+    return true;
+  } catch (const nb::python_error& failure) {
+    if (!failure.matches(PyExc_Exception)) throw;
     return false;
   }
-  description.data = static_cast<char*>(description.data) + description.byte_offset;
-  return description.device.device_type == nb::device::cpu::value && description.data;
+}
+
+// False for a tensor that has no memory.
+bool describe(nb::handle tensor, Description& result) {
+  const auto how = pytorch.api ? describe_through_dlpack : describe_through_methods;
+  return how(tensor, result) && result.address;
 }
 
 }  // namespace
@@ -107,9 +148,9 @@ bool Signature::add_constant(nb::handle value) {
 }
 
 template <class Size>
-const Memory& Signature::add_memory(nb::handle array, bool is_tensor, void* address,
-                                    int64_t element_size, int rank, const Size* shape,
-                                    const Size* strides, int64_t stride_unit) {
+Memory& Signature::add_memory(nb::handle array, bool is_tensor, void* address, int64_t element_size,
+                              int rank, const Size* shape, const Size* strides,
+                              int64_t stride_unit) {
   append(rank);
   int64_t low = 0, high = element_size;
   for (int axis = 0; axis < rank; ++axis) {
@@ -118,31 +159,35 @@ const Memory& Signature::add_memory(nb::handle array, bool is_tensor, void* addr
     (reach < 0 ? low : high) += reach;
   }
   char* start = static_cast<char*>(address);
-  return arrays.emplace_back(Memory{array, start, start + low, start + high, is_tensor});
+  return arrays.emplace_back(Memory{array, start, start + low, start + high, is_tensor, false});
 }
 
 bool Signature::add_numpy(nb::handle array) {
   static const nb::handle kDtype = interned("dtype");
   const Buffer buffer(array);
-  append(buffer.readonly ? 'r' : 'w');
-  add_memory(array, false, buffer.buf, buffer.itemsize, buffer.ndim, buffer.shape, buffer.strides,
-             1);
+  append('N');
+  Memory& memory = add_memory(array, false, buffer.buf, buffer.itemsize, buffer.ndim, buffer.shape,
+                              buffer.strides, 1);
+  memory.is_read_only = buffer.readonly;
   return add_constant(nb::getattr(array, kDtype));
 }
 
 bool Signature::add_tensor(nb::handle tensor) {
   static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg"),
                           kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
-                          kOffset = interned("storage_offset");
+                          kOffset = interned("storage_offset"), kDtype = interned("dtype");
   if (!std::exchange(has_tensor_, true)) {
     const nb::object mode = pytorch.mode();
     if (mode.is_none() || !add(mode)) return false;
   }
-  nb::dlpack::dltensor t;
+  Description t;
   if (!describe(tensor, t)) return false;
-  append('T'), append(t.dtype.code), append(t.dtype.bits), append(t.dtype.lanes);
-  const int64_t size = t.dtype.bits / 8;
-  const Memory& memory = add_memory(tensor, true, t.data, size, t.ndim, t.shape, t.strides, size);
+  append('T'), append(t.device_type), append(t.device_index);
+  // DLPack gives several of PyTorch's types one code. These objects live as long as PyTorch does.
+  append(nb::getattr(tensor, kDtype).ptr());
+  const int64_t size = t.element_size;
+  const Memory& memory =
+      add_memory(tensor, true, t.address, size, t.rank, t.shape, t.strides, size);
   append(nb::getattr(tensor, kRequiresGrad).is(Py_True));
   append(call_method(tensor, kIsNeg).is(Py_True));
   const auto held = nb::cast<int64_t>(call_method(call_method(tensor, kStorage), kBytes));
@@ -152,8 +197,8 @@ bool Signature::add_tensor(nb::handle tensor) {
 
 char* address_of(nb::handle array) {
   if (!is_tensor(array)) return static_cast<char*>(Buffer(array).buf);
-  nb::dlpack::dltensor description;
-  return describe(array, description) ? static_cast<char*>(description.data) : nullptr;
+  Description description;
+  return describe(array, description) ? description.address : nullptr;
 }
 
 void mark_written(const Memory& memory) {
@@ -164,9 +209,13 @@ void bind_libraries(nb::module_& module) {
   nb::module_ np = nb::module_::import_("numpy");
   numpy = {nb::getattr(np, "ndarray").release(), nb::getattr(np, "dtype").release()};
   module.def("register_pytorch", [](nb::object tensor, nb::object parameter, nb::object dtype,
-                                    nb::object mode, nb::object mark_written, nb::capsule table) {
-    const auto* api = static_cast<const ExchangeApi*>(table.data());
-    if (api->major != 1 || !api->describe) return;
+                                    nb::object mode, nb::object mark_written) {
+    const nb::object table = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
+    const ExchangeApi* api = nullptr;
+    if (nb::isinstance<nb::capsule>(table)) {
+      api = static_cast<const ExchangeApi*>(nb::cast<nb::capsule>(table).data());
+      if (api->major != 1 || !api->describe) api = nullptr;
+    }
     pytorch = {tensor.release(), parameter.release(),    dtype.release(),
                mode.release(),   mark_written.release(), api};
   });

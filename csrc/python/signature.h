@@ -13,7 +13,7 @@ namespace nb = nanobind;
 struct Memory {
   nb::handle array;
   char *address, *low, *high;
-  bool is_tensor;
+  bool is_tensor, is_read_only;
 };
 
 class Signature {
@@ -39,8 +39,8 @@ class Signature {
   bool add_numpy(nb::handle array);
   bool add_tensor(nb::handle tensor);
   template <class Size>
-  const Memory& add_memory(nb::handle array, bool is_tensor, void* address, int64_t element_size,
-                           int rank, const Size* shape, const Size* strides, int64_t stride_unit);
+  Memory& add_memory(nb::handle array, bool is_tensor, void* address, int64_t element_size,
+                     int rank, const Size* shape, const Size* strides, int64_t stride_unit);
 
   bool has_tensor_ = false;
 };

@@ -10,6 +10,7 @@ from foothill.core.products import product
 from foothill.ops.add_rms_norm_quant import add_rms_norm_quant
 from foothill.ops.exp_segsum import exp_segsum, exp_segsum_backward
 from foothill.ops.norm import norm, normf
+from foothill.ops.rms_norm import rms_norm
 from foothill.ops.upsample_nearest3d import upsample_nearest3d, upsample_nearest3d_backward
 
 __version__ = "0.1.0"
@@ -26,6 +27,7 @@ __all__ = [
     "normf",
     "product",
     "reference",
+    "rms_norm",
     "set_num_threads",
     "upsample_nearest3d",
     "upsample_nearest3d_backward",

@@ -92,11 +92,17 @@ class Operand:
         allocate: Callable[[], Any] | None = None,
         size: int = 0,
         address: int = 0,
+        result: int = -1,
     ) -> None: ...
 
 class Recipe:
     def __init__(
-        self, kernel: Kernel, operands: Sequence[Operand], first_output: int, kept: object, /
+        self,
+        kernel: Callable[..., None],
+        operands: Sequence[Operand],
+        result_count: int,
+        kept: object,
+        /,
     ) -> None: ...
 
 class Shortcut:
@@ -112,9 +118,8 @@ def register_pytorch(
     tensor: type,
     parameter: type,
     dtype: type,
-    mode: Callable[[], bool | None],
+    mode: Callable[[], int | None],
     mark_written: Callable[[Any], None],
-    exchange_api: object,
     /,
 ) -> None: ...
 def in_standard_float_mode(function: Callable[[], _T], /) -> _T: ...

@@ -8,6 +8,7 @@
 #include "buffer.h"
 #include "float_mode.h"
 #include "isa.h"
+#include "plans.h"
 #include "threads.h"
 
 namespace foothill {

@@ -6,7 +6,6 @@ from samples import each_sample
 from support import assert_same_bytes, normal, refused, to_torch
 
 import foothill
-from foothill.reference import accuracy
 
 pytestmark = [
     pytest.mark.contract,
@@ -22,14 +21,11 @@ def on_host(results):
     return [each.cpu() for each in results]
 
 
-@each_sample(lambda s: hasattr(accuracy, s.function.__name__) and "rounding" not in s.options)
+@each_sample(lambda sample: "rounding" not in sample.options)
 def test_accurate_repeatable_and_capturable(sample):
     placed = sample.map(on_gpu)
     expected = on_host(placed())
-    check = getattr(accuracy, sample.function.__name__)
-    assert check(
-        expected if len(expected) > 1 else expected[0], **sample.arrays, **sample.options
-    ).passed
+    assert sample.verdict(expected).passed
     # A capture fails if anything synchronises, or launches on another stream.
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         results = placed()

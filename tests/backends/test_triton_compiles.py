@@ -3,81 +3,37 @@
 import re
 import subprocess
 from types import SimpleNamespace
+from unittest import mock
 
+import numpy as np
 import pytest
 import triton
+from samples import SMALL_SAMPLES
 from support import ROOT, run_python, thorough
 from triton.backends.compiler import GPUTarget
 
+import foothill
 from foothill.backends import triton as backend
 from foothill.backends.triton import launching
-from foothill.core import dtypes
-from foothill.core.tensor import Outline, Spec
-from foothill.ops import add_rms_norm_quant, exp_segsum, hifloat8, norm, quantize, rms_norm
-from foothill.ops import upsample_nearest3d as upsample
-
-F16, BF16, F32 = dtypes.FLOATS
+from foothill.catalog import RECORDS
+from foothill.catalog.arrays import Lazy
+from foothill.core import reading, tensor
+from foothill.core.plans import Call
 
 
-def outline(dtype, *shape):
-    return Outline(Spec.dense("", dtype, shape)._replace(device="meta"))
+def calls():
+    """Each workload at full size and each small sample, and whether its loads must be wide."""
+    for record in RECORDS.values():
+        for suite in thorough(record.workloads, {record.name, "layers"} & set(record.workloads)):
+            for each in record.workloads[suite]():
+                if "decay" not in each.label:  # the same kernel on other values
+                    name = f"{record.name} {each.label}"
+                    yield name, (record.function, each.arguments, each.has_wide_loads)
+    for name, sample in SMALL_SAMPLES.items():
+        yield name, (sample.function, sample.arrays | sample.options, False)
 
 
-def quant(dtype, output, width=4096, rounding="fused", second=False):
-    x, row = outline(dtype, 8192, width), lambda each: outline(each, width)
-    extras = (row(dtype), row(F32), 1.5) if second else (None, None, None)
-    arrays = x, x, row(dtype), extras[0], row(F32), row("int32"), *extras[1:]
-    return add_rms_norm_quant.prepare(arrays, 1e-6, True, output, rounding, None)
-
-
-def resample(prepare, dtype, layout, shape, size):
-    stored = shape if layout == "NCDHW" else (shape[0], *shape[2:], shape[1])
-    return prepare(outline(dtype, *stored), size, None, layout, None)
-
-
-def cases():
-    """Each call, and whether its main input can be loaded 16 bytes at a time."""
-    for dtype in (F16, BF16):
-        for output in dtypes.QUANTIZED:
-            yield f"quant {dtype} {output}", lambda d=dtype, o=output: quant(d, o), True
-    yield "quant float32 twice", lambda: quant(F32, "int8", second=True), True
-    yield "quant stepwise", lambda: quant(BF16, "float8_e4m3fn", rounding="stepwise"), True
-    for width in (64, 7168, 65536):
-        yield f"quant width {width}", lambda w=width: quant(BF16, "int8", w), True
-    x, row = outline(BF16, 8192, 4096), outline(BF16, 4096)
-    yield "rms_norm", lambda: rms_norm.prepare(x, None, row, 1e-6), True
-    yield "add_rms_norm", lambda: rms_norm.prepare(x, x, row, 1e-6), True
-    yield "quantize", lambda: quantize.prepare(x, row, None, "int8", 1, True), True
-    for output, zeros in [("uint8", outline("uint8", 4096)), ("int32", outline("int8", 4096))]:
-        arguments = x, row, zeros, output, 1, True
-        yield f"quantize {output}", lambda a=arguments: quantize.prepare(*a), True
-    for dtype in (*dtypes.FLOATS, "float64"):
-        for layout in upsample.LAYOUTS:
-            for prepare, shape, size in [
-                (upsample.prepare_backward, (1, 64, 64, 256, 256), (32, 128, 128)),
-                (upsample.prepare_backward, (1, 128, 40, 85, 85), (20, 42, 42)),
-                (upsample.prepare_forward, (1, 64, 32, 128, 128), (64, 256, 256)),
-            ]:
-                # Lines of 85 are not aligned, and the forward's lanes repeat their sources.
-                is_wide = layout == "NDHWC" or size == (32, 128, 128)
-                arguments = prepare, dtype, layout, shape, size
-                yield f"upsample {dtype} {layout} {size}", lambda a=arguments: resample(*a), is_wide
-    for dtype in dtypes.FLOATS:
-        for shape in [(1, 128, 8, 256), (8, 24, 32, 64), (2, 1024)]:
-            v, m = outline(dtype, *shape), outline(dtype, *shape, shape[-1])
-            yield f"segsum {dtype} {shape}", lambda v=v: exp_segsum.prepare_forward(v, None), False
-            yield (
-                f"segsum backward {dtype} {shape}",
-                lambda m=m: exp_segsum.prepare_backward(m, m, None),
-                True,
-            )
-    for power in (20, 26):
-        yield f"normf 2^{power}", lambda p=power: norm.prepare_normf(2**p, outline(F32, 2**p)), True
-    yield "norm", lambda: norm.prepare_norm(outline(F32, 4096, 4096), -1, None), True
-    yield "prefixes", lambda: norm.prepare_normf(outline("uint8", 99), outline(F32, 2**20)), True
-    for dtype in (*dtypes.FLOATS, "float64", "uint8"):
-        values = outline(dtype, 2**20)
-        yield f"hifloat8 {dtype}", lambda v=values, d=dtype: hifloat8.prepare(v, d != "uint8"), True
+CALLS = dict(sorted(calls(), key=lambda call: call[0]))
 
 
 @pytest.fixture(params=thorough([80, 90], [90]), ids="sm_{}".format)
@@ -101,9 +57,35 @@ def compiled(request, monkeypatch):
     return kernels
 
 
-def launch(call):
-    addresses = [view.address or 2**40 if view else 0 for view in call.inputs]
-    call.plan.launch(*addresses, *[2**41 if spec else 0 for spec in call.plan.outputs])
+def launch(function, **arguments):
+    """Plans the call for arrays on a device that has no memory, and launches it."""
+
+    def prepare(operator, values, out):
+        named = reading.by_name(operator, values)
+        read = {
+            name: value.view
+            if isinstance(value, Absent)
+            else operator.arguments[name].read(name, value)
+            for name, value in named.items()
+        }
+        plan = Call(operator, read, {}, None).plan
+        numbers = {name: view.address for name, view in read.items() if name in operator.inputs}
+        plan.launch.run(*[numbers.get(name, 2**41) if name else 0 for name in plan.operands])
+        return SimpleNamespace(run=lambda: [None] * len(operator.outputs))
+
+    for name, value in arguments.items():
+        if isinstance(value, Lazy | np.ndarray):
+            arguments[name] = Absent(name, value.shape, str(value.dtype))
+    with mock.patch.object(reading, "prepare", prepare):
+        function(**arguments)
+
+
+class Absent:
+    __dlpack__ = None
+
+    def __init__(self, name, shape, dtype, device="meta"):
+        spec = tensor.Spec.dense(name, dtype, shape)._replace(device=device)
+        self.view = tensor.View(spec, 2**40, self)
 
 
 def machine_code(kernel, folder):
@@ -111,12 +93,11 @@ def machine_code(kernel, folder):
     return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, path], text=True)
 
 
-@pytest.mark.parametrize(
-    ("call", "is_wide"), [pytest.param(*rest, id=name) for name, *rest in cases()]
-)
-def test_wide_loads_no_spills_and_no_atomics(call, is_wide, compiled, tmp_path):
-    launch(call())
+@pytest.mark.parametrize(("function", "arguments", "is_wide"), CALLS.values(), ids=CALLS)
+def test_wide_loads_no_spills_and_no_atomics(function, arguments, is_wide, compiled, tmp_path):
+    launch(function, **arguments)
     listings = [machine_code(kernel, tmp_path) for kernel in compiled]
+    assert listings
     assert all(re.search(r"\bSTG\b", text) for text in listings)
     assert not any(re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", text) for text in listings)
     if is_wide:
@@ -128,10 +109,11 @@ def test_a_lone_row_is_laid_out_like_a_batch(compiled, width):
     """The layout decides the order of a sum, which the interpreter cannot show."""
 
     def layouts(*batch):
-        x = outline(F32, *batch, width)
+        x = Lazy.normal((*batch, width))
         compiled.clear()
-        launch(rms_norm.prepare(x, None, outline(F32, width), 1e-6))
-        launch(norm.prepare_norm(x, -1, None))
+        launch(foothill.rms_norm, x=x, gamma=Lazy.normal((width,)))
+        launch(foothill.norm, a=x)
+        assert len(compiled) >= 2
         return [re.findall(r"#ttg.blocked<.*>", kernel.asm["ttgir"]) for kernel in compiled]
 
     assert layouts() == layouts(1) == layouts(3) == layouts(16)
@@ -157,10 +139,11 @@ def test_settings_that_cannot_work(environment, words):
 
 def test_operands_on_two_devices_are_refused():
     first, second = (
-        Outline(Spec("", F32, (2, 2), (8, 4), device)) for device in ("cuda:0", "cuda:1")
+        Absent("grad", (2, 2), "float32", "cuda:0"),
+        Absent("output", (2, 2), "float32", "cuda:1"),
     )
     with pytest.raises(ValueError, match="output is on cuda:1; it must be on cuda:0"):
-        exp_segsum.prepare_backward(first, second, None)
+        launch(foothill.exp_segsum_backward, grad_output=first, output=second)
 
 
 def test_the_mirror_that_takes_the_contract_tests_to_a_gpu():

@@ -1,40 +1,63 @@
 """The benchmark's own parts. Nothing here asserts a speed."""
 
+import functools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from commands import command_json
 from support import QUANTIZED, run_python
 from typer.testing import CliRunner
 
-import foothill
 from foothill import _native
-from foothill.bench import floor, gpu, peers, workloads
-from foothill.bench.suites import SUITES
+from foothill.bench import floor, gpu, peers
+from foothill.bench.job import Job
+from foothill.catalog import RECORDS, add_rms_norm_quant, norms, rms_norms, segment_sums, upsampling
+from foothill.catalog.workload import as_views
 from foothill.cli import app
 
 
+def small(name, *args, **options):
+    """A small workload, from the function that makes the record's own."""
+    return Job(RECORDS[name], MAKERS[name](*args, **options))
+
+
+MAKERS = {
+    "add_rms_norm_quant": add_rms_norm_quant._workload,
+    "upsample_nearest3d": functools.partial(upsampling._workload, True),
+    "upsample_nearest3d_backward": functools.partial(upsampling._workload, False),
+    "exp_segsum": segment_sums._forward_workload,
+    "exp_segsum_backward": segment_sums._backward_workload,
+    "normf": norms._normf_workload,
+    "norm": norms._norm_workload,
+    "rms_norm": rms_norms._workload,
+}
+
+
 @pytest.mark.parametrize(
-    "workload",
+    "job",
     [
-        *(workloads.quant((64, 256), "float32", output) for output in QUANTIZED),
+        *(small("add_rms_norm_quant", (64, 256), "float32", output) for output in QUANTIZED),
         *(
-            workloads.upsample(operator, (1, 3, 4, 9, 8), (2, 4, 17), "float32", layout)
+            small(operator, (1, 3, 4, 9, 8), (2, 4, 17), layout=layout)
             for operator in ("upsample_nearest3d", "upsample_nearest3d_backward")
             for layout in ("NCDHW", "NDHWC")
         ),
-        workloads.segsum((1, 2, 3, 40), "float32"),
-        workloads.segsum_backward((1, 2, 3, 40), "float32"),
-        workloads.normf(10),
+        small("exp_segsum", (1, 2, 3, 40)),
+        small("exp_segsum_backward", (1, 2, 3, 40)),
+        small("normf", 10),
+        small("norm", (9, 40)),
+        small("rms_norm", (9, 40)),
     ],
-    ids=lambda workload: f"{workload.operator} {workload.label}",
+    ids=lambda job: f"{job.record.name} {job.workload.label}",
 )
-def test_peers_compute_the_same_thing(workload):
-    workload, calls = peers.enter(workload)
+def test_peers_compute_the_same_thing(job):
+    job, calls = peers.enter(job)
     calls.pop("compile", None)  # the same source as eager
-    assert workload.verdict(workload.bound()()).passed
+    assert job.verdict(job.bound()()).passed
     assert calls
     for call in calls.values():
-        verdict = workload.verdict(call())
+        verdict = job.verdict(call())
         assert verdict.misrounded <= 2 or verdict.relative_error < 1e-5
 
 
@@ -48,7 +71,9 @@ def test_the_floor_moves_every_line():
 
 
 def test_a_wrong_result_fails_the_run(monkeypatch):
-    monkeypatch.setattr(foothill, "normf", lambda n, a: np.float32(1))
+    monkeypatch.setitem(
+        RECORDS, "normf", replace(RECORDS["normf"], function=lambda n, a: np.float32(1))
+    )
     result = CliRunner().invoke(app, ["bench", "normf", "--match", "2^20", "--rounds", "1"])
     assert result.exit_code == 1
     assert "WRONG" in result.output
@@ -62,10 +87,11 @@ def test_bad_choice(arguments):
 
 
 def test_json_and_the_plot(tmp_path, monkeypatch):
-    small = workloads.quant((4, 3, 64), "float16").rearranged(
-        "flipped", lambda x: x[::-1].copy()[::-1]
-    )
-    monkeypatch.setitem(SUITES, "views", lambda: [small])
+    job = small("add_rms_norm_quant", (4, 3, 64))
+    for name in list(RECORDS):
+        monkeypatch.delitem(RECORDS, name)
+    workloads = {"views": lambda: list(as_views(job.workload))[:1]}
+    monkeypatch.setitem(RECORDS, "only", replace(job.record, workloads=workloads))
     data = command_json(f"bench VIEWS --rounds 1 --plot {tmp_path}/speed.svg")
     (row,) = data["workloads"]
     assert (row["bytes"], row["accurate"], row["ratio"]) == (7 * 768, True, None)
@@ -93,9 +119,7 @@ def test_the_gpu_method_with_the_cpu_standing_in(monkeypatch):
 
     monkeypatch.setattr(gpu, "_replay_of", replay_of)
     monkeypatch.setattr(gpu, "_cache_bytes", lambda: 1000)
-    workload = workloads.upsample(
-        "upsample_nearest3d_backward", (1, 2, 4, 4, 8), (2, 2, 4), "float32", "NCDHW"
-    )
+    workload = small("upsample_nearest3d_backward", (1, 2, 4, 4, 8), (2, 2, 4))
     figures = gpu.measure(workload, rounds=1, device="cpu")
     assert (figures.bytes_moved, replayed) == (1152, [4] * 4)
     assert figures.verdict.passed

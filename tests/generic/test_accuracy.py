@@ -2,26 +2,32 @@
 
 import numpy as np
 import pytest
-from samples import each_sample
-from support import F32, bits, normal, refused
+from samples import each_sample, each_small_sample
+from support import F32, accuracy, bits, normal, refused
 
 import foothill
 from foothill import reference
-from foothill.reference import accuracy, rounding
+from foothill.core.plans import Plan
+from foothill.golden import operators
+from foothill.reference import rounding
 
 
-@each_sample(lambda s: hasattr(accuracy, s.function.__name__) and "rounding" not in s.options)
+@each_sample(lambda sample: "rounding" not in sample.options)
 def test_right_results_pass_and_one_wrong_element_fails(sample):
-    check, results = getattr(accuracy, sample.function.__name__), list(map(np.array, sample()))
-
-    def outside():
-        given = results if len(results) > 1 else results[0]
-        return check(given, **sample.arrays, **sample.options).outside
-
-    assert outside() == 0
+    results = list(map(np.array, sample()))
+    assert sample.verdict(results).outside == 0
     for spoiled, result in enumerate(results, 1):
         bits(result).reshape(-1)[-1] ^= 1 << (8 * result.itemsize - 4)
-        assert outside() == spoiled
+        assert sample.verdict(results).outside == spoiled
+
+
+@each_small_sample(lambda sample: sample.record.golden)
+def test_a_tolerance_and_a_reference_run_no_kernel(sample, monkeypatch):
+    monkeypatch.setattr(sample.record.operator, "kernel", None)
+    monkeypatch.setattr(Plan, "launch", property(pytest.fail))
+    operator = operators.OPERATORS[sample.record.name]
+    results = operators.evaluate(operator, sample.arrays | sample.options, by_reference=True)
+    assert all(each.tolerance.steps <= 64 for each in results.values())
 
 
 def test_a_neighbouring_code_passes_only_near_a_tie():

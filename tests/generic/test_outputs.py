@@ -51,7 +51,10 @@ def test_output_over_an_input(sample):
 
 
 @pytest.mark.parametrize("name", ["x1", "x2"])
-@pytest.mark.parametrize("case", ["quant int8", "quant wide", "quant stepwise hifloat8"])
+@pytest.mark.parametrize(
+    "case",
+    ["add_rms_norm_quant int8", "add_rms_norm_quant wide", "add_rms_norm_quant stepwise hifloat8"],
+)
 @pytest.mark.parametrize("order", "CF")
 def test_residual_in_place(case, name, order):
     sample = SAMPLES[case].with_special_values().map(lambda array: array.copy(order))

@@ -1,5 +1,7 @@
 """Any shape, strides, type, values and product: a call is right, or is cleanly refused."""
 
+import re
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from support import (
     GUARDED_LAYOUTS,
     LAYOUTS,
     QUANTIZED,
+    accuracy,
     assert_guards_intact,
     assert_same_bytes,
     bits,
@@ -21,8 +24,8 @@ from support import (
 
 import foothill
 from foothill.backends.cpu import settings
+from foothill.catalog import RECORDS
 from foothill.core import products
-from foothill.reference import accuracy
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 6e-8, -1e-39, 1e-45, 65504.0, -3e12]
 floats = st.sampled_from(FLOATS)
@@ -51,7 +54,15 @@ def spoiled(draw, arguments):
     value = np.nan_to_num(arguments[name].astype(F32)).clip(-99, 99)
     forms = [value.astype(dtype) for dtype in (F64, BF16, "int32", ">f4")]
     forms += [value[None], value[..., 1:], value.T, value.ravel(), None]
-    return {**arguments, name: draw(st.sampled_from(forms))}
+    return name, {**arguments, name: draw(st.sampled_from(forms))}
+
+
+def blames(message, culprit, operator):
+    """Other arguments are measured against the first, so its fault may show as one of theirs."""
+    if culprit == RECORDS[operator].operator.data[0]:
+        return re.search(rf"\b({culprit}|out|scales|axis is|n (is|holds))\b", message)
+    # The scales and zero points are measured against gamma, and against each other.
+    return culprit in message or (culprit == "scales2" and "second scales" in message)
 
 
 def check(draw, name, arguments, takes_out=True, has_clause=True):
@@ -71,7 +82,7 @@ def check(draw, name, arguments, takes_out=True, has_clause=True):
     many = isinstance(expected, tuple)
     outs = [guarded(each) for each in (expected if many else [expected])] if takes_out else []
     is_spoiled = draw(st.integers(0, 3)) == 3
-    arguments = spoiled(draw, arguments) if is_spoiled else arguments
+    culprit, arguments = spoiled(draw, arguments) if is_spoiled else (None, arguments)
     product = draw(st.none() | st.sampled_from(list(products.PRODUCTS)))
     before = {k: v.copy() for k, v in arguments.items() if isinstance(v, np.ndarray)}
     try:
@@ -79,9 +90,11 @@ def check(draw, name, arguments, takes_out=True, has_clause=True):
             extra = {"out": outs if many else outs[0]} if outs else {}
             actual = function(**arguments, **extra)
     except foothill.AclError as refusal:
-        code = refusal.code
-        assert is_spoiled or (product and f"product {product}" in str(refusal))  # noqa: PT017
-        assert code == 161002 or (code == 161001 and is_spoiled)
+        code, message = refusal.code, str(refusal)
+        assert f"product {product}" in message or (is_spoiled and blames(message, culprit, name))
+        assert code == (
+            161001 if "is missing" in message and arguments[culprit] is None else 161002
+        )
         assert all(
             (bits(out).tobytes() == bytes([GUARD]) * out.nbytes) for out in filter(_given, outs)
         )
@@ -138,6 +151,17 @@ def test_add_rms_norm_quant(data):
         **{**arguments, "x1": residual}, out=(None, None, residual)
     )
     assert_same_bytes(in_place, results)
+
+
+@given(st.data())
+def test_rms_norm(data):
+    draw, dtype = data.draw, data.draw(floats)
+    row = (*draw(st.lists(st.integers(2, 3), max_size=1)), draw(sizes(255, 257, 1100, 16500)))
+    x = array(draw, (*draw(batches), *row), dtype, [0.0, np.inf, np.nan, 6e-8])
+    gamma = array(draw, row, draw(floats), [0.0, np.inf, np.nan, 65504])
+    check(
+        draw, "rms_norm", {"x": x, "gamma": gamma, "epsilon": draw(st.sampled_from([1e-6, 0, 1]))}
+    )
 
 
 @given(st.data(), st.booleans())

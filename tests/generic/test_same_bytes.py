@@ -68,12 +68,12 @@ def test_broadcast_inputs(sample, axis):
     assert_same_bytes(views(), views.map(np.ascontiguousarray)())
 
 
-@each_sample(lambda sample: sample.batched)
+@each_sample(lambda sample: sample.is_batched)
 def test_rows_ignore_their_neighbours(sample):
     sample = sample.with_special_values()
     whole = sample()
     for row in range(2):
-        alone = sample.map(lambda array, row=row: array[row : row + 1], sample.batched)
+        alone = sample.map(lambda array, row=row: array[row : row + 1], sample.data)
         assert_same_bytes(alone(), [each[row : row + 1] for each in whole])
 
 
@@ -90,7 +90,7 @@ def test_flush_to_zero_is_ignored_and_restored(sample):
     def shrink(array):
         return (array.astype(np.float64) * 2.0**-130).astype(array.dtype)
 
-    tiny = sample.map(shrink, sample.batched or ["a"])
+    tiny = sample.map(shrink, sample.data)
     expected, subnormal = tiny(), np.float32(1e-40)
     assert torch.set_flush_denormal(True)
     try:
@@ -114,7 +114,7 @@ def test_offsets_past_32_bits_of_elements(sample):
 
     expected = sample()
     out = [spread(np.zeros_like(each)) for each in expected]
-    assert_same_bytes(sample.map(spread, sample.batched)(out), expected)
+    assert_same_bytes(sample.map(spread, sample.data)(out), expected)
 
 
 @pytest.mark.parametrize("mode", [0x400, 0x800, 0xC00], ids=["down", "up", "toward zero"])

@@ -2,6 +2,7 @@
 
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,13 +13,13 @@ from torch.autograd import forward_ad
 
 import foothill
 from foothill import add_rms_norm_quant, exp_segsum, reference
-from foothill.core.call import Call
+from foothill.core.plans import Call
 
 libraries = pytest.mark.parametrize("convert", [np.asarray, to_torch])
 
 
 @libraries
-@each_sample(lambda s: "n" not in s.arrays)
+@each_sample()
 def test_a_repeat_reads_its_own_arrays_and_skips_python(sample, convert, monkeypatch):
     other = sample.map(lambda array: np.roll(array, 1))
     expected = other.map(np.asfortranarray)()
@@ -86,6 +87,26 @@ def test_flags_and_modes_are_checked_every_time():
     with torch.no_grad():
         exp_segsum(weight)
     assert exp_segsum(weight).requires_grad
+
+
+def test_types_that_dlpack_cannot_tell_apart():
+    codes = torch.zeros(4, dtype=torch.uint8)
+    for _ in range(3):
+        foothill.hifloat8.decode(codes)
+    with refused("uint4"):
+        foothill.hifloat8.decode(codes.view(torch.uint4))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_a_read_only_output_after_one_that_numpy_only_exports_as_such():
+    a, immutable = normal((1, 3)), bytes(4)
+    doubtful, _ = np.broadcast_arrays(np.zeros((), np.float32), np.zeros(1))
+    with suppress(foothill.AclError):  # NumPy means to make it read-only
+        for _ in range(3):
+            foothill.norm(a, out=doubtful)
+    with refused("read-only"):
+        foothill.norm(a, out=np.ndarray(1, np.float32, immutable, strides=doubtful.strides))
+    assert not any(immutable)
 
 
 def test_no_argument_is_kept_alive():

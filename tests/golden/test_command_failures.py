@@ -18,7 +18,7 @@ import safetensors.numpy
 from commands import command, command_fails, in_a_fresh_folder  # noqa: F401
 from support import F16, F32, normal
 
-from foothill.golden.cases.recipe import typed
+from foothill.catalog.recipe import typed
 
 
 @pytest.fixture(autouse=True)

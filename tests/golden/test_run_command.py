@@ -32,7 +32,9 @@ def quant_inputs(dtype=F16):
     return {"x1": x1, "x2": x2, "gamma": gamma, "scales1": np.full(40, 0.05, F32)}
 
 
-@pytest.mark.parametrize("name", [n for n in SAMPLES if n != "encode" and "NDHWC" not in n])
+@pytest.mark.parametrize(
+    "name", [n for n, s in SAMPLES.items() if s.record.golden and "NDHWC" not in n]
+)
 def test_each_operator_gives_its_function_s_bytes(name):
     sample = SAMPLES[name]
     torch.save({key: to_torch(value) for key, value in sample.arrays.items()}, "in.pt")

@@ -43,12 +43,8 @@ def install(patch, device):
             first = args[0][0] if isinstance(args[0], RowOperands) else args[0]
             if first.device != "cpu":
                 return make(*args, **kwargs)
-            specs = (
-                args[0]
-                if isinstance(args[0], RowOperands)
-                else [a for a in args if isinstance(a, Spec)]
-            )
-            return _through(device, specs, make(*map(moved, args), **kwargs))
+            launch = make(*map(moved, args), **kwargs)
+            return launch._replace(run=_through(device, launch.operands, launch.run))
 
         return planned
 

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 import torch
 
 import foothill
+from foothill.catalog import RECORDS
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,6 +84,15 @@ def refused(*words, code=161002):
     assert refusal.value.code == code
     for word in words:
         assert word in str(refusal.value)
+
+
+def compiled(function, backend="aot_eager", **options):
+    torch.compiler.reset()
+    return torch.compile(function, backend=backend, **options)
+
+
+# Each operator's accuracy clause, under its name.
+accuracy = SimpleNamespace(**{name: record.accuracy for name, record in RECORDS.items()})
 
 
 def run_python(source, **environment):

@@ -98,6 +98,22 @@ def add_rms_norm_quant(fault, x1, x2, gamma, epsilon, div_mode, dtype, rounding=
     return {name: each.reshape(x1.shape) for name, each in results.items()}
 
 
+def rms_norm(fault, x, gamma, epsilon):
+    rows = x.astype(F32).reshape(-1, gamma.size)
+    counted = rows[:, : gamma.size - (fault == "stops one short")]
+    squares = _sum_backwards(counted * counted)
+    if fault != "squares in float32":
+        squares = np.where(np.isinf(squares), _sum_backwards(counted.astype(float) ** 2), squares)
+    rstd = 1 / np.sqrt(squares / gamma.size + (0 if fault == "ignores epsilon" else epsilon))
+    weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
+    y = (
+        rows
+        * rstd.astype(F32)[:, None]
+        * (np.roll(weights, 1) if fault == "shifts gamma" else weights)
+    )
+    return {"y": _rounded(y, x.dtype.name, fault).reshape(x.shape), "rstd": rstd.astype(F32)}
+
+
 def _spatial_axes(source, size, scales, layout, fault):
     scales = [None] * 3 if fault == "ignores scales" or not scales else scales
     axes = [layout.index(letter) for letter in "DHW"]
@@ -215,7 +231,7 @@ def write_results(kernel, fault, folder, cases):
         (own := Path("mine", case["name"])).mkdir(parents=True, exist_ok=True)
         for name, result in results.items():
             array = np.array(result, order="C")
-            if name != "x":  # a right residual leaves the codes to show the fault
+            if name not in ("x", "rstd"):  # left right, so the main result must show the fault
                 SPOILERS.get(fault, lambda _: None)(array)
             array.tofile(own / f"{name}.bin")
 
@@ -244,6 +260,15 @@ FAULTS = {
         Fault("shifts gamma", BOUNDARY),
         Fault("stops one short", BOUNDARY),
         *(Fault(f"ignores {name}", IGNORED) for name in _PARAMETERS),
+    ],
+    rms_norm: [
+        *_COMMON,
+        Fault("truncates", TRUNCATION, harmless_in=("float32",)),
+        Fault("squares in float32", OVERFLOW, harmless_in=("float16",)),
+        Fault("shifts gamma", BOUNDARY),
+        Fault("stops one short", BOUNDARY),
+        Fault("ignores gamma", IGNORED),
+        Fault("ignores epsilon", IGNORED),
     ],
     upsample_nearest3d: [
         *_COMMON,

@@ -3,13 +3,14 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from samples import quant
+from samples import Sample
 from support import (
     BF16,
     F16,
     F32,
     FLOATS,
     QUANTIZED,
+    accuracy,
     assert_same_bytes,
     normal,
     refused,
@@ -20,7 +21,8 @@ from support import (
 
 import foothill
 from foothill import add_rms_norm_quant, reference
-from foothill.reference import accuracy
+from foothill.catalog import RECORDS
+from foothill.catalog.add_rms_norm_quant import full_call
 from foothill.reference.rounding import values_of
 
 pytestmark = pytest.mark.contract
@@ -35,6 +37,14 @@ both = pytest.mark.parametrize(
     [add_rms_norm_quant, reference.add_rms_norm_quant],
     ids=["foothill", "foothill.reference"],
 )
+
+
+def quant(*args, **options):
+    return Sample.of(RECORDS["add_rms_norm_quant"], full_call(*map(type_names, args), **options))
+
+
+def type_names(value):
+    return value.name if isinstance(value, np.dtype) else value
 
 
 def check(*args, **options):
@@ -226,45 +236,17 @@ def test_zero_scale_writes_nothing(operator, name, width):
     check(x, x, x[0], **scales, div_mode=False)
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        ({"x1": normal((2, 4, 8), np.float64)}, ["x1", "float64", "bfloat16"]),
-        ({"x1": normal((1,) * 8 + (8,))}, ["x1", "1 to 8"]),
-        ({"x2": normal((2, 4, 8), F16)}, ["x2", "float16", "float32"]),
-        ({"x2": normal((4, 8))}, ["x2", "(2, 4, 8)"]),
-        ({"gamma": normal(4)}, ["gamma", "trailing"]),
-        ({"gamma": normal(1)}, ["gamma", "trailing"]),
-        ({"gamma": np.array(1, F32)}, ["gamma", "0 dimensions"]),
-        ({"gamma": 1.0}, ["gamma", "array"]),
-        ({"beta": normal(8)}, ["beta", "(4, 8)"]),
-        ({"scales1": normal((4, 1))}, ["scales1", "(1, 8)"]),
-        ({"scales1": normal((1, 1, 8))}, ["scales1", "(1, 8)"]),
-        ({"scales1": np.ones(8, I32)}, ["scales1", "int32"]),
-        ({"scales1": True}, ["scales1", "number"]),
-        pytest.param({"scales1": 1e-60}, ["scales1", "1e-60", "0"], marks=pytest.mark.cpu_only),
-        ({"scales2": normal(0)}, ["scales2", "(0,)"]),
-        ({"zero_points1": normal((4, 8))}, ["zero_points1", "scales1"]),
-        ({"zero_points1": np.ones(8, np.int8)}, ["zero_points1", "int8", "int32"]),
-        ({"zero_points2": 0}, ["zero_points2", "second scales"]),
-        ({"epsilon": -1e-9}, ["epsilon"]),
-        ({"epsilon": float("nan")}, ["epsilon"]),
-        ({"epsilon": "small"}, ["epsilon", "number"]),
-        ({"epsilon": np.float32}, ["epsilon", "number"]),
-        ({"div_mode": "false"}, ["div_mode"]),
-        ({"dtype": "uint8"}, ["dtype", "hifloat8"]),
-        ({"dtype": torch.float16}, ["dtype", "float16"]),
-        ({"rounding": "nearest"}, ["rounding", "stepwise"]),
-        ({"out": (None, None)}, ["out", "(y1, y2, x)"]),
-        ({"dtype": "hifloat8", "out": (np.zeros((2, 4, 8), np.int8), None, None)}, ["y1", "int8"]),
-    ],
-)
-def test_refusals(change, words):
-    x = normal((2, 4, 8))
-    with refused(*words):
-        add_rms_norm_quant(**{"x1": x, "x2": x, "gamma": x[0], "scales1": x[0, 0], **change})
-
-
 def test_a_missing_argument_is_reported_first():
     with refused("scales1", code=161001):
         add_rms_norm_quant("bad", 1, normal(2), None)
+
+
+def test_forms_that_every_path_accepts():
+    x, scales = normal((2, 8)), uniform(8, 0.1, 1)
+    expected = add_rms_norm_quant(x, x, x[0], 0.25)
+    for scale in (np.array(0.25), torch.tensor(0.25, dtype=torch.float64)):
+        for operator in (add_rms_norm_quant, reference.add_rms_norm_quant):
+            assert_same_bytes(operator(x, x, x[0], scale), expected)
+    assert_same_bytes(add_rms_norm_quant(x, x, x[0], 0.25, out=(None, x[0], None)), expected)
+    listed = add_rms_norm_quant(x, x.tolist(), x[0].tolist(), scales.tolist())
+    assert_same_bytes(listed, add_rms_norm_quant(x, x, x[0], scales))

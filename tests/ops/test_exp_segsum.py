@@ -6,9 +6,9 @@ from support import (
     F32,
     FLOATS,
     ON_TRITON,
+    accuracy,
     assert_same_bytes,
     normal,
-    refused,
     sized,
     to_torch,
     uniform,
@@ -16,7 +16,6 @@ from support import (
 
 import foothill
 from foothill import exp_segsum, exp_segsum_backward, reference
-from foothill.reference import accuracy
 
 pytestmark = pytest.mark.contract
 
@@ -100,18 +99,3 @@ def test_empty(module, shape):
     output = module.exp_segsum(np.zeros(shape, F32))
     assert output.shape == (*shape, shape[-1])
     assert module.exp_segsum_backward(output, output).shape == shape
-
-
-@pytest.mark.parametrize(
-    ("grad", "output", "words"),
-    [
-        (normal((3, 3), np.float64), normal((3, 3), np.float64), ["grad_output", "float64"]),
-        (normal(3), normal(3), ["grad_output", "at least 2"]),
-        (normal((3, 4)), normal((3, 4)), ["grad_output", "equal"]),
-        (normal((3, 3)), normal((3, 3), F16), ["output is float16"]),
-        (normal((2, 3, 3)), normal((1, 3, 3)), ["output has shape"]),
-    ],
-)
-def test_refusals(grad, output, words):
-    with refused(*words):
-        exp_segsum_backward(grad, output)

@@ -3,11 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from support import F16, F32, assert_same_bytes, normal, refused, sized, to_torch
+from support import F32, accuracy, assert_same_bytes, normal, sized, to_torch
 
 import foothill
 from foothill import norm, normf, reference
-from foothill.reference import accuracy
 
 pytestmark = pytest.mark.contract
 
@@ -70,29 +69,6 @@ def test_result_follows_a_and_takes_the_shape_of_n(module):
 
 
 @both
-@pytest.mark.parametrize(
-    ("n", "a", "words"),
-    [
-        (4, normal(3), ["n is 4", "3"]),
-        pytest.param(np.array([1, 4]), normal(3), ["n holds 4", "3"], marks=pytest.mark.cpu_only),
-        pytest.param(np.uint64([2**64 - 1]), normal(3), ["n holds"], marks=pytest.mark.cpu_only),
-        (0, normal(0), ["a is empty"]),
-        (1, normal(3, F16), ["a is float16", "float32"]),
-        (1, normal(3, np.float64), ["a is float64"]),
-        (1, normal((3, 1)), ["a has 2 dimensions"]),
-        (1, [1, [2]], ["a is not a regular list"]),
-        (1, ["1"], ["a is not a regular list"]),
-        (1.0, normal(3), ["n is 1.0", "integer"]),
-        (True, normal(3), ["n is True"]),
-        (normal(2), normal(3), ["n is float32"]),
-    ],
-)
-def test_normf_refusals(module, n, a, words):
-    with refused(*words):
-        module.normf(n, a)
-
-
-@both
 @pytest.mark.parametrize("axis", range(-3, 3))
 def test_norm_along_each_axis(module, axis):
     a = to_torch(normal(sized((5, 70, 1100), (3, 4, 30))))
@@ -111,8 +87,3 @@ def test_empty_lines_give_zero(module):
     assert module.norm(np.zeros((3, 0), F32)).tolist() == [0, 0, 0]
     assert module.norm(np.zeros((0, 3), F32)).shape == (0,)
     assert module.norm([]) == 0
-
-
-def test_axis_must_exist():
-    with refused("axis is 2", "-2 to 1"):
-        norm(normal((2, 2)), 2)

@@ -1,78 +1,18 @@
-"""Gradients, against autograd of each formula in float64."""
+"""What is particular to each operator's gradient."""
 
 import pytest
 import torch
 from support import assert_same_bytes, normal, refused, to_torch
 
 import foothill
-from foothill.npu import npu_calls as npu
 
 
 def tensor(*shape, seed=0):
     return to_torch(normal(shape, seed=seed))
 
 
-def segsum(x):
-    sums = x.cumsum(-1)
-    return (sums[..., :, None] - sums[..., None, :]).tril().exp().tril()
-
-
-def segsum_backward(grad, output):
-    terms = grad * output
-    return torch.stack([terms[..., k:, :k].sum((-1, -2)) for k in range(grad.shape[-1])], -1)
-
-
-def add_rms_norm(x1, x2, gamma):
-    axes = tuple(range(-gamma.ndim, 0))
-    rstd = ((x1 + x2).square().mean(axes, keepdim=True) + 1e-6).rsqrt()
-    return (x1 + x2) * rstd * gamma, rstd, x1 + x2
-
-
 def doubled(x):
     return x.repeat_interleave(2, 2).repeat_interleave(2, 3).repeat_interleave(2, 4)
-
-
-ROWS, LENGTHS = [(4, 3, 9), (4, 3, 9)], [[0, 3], [3, 7]]
-CASES = {
-    "segsum": (foothill.exp_segsum, segsum, [(2, 19)]),
-    "segsum backward": (foothill.exp_segsum_backward, segsum_backward, [(2, 7, 7)] * 2),
-    "upsample": (lambda x: foothill.upsample_nearest3d(x, scales=2), doubled, [(2, 2, 3, 2, 5)]),
-    "upsample backward": (
-        lambda x: foothill.upsample_nearest3d_backward(x, (2, 1, 3)),
-        lambda x: 8 * torch.nn.functional.avg_pool3d(x, 2),
-        [(2, 2, 4, 2, 6)],
-    ),
-    "norm": (lambda a: foothill.norm(a, 1), lambda a: a.norm(dim=1), [(4, 9, 2)]),
-    "normf": (lambda a: foothill.normf(5, a), lambda a: a[:5].norm(), [(9,)]),
-    "normf prefixes": (
-        lambda a: foothill.normf(LENGTHS, a).flatten(),
-        lambda a: torch.stack([a[:n].norm() for n in (1, 3, 3, 7)]),
-        [(9,)],
-    ),
-    "residual": (
-        lambda a, b: foothill.add_rms_norm_quant(a, b, tensor(9), 0.1)[2],
-        torch.add,
-        ROWS,
-    ),
-    "add_rms_norm": (npu.npu_add_rms_norm, add_rms_norm, [*ROWS, (3, 9)]),
-    "rms_norm": (npu.npu_rms_norm, lambda x, g: add_rms_norm(x, 0, g)[:2], [ROWS[0], (9,)]),
-}
-
-
-def first_and_second_derivatives(function, shapes, dtype):
-    inputs = [(tensor(*s, seed=i) / 3).to(dtype).requires_grad_() for i, s in enumerate(shapes)]
-    results = function(*inputs)
-    results = results if isinstance(results, tuple) else [results]
-    first = torch.autograd.grad(sum(r.sin().sum() for r in results), inputs, create_graph=True)
-    return *first, *torch.autograd.grad(sum(g.square().sum() for g in first), inputs)
-
-
-@pytest.mark.parametrize(("function", "formula", "shapes"), CASES.values(), ids=CASES)
-def test_first_and_second_derivatives(function, formula, shapes):
-    actual = first_and_second_derivatives(function, shapes, torch.float32)
-    expected = first_and_second_derivatives(formula, shapes, torch.float64)
-    for one, exact in zip(actual, expected, strict=True):
-        assert (one - exact).abs().max() <= 1e-5 * exact.abs().max()
 
 
 @pytest.mark.parametrize(("size", "target", "scale"), [(28, 4, None), (2, 82, None), (2, 4, 2.3)])
@@ -131,6 +71,17 @@ def test_norm_gradients_at_the_extremes():
     b = torch.tensor([3, 4, torch.nan], requires_grad=True)
     foothill.normf(2, b).backward()
     torch.testing.assert_close(b.grad, torch.tensor([0.6, 0.8, 0]))
+
+
+@pytest.mark.parametrize("size", [3e38, 1e-45])
+@pytest.mark.parametrize(
+    "function", [foothill.norm, lambda a: foothill.normf(2, a), lambda a: foothill.normf([2], a)]
+)
+def test_a_norm_beyond_float32_still_has_its_gradient(function, size):
+    a = torch.full([2], size, requires_grad=True)
+    torch.testing.assert_close(
+        torch.autograd.grad(function(a).sum(), a)[0], torch.full([2], 0.5**0.5)
+    )
 
 
 def test_a_backward_pass_uses_its_forwards_product():

@@ -3,129 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from samples import SAMPLES, each_sample
-from support import assert_same_bytes, normal, refused, run_python, to_torch
-from torch._dynamo.testing import CompileCounterWithBackend
-from torch._subclasses import FakeTensorMode
+from samples import SAMPLES
+from support import assert_same_bytes, compiled, normal, refused, run_python, to_torch
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import foothill
-from foothill.npu import npu_calls as npu
 
 
 def leaf(*shape, dtype=torch.float32):
     return to_torch(normal(shape, seed=len(shape))).to(dtype).requires_grad_()
-
-
-def calls(n):
-    """Every operator, on inputs whose sizes grow with n."""
-    x, gamma, scales = leaf(n, 3, 2 * n), leaf(2 * n), torch.full([2 * n], 0.05)
-    volume = leaf(n, n + 1, n + 2, n + 3, n + 4)
-    last = volume.detach().contiguous(memory_format=torch.channels_last_3d).requires_grad_()
-    quant, up = foothill.add_rms_norm_quant, foothill.upsample_nearest3d
-    down = foothill.upsample_nearest3d_backward
-    return {
-        "quant": (lambda a, b, g: quant(a, b, g, 0.05, 3), x, leaf(*x.shape), gamma),
-        "quant twice": (
-            lambda a, g, s: quant(a, a, g, s, scales2=2, beta=g, dtype=torch.float8_e5m2),
-            *(x, gamma, scales),
-        ),
-        "upsample by scale": (lambda v: up(v, scales=(1.5, 2, 2.3)), volume),
-        "upsample to size": (lambda v: up(v, [2 * size + 1 for size in v.shape[2:]]), last),
-        "upsample NDHWC": (lambda v: up(v, 7, layout="NDHWC"), volume),
-        "upsample backward": (lambda v: down(v, (*v.shape[:2], 2, 3, v.shape[4] - 1)), volume),
-        "segsum": (foothill.exp_segsum, x),
-        "segsum backward": (
-            foothill.exp_segsum_backward,
-            leaf(n, 9 + n, 9 + n),
-            leaf(n, 9 + n, 9 + n),
-        ),
-        "norm": (lambda a: foothill.norm(a, 1), x),
-        "normf": (lambda a: foothill.normf(a.shape[0] - 1, a), gamma),
-        "normf prefixes": (foothill.normf, torch.arange(n), gamma),
-        "hifloat8": (lambda a: foothill.hifloat8.decode(foothill.hifloat8.encode(a)), x),
-        "npu quant": (
-            lambda a, g, s: npu.npu_add_rms_norm_quant(a, a, g, s, None, dst_type=292),
-            x,
-            gamma,
-            scales,
-        ),
-        "npu add norm": (npu.npu_add_rms_norm, x, leaf(*x.shape), gamma),
-        "npu norm": (npu.npu_rms_norm, x, gamma),
-        "npu quantize": (lambda a, s: npu.npu_quantize(a, s, None, torch.qint8, -1), x, scales),
-    }
-
-
-each_call = pytest.mark.parametrize("name", calls(3))
-
-
-def listed(results):
-    return list(results) if isinstance(results, tuple | list) else [results]
-
-
-def with_gradients(function, *arguments):
-    results = listed(function(*arguments))
-    tracked = [each for each in results if each is not None and each.requires_grad]
-    leaves = [each for each in arguments if each.requires_grad]
-    pulls = [to_torch(normal(each.shape or 1)).reshape(each.shape) for each in tracked]
-    return results, tracked and torch.autograd.grad(tracked, leaves, pulls, allow_unused=True)
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        if operator.namespace == "foothill":
-            self.seen.append((operator, args))
-        return operator(*args, **kwargs or {})
-
-
-def operator_calls(name):
-    with Recorder() as recorder:
-        with_gradients(*calls(3)[name])
-    return recorder.seen
-
-
-@each_call
-def test_opcheck(name):
-    for operator, arguments in operator_calls(name):
-        fresh = [
-            each.detach().requires_grad_(each.dtype == torch.float32)
-            if torch.is_tensor(each)
-            else each
-            for each in arguments
-        ]
-        torch.library.opcheck(operator, fresh)
-
-
-def test_every_operator_is_opchecked():
-    reached = {operator.name() for name in calls(3) for operator, _ in operator_calls(name)}
-    assert reached == {
-        n for n in torch._C._dispatch_get_all_op_names() if n.startswith("foothill::")
-    }
-
-
-@each_call
-def test_one_compiled_graph_serves_every_size(name):
-    torch.compiler.reset()
-    counter = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(calls(3)[name][0], fullgraph=True, dynamic=True, backend=counter)
-    compilations = set()
-    for n in (8, 11):
-        function, *arguments = calls(n)[name]
-        (actual, actual_grads), (expected, grads) = (
-            with_gradients(each, *arguments) for each in (compiled, function)
-        )
-        assert_same_bytes(actual, expected)
-        assert [r.stride() for r in actual if r is not None] == [
-            r.stride() for r in expected if r is not None
-        ]
-        torch.testing.assert_close(actual_grads, grads, equal_nan=True)
-        compilations.add(counter.frame_count)
-    assert len(compilations) == 1
 
 
 @pytest.mark.parametrize("imports", ["foothill, torch", "torch, foothill"])
@@ -143,13 +29,13 @@ def test_a_compiled_graph_obeys_the_product_and_writes_out():
     def function(x, out):
         return foothill.add_rms_norm_quant(x, x + 1, x[0] * 2, 0.1, out=(out, None, x))
 
-    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    fast = compiled(function, fullgraph=True)
     pairs = [(to_torch(normal((3, 8))), torch.zeros(3, 8, dtype=torch.uint8)) for _ in range(2)]
     function(*pairs[0])
-    compiled(*pairs[1])
+    fast(*pairs[1])
     assert_same_bytes(*pairs)
     with foothill.product("a2"), refused("product a2"):
-        compiled(*pairs[1])
+        fast(*pairs[1])
 
 
 def test_numpy_inside_a_compiled_function():
@@ -163,26 +49,8 @@ class Subclass(torch.Tensor):
     pass
 
 
-@each_sample()
-def test_subclasses_meta_and_fake_tensors(sample):
-    expected = sample.map(to_torch)()
-    assert_same_bytes(sample.map(lambda array: to_torch(array).as_subclass(Subclass))(), expected)
-    outlines = [(each.shape, each.stride(), each.dtype) for each in expected]
-    meta = sample.map(lambda array: to_torch(array).to("meta"))()
-    assert [(each.shape, each.stride(), each.dtype) for each in meta] == outlines
-    tensors = sample.map(to_torch)
-    with FakeTensorMode() as mode:
-        fake = tensors.map(mode.from_tensor)()
-    assert [(each.shape, each.stride(), each.dtype) for each in fake] == outlines
-
-
-def test_a_meta_call_is_checked():
-    with refused("x is float64"):
-        foothill.exp_segsum(torch.zeros(3, dtype=torch.float64, device="meta"))
-
-
 def test_numpy_arguments_beside_a_tracked_tensor():
-    sample = SAMPLES["quant hifloat8"]
+    sample = SAMPLES["add_rms_norm_quant hifloat8"]
     mixed = sample.map(lambda array: to_torch(array).requires_grad_(), ["x1"])
     assert_same_bytes(mixed(), sample())
     volume = leaf(1, 1, 2, 2, 2)
@@ -216,16 +84,11 @@ def test_export():
     assert_same_bytes(exported.module()(wider), module(wider))
 
 
-def compiled(function, **options):
-    torch.compiler.reset()
-    return torch.compile(function, backend="aot_eager", **options)
-
-
 def test_forward_mode_is_refused_on_every_path():
     x = torch.tensor([3.0, 4.0])
     for function in (
         compiled(torch.func.jacfwd(foothill.norm)),
-        torch.func.jacfwd(torch.ops.foothill.exp_segsum),
+        torch.func.jacfwd(lambda x: torch.ops.foothill.exp_segsum(x, True)),
     ):
         with refused("forward-mode"):
             function(x)
@@ -281,3 +144,71 @@ def test_attributes_in_tensors_and_a_weight_beside_out():
     x = torch.ones(4)
     foothill.add_rms_norm_quant(x, x, leaf(4), 0.1, out=(None, None, x))
     assert x.tolist() == [2] * 4
+
+
+def test_the_fake_kernel_is_the_rule():
+    x = torch.ones(2, 8, device="meta")
+    with refused("gamma has shape (4,)"):
+        torch.ops.foothill.rms_norm(x, x[0, :4], 1e-6, True)
+
+
+def quantise_into(x, gamma, y1, y2, residual):
+    return foothill.add_rms_norm_quant(x, x, gamma, 0.1, scales2=0.2, out=(y1, y2, residual))
+
+
+@pytest.mark.parametrize("backend", ["inductor", "eager"])
+def test_a_warm_graph_refuses_outputs_that_have_come_to_overlap(backend):
+    fast, x = compiled(quantise_into, backend, fullgraph=True), leaf(8).detach()
+    codes, gamma = torch.zeros(16, dtype=torch.int8), torch.ones(8)
+    results = fast(x, gamma, codes[:8].clone(), codes[:8].clone(), torch.zeros(8))
+    assert_same_bytes(results, quantise_into(x, gamma, None, None, None))
+    with refused("out's y2 overlaps out's y1"):
+        fast(x, gamma, codes[:8].detach(), codes[4:12].detach(), torch.zeros(8))
+    with refused("out's x overlaps gamma"):
+        fast(x, gamma, codes[:8].clone(), codes[:8].clone(), gamma.detach())
+    assert (gamma == 1).all()
+    assert not codes.any()
+
+
+def test_a_graph_s_own_copies_are_not_taken_for_overlaps():
+    def function(x):
+        y1 = torch.zeros(3, 8, dtype=torch.int8)
+        return quantise_into(x, x[0], y1, y1.clone(), x.clone())
+
+    x = leaf(3, 8).detach()
+    assert_same_bytes(compiled(function, "inductor", fullgraph=True)(x), function(x))
+
+
+def test_a_parameter_is_not_overwritten():
+    gamma = torch.nn.Parameter(torch.ones(8))
+    with refused("out's x overlaps gamma"):
+        quantise_into(torch.ones(8), gamma, None, None, gamma.detach())
+    assert (gamma == 1).all()
+
+
+def test_an_exported_program_loads_in_a_new_process(tmp_path):
+    module, x = foothill.torch.UpsampleNearest3d(scale_factor=2), torch.ones(1, 1, 1, 1, 2)
+    torch.export.save(torch.export.export(module, (x,)), path := tmp_path / "model.pt2")
+    source = f"""
+        import torch, foothill.torch
+        print(torch.export.load("{path}").module()(torch.ones(1, 1, 1, 1, 2)).sum().item())
+    """
+    assert run_python(source) == "16.0"
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, compiled], ids=["eager", "compiled"])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_autocast(wrap, mode):
+    linear, fused, x = torch.nn.Linear(8, 8), foothill.torch.AddRmsNormQuant(8), leaf(3, 8).detach()
+
+    def function(x):
+        hidden = linear(x)
+        return hidden, foothill.norm(hidden), foothill.normf(5, hidden[0]), *fused(hidden, x)
+
+    with torch.autocast("cpu", torch.bfloat16), mode():
+        hidden, *results = wrap(function)(x)
+    wide = hidden.float()
+    assert hidden.dtype == torch.bfloat16
+    assert_same_bytes(results, [foothill.norm(wide), foothill.normf(5, wide[0]), *fused(wide, x)])
+    with refused("a is bfloat16"):
+        foothill.norm(hidden)

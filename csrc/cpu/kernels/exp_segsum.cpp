@@ -1,4 +1,6 @@
 // Each column keeps its own float64 sum, which grows by x[i] on row i. Nothing is subtracted.
+#include "kernels/exp_segsum.h"
+
 #include "simd/formats.h"
 #include "threads.h"
 #include "tile.h"

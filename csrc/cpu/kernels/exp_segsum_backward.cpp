@@ -1,5 +1,6 @@
 // From the bottom row up, each row's products join running column sums. After row k these hold
 // the terms with i >= k, so gradInput[k] is the sum of the first k of them. Nothing is subtracted.
+#include "kernels/exp_segsum.h"
 #include "simd/formats.h"
 #include "threads.h"
 #include "tile.h"

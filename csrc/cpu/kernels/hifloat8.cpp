@@ -1,4 +1,6 @@
 // Converts whole arrays to and from HiFloat8.
+#include "kernels/hifloat8.h"
+
 #include <cmath>
 
 #include "simd/formats8.h"

@@ -1,5 +1,7 @@
 // Squares are summed in float64, where none overflows or underflows. A line is cut into fixed
 // blocks whose sums are added in order, so an element's index alone decides when it is added.
+#include "kernels/norm.h"
+
 #include <cmath>
 
 #include "simd/formats.h"

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "kernels/add_rms_norm_quant.h"
 #include "simd/formats8.h"
 #include "tile.h"
 

@@ -1,4 +1,6 @@
 // What the benchmark measures the kernels against: memory traffic with no arithmetic.
+#include "kernels/traffic.h"
+
 #include "simd/primitives.h"
 #include "threads.h"
 

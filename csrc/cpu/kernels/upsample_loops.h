@@ -3,6 +3,7 @@
 // line carries the channels, so they add in the same order.
 #pragma once
 
+#include "kernels/upsample.h"
 #include "simd/formats.h"
 
 namespace foothill {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "isa.h"
+#include "layout.h"
 #include "simd/shuffle.h"
 
 // LOOP marks a hot loop: compiled on its own, with all that it calls inlined. With a sanitizer's

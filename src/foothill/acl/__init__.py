@@ -13,14 +13,7 @@ from foothill.acl.descriptors import (
     aclDestroyTensor,
 )
 from foothill.acl.executors import aclDestroyAclOpExecutor, aclSetAclOpExecutorRepeatable
-from foothill.acl.operators import (
-    aclnnAddRmsNormQuant,
-    aclnnAddRmsNormQuantGetWorkspaceSize,
-    aclnnExpSegsumBackward,
-    aclnnExpSegsumBackwardGetWorkspaceSize,
-    aclnnUpsampleNearest3dBackward,
-    aclnnUpsampleNearest3dBackwardGetWorkspaceSize,
-)
+from foothill.acl.operators import *  # noqa: F403
 from foothill.acl.runtime.copies import aclrtMemcpy, aclrtMemcpyAsync, aclrtMemset, aclrtMemsetAsync
 from foothill.acl.runtime.devices import (
     aclFinalize,
@@ -62,12 +55,6 @@ __all__ = [
     "aclGetRecentErrMsg",
     "aclInit",
     "aclSetAclOpExecutorRepeatable",
-    "aclnnAddRmsNormQuant",
-    "aclnnAddRmsNormQuantGetWorkspaceSize",
-    "aclnnExpSegsumBackward",
-    "aclnnExpSegsumBackwardGetWorkspaceSize",
-    "aclnnUpsampleNearest3dBackward",
-    "aclnnUpsampleNearest3dBackwardGetWorkspaceSize",
     "aclrtCreateContext",
     "aclrtCreateEvent",
     "aclrtCreateStream",
@@ -96,4 +83,4 @@ __all__ = [
     "aclrtSynchronizeStream",
     "tensor",
 ]
-__all__ += [name for name in dir() if name.startswith("ACL")]
+__all__ += [name for name in dir() if name.startswith(("ACL", "aclnn"))]

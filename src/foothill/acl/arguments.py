@@ -61,10 +61,6 @@ class Operand:
         return "NDHWC" if code == ACL_FORMAT_NDHWC else "NCDHW"
 
 
-def optional(name: str, argument: Any) -> Operand | None:
-    return None if argument is None else Operand(name, argument)
-
-
 def int_array(name: str, argument: Any, length: int) -> Shape:
     if type(argument) is int:
         argument = handles.find(name, argument, descriptors.IntArray).values

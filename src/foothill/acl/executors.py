@@ -1,7 +1,7 @@
 """What the first phase hands to the second."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from foothill.acl.arguments import Operand
@@ -9,17 +9,16 @@ from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
 from foothill.acl.runtime import blocks, handles, hazards, regions
 from foothill.acl.status import reports
 from foothill.core import attributes, products
-from foothill.core.call import Call
 from foothill.core.errors import AclError, describe, require
-from foothill.core.products import ANY
+from foothill.core.plans import Call
+from foothill.core.products import ANY, Product
 from foothill.core.tensor import View, on_cpu, overlap
 
 # No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
 WORKSPACE_BYTES = 256
 
 
-# Takes the product, and a view or None for each operand.
-Bind: TypeAlias = Callable[..., Call]
+Bind: TypeAlias = Callable[[Product, Mapping[str, View]], Call]
 
 
 class Executor(handles.Resource):
@@ -28,7 +27,7 @@ class Executor(handles.Resource):
     kind = "executor"
     ending = "has run already or has been destroyed"
 
-    def __init__(self, operator: str, operands: list[Operand | None], bind: Bind) -> None:
+    def __init__(self, operator: str, operands: dict[str, Operand], bind: Bind) -> None:
         self.operator, self.is_repeatable, self.has_ended = operator, False, False
         self._operands, self._bind = operands, functools.partial(bind, products.current() or ANY)
         self._places: list[Any] = []
@@ -37,22 +36,15 @@ class Executor(handles.Resource):
 
     def call(self) -> Call:
         """Looks at the operands afresh: their memory may have been freed or resized."""
-        views = [operand.view() if operand else None for operand in self._operands]
-        places = [view and view[:2] for view in views]
+        views = {name: operand.view() for name, operand in self._operands.items()}
+        places = [(view.spec, view.address) for view in views.values()]
         if not self._call or places != self._places:
-            self._call, self._places = self._bind(*views), places
+            self._call, self._places = self._bind(views), places
         return self._call
 
     def end(self) -> None:
-        self.has_ended, self._operands, self._call = True, [], None
+        self.has_ended, self._operands, self._call = True, {}, None
         handles.withdraw(self)
-
-
-FirstPhase: TypeAlias = tuple[int, Executor | None, int]
-
-
-def first_phase(operator: str, operands: list[Operand | None], bind: Bind) -> FirstPhase:
-    return WORKSPACE_BYTES, Executor(operator, operands, bind), ACLNN_SUCCESS
 
 
 def _find(executor: Any) -> Executor:
@@ -77,7 +69,7 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
         side = blocks.DEVICE if regions.is_address(workspace) else None
         room = regions.view("workspace", workspace, size, side, write=True)
         call = found.call()
-        reads, writes = ([view for view in views if view] for views in (call.inputs, call.given))
+        reads, writes = list(call.inputs.values()), list(call.given.values())
         used = View(room.spec._replace(shape=(WORKSPACE_BYTES,)), room.address, room.owner)
         for view in reads + writes:
             # Only the caller's thread knows which CUDA stream is current.

@@ -1,15 +1,15 @@
 """A back end turns checked specs into a launch: a function of the operands' addresses."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.core.operator import Launch
 from foothill.core.tensor import Shape, Spec
 
-# Takes an address for each input and then each output, with 0 for an absent one.
-Launch: TypeAlias = Callable[..., None]
+_PARAMETERS = "gamma", "beta", "scales1", "zero_points1", "scales2", "zero_points2"
 
 
 class RowOperands(NamedTuple):
@@ -30,9 +30,10 @@ class RowOperands(NamedTuple):
     x: Spec | None = None
     rstd: Spec | None = None
 
-    def broadcast(self, row: Shape) -> list[Spec | None]:
+    def broadcast(self, row: Shape) -> "RowOperands":
         """With each parameter spread over one whole row."""
-        return [*self[:2], *(spec and spec.broadcast(row) for spec in self[2:8]), *self[8:]]
+        specs = {name: getattr(self, name) for name in _PARAMETERS}
+        return self._replace(**{name: spec.broadcast(row) for name, spec in specs.items() if spec})
 
 
 class Spans(NamedTuple):
@@ -40,6 +41,37 @@ class Spans(NamedTuple):
 
     begin: NDArray[np.int32]
     end: NDArray[np.int32]
+
+
+class Backend(Protocol):
+    """The modules `cpu` and `triton` each have these functions."""
+
+    def row_kernel(
+        self,
+        operands: RowOperands,
+        row: Shape,
+        epsilon: float = 0,
+        divide: bool = True,
+        stepwise: bool = False,
+    ) -> Launch:
+        """`row` is the shape of the trailing axes that make up one row."""
+
+    def upsample(
+        self, source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool
+    ) -> Launch:
+        """Each target element is the sum or the copy of its box. Axes are N, C, D, H, W."""
+
+    def exp_segsum(self, x: Spec, out: Spec) -> Launch: ...
+
+    def exp_segsum_backward(self, grad_output: Spec, output: Spec, grad_input: Spec) -> Launch: ...
+
+    def norm(self, a: Spec, out: Spec) -> Launch:
+        """Along the last axis."""
+
+    def prefix_norms(self, a: Spec, n: Spec, out: Spec) -> Launch: ...
+
+    def hifloat8(self, source: Spec, target: Spec) -> Launch:
+        """One of the two is HiFloat8, and `target` is dense."""
 
 
 def lies_channels_last(source: Spec, target: Spec) -> bool:

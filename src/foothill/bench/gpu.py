@@ -6,13 +6,15 @@ copies of the data that none finds its input in the cache.
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from foothill.bench import measure as cpu
-from foothill.bench import timing, torch_peers
-from foothill.bench.workloads import Workload
+from foothill.bench import peers, timing
+from foothill.bench.job import Job
+from foothill.catalog.arrays import Lazy
 from foothill.core.errors import AclError
 from foothill.reference.accuracy import Verdict
 
@@ -51,29 +53,39 @@ def _on_host(result: Any) -> Any:
     return None if result is None else result.cpu()
 
 
-def measure(workload: Workload, rounds: int, device: str = "cuda") -> cpu.Figures:
-    def placed() -> Workload:
-        return workload.converted(lambda each: torch_peers.as_tensor(each).to(device, copy=True))
+def measure(job: Job, rounds: int, device: str = "cuda") -> cpu.Figures:
+    def placed() -> Job:
+        """A fresh copy of the data on the device."""
+        arrays = {
+            name: value._replace(make=functools.partial(job.arguments.__getitem__, name))
+            for name, value in job.workload.arguments.items()
+            if isinstance(value, Lazy)
+        }
+        workload = replace(job.workload, arguments=job.arguments | arrays)
+        return Job(job.record, workload, lambda each: peers.as_tensor(each).to(device, copy=True))
 
     def verdict(result: Any) -> Verdict:
-        return workload.verdict(_on_host(result))
+        return job.verdict(_on_host(result))
 
     result = placed().bound()()
-    reads, writes = cpu.streams(workload, result)
+    reads, writes = cpu.streams(job, result)
     size = sum(stream.size for stream in reads + writes)
     count = min(-(-_CACHE_MULTIPLE * _cache_bytes() // size), _MOST_COPIES)
     copies = [placed() for _ in range(count)]
-    peers = torch_peers.peers_for(copies)
+    rivals = {
+        name: [each.bound(peer) for each in copies]
+        for name, peer in peers.functions(copies[0]).items()
+    }
     buffers = [torch.ones(2, size // 2, dtype=torch.uint8, device=device) for _ in copies]
     calls: dict[str, Sequence[Callable[[], Any]]] = {
         "foothill": [each.bound() for each in copies],
         "preallocated": [each.preallocated(each.bound()()) for each in copies],
         "copy": [functools.partial(pair[0].copy_, pair[1]) for pair in buffers],
-        **peers,
+        **rivals,
     }
     replays = {name: _replay_of(each) for name, each in calls.items()}
     seconds = {name: total / count for name, total in timing.medians(replays, rounds).items()}
-    timed = [cpu.Peer(name, seconds[name], verdict(each[0]())) for name, each in peers.items()]
+    timed = [cpu.Peer(name, seconds[name], verdict(each[0]())) for name, each in rivals.items()]
     timed.sort(key=lambda peer: peer.seconds)
     own = seconds["foothill"], seconds["preallocated"], seconds["copy"], seconds["copy"]
     return cpu.Figures(size, *own, verdict(result), timed, [])

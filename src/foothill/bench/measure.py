@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import foothill
 from foothill.backends.cpu import settings
 from foothill.bench import floor, peers, timing
 from foothill.bench.floor import Stream
-from foothill.bench.workloads import Workload
+from foothill.bench.job import Job
 from foothill.core import tensor
 from foothill.reference.accuracy import Verdict
 
@@ -41,10 +40,10 @@ def processor() -> str:
 
 
 def machine() -> str:
-    return f"{processor()}, {settings.get_isa()}, {foothill.get_num_threads()} threads"
+    return f"{processor()}, {settings.get_isa()}, {settings.get_num_threads()} threads"
 
 
-def streams(workload: Workload, result: Any) -> tuple[list[Stream], list[Stream]]:
+def streams(job: Job, result: Any) -> tuple[list[Stream], list[Stream]]:
     """The bytes that must be read, and those that must be written."""
 
     def stream(array: Any, share: float = 1) -> Stream:
@@ -52,12 +51,12 @@ def streams(workload: Workload, result: Any) -> tuple[list[Stream], list[Stream]
         return Stream(view.address, int(view.spec.size * view.spec.itemsize * share))
 
     outputs = result if isinstance(result, tuple) else [result]
-    reads = [stream(each, workload.share_read) for each in workload.sources()]
+    reads = [stream(each, job.workload.share_read) for each in job.sources()]
     return reads, [stream(each) for each in outputs if each is not None and each.ndim]
 
 
-def measure(workload: Workload, rounds: int) -> Figures:
-    workload, calls = peers.enter(workload) if workload.has_peers else (workload, {})
+def measure(job: Job, rounds: int) -> Figures:
+    job, calls = peers.enter(job) if job.workload.has_peers else (job, {})
     peer_verdicts, broken = {}, []
     for name, call in calls.items():
         try:
@@ -65,19 +64,18 @@ def measure(workload: Workload, rounds: int) -> Figures:
         except Exception as failure:  # torch.compile needs a C++ compiler, for one
             broken.append(f"{name}: {str(failure).strip().splitlines()[0]}")
         else:
-            peer_verdicts[name] = next(workload.verdicts(result))
+            peer_verdicts[name] = next(job.verdicts(result))
 
-    result = workload.bound()()
-    verdict = workload.verdict(result)
+    result = job.bound()()
+    verdict = job.verdict(result)
     seconds = timing.medians(
-        {"foothill": workload.bound(), **{name: calls[name] for name in peer_verdicts}}, rounds
+        {"foothill": job.bound(), **{name: calls[name] for name in peer_verdicts}}, rounds
     )
 
-    reads, writes = streams(workload, result)
+    reads, writes = streams(job, result)
     size = sum(stream.size for stream in reads + writes)
-    loops = [workload.preallocated(result), floor.floor(reads, writes), floor.memcpy(size)]
-    if workload.twin:
-        _, twin = workload.twin
+    loops = [job.preallocated(result), floor.floor(reads, writes), floor.memcpy(size)]
+    if twin := job.twin:
         loops.append(twin.preallocated(twin.bound()()))
     own, least, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
     timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]

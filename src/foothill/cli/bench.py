@@ -11,9 +11,9 @@ from rich.console import Console
 import foothill
 from foothill.bench import measure as cpu_timer
 from foothill.bench import peers
+from foothill.bench.job import Job
 from foothill.bench.measure import Figures
-from foothill.bench.suites import SUITES
-from foothill.bench.workloads import Workload
+from foothill.bench.suites import SUITES, jobs
 from foothill.cli import options, output, plots
 from foothill.cli.output import bandwidth, duration
 from foothill.cli.plots import speeds
@@ -33,34 +33,38 @@ error: against float64. Codes that differ per million (ppm), the worst error in 
 last place (ulp), or the worst error over the largest value."""
 
 
-def _row(suite: str, workload: Workload, figures: Figures) -> dict[str, Any]:
+def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
     timed = [
-        {"name": name, "seconds": seconds, "error": workload.describe_error(verdict)}
+        {"name": name, "seconds": seconds, "error": job.describe_error(verdict)}
         for name, seconds, verdict in figures.peers
     ]
     twin = None
-    if workload.twin and figures.twin_seconds:
+    if job.workload.twin and figures.twin_seconds:
         ratio = figures.preallocated_seconds / figures.twin_seconds
-        twin = {"name": workload.twin[0], "ratio": ratio}
+        twin = {"name": job.workload.twin[0], "ratio": ratio}
     return {
         "suite": suite,
-        "label": _label(suite, workload),
+        "label": _label(suite, job),
         "bytes": figures.bytes_moved,
         "seconds": figures.seconds,
         "preallocated_seconds": figures.preallocated_seconds,
         "floor_seconds": figures.floor_seconds,
         "memcpy_seconds": figures.memcpy_seconds,
         "share_of_floor": figures.floor_seconds / figures.preallocated_seconds,
-        "error": workload.describe_error(figures.verdict),
-        "accurate": workload.accepts(figures.verdict),
+        "error": job.describe_error(figures.verdict),
+        "accurate": job.accepts(figures.verdict),
         "peers": timed,
         "ratio": figures.peers[0].seconds / figures.seconds if timed else None,
         "beside": twin,
     }
 
 
-def _label(suite: str, workload: Workload) -> str:
-    return workload.label if suite == workload.operator else f"{workload.operator} {workload.label}"
+def _label(suite: str, job: Job) -> str:
+    return (
+        job.workload.label
+        if suite == job.record.name
+        else f"{job.record.name} {job.workload.label}"
+    )
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -94,11 +98,9 @@ def _timer(device: str) -> Any:
     return gpu
 
 
-def _workloads(suites: Sequence[str], match: str) -> Iterator[tuple[str, Workload]]:
+def _workloads(suites: Sequence[str], match: str) -> Iterator[tuple[str, Job]]:
     for suite in suites:
-        yield from (
-            (suite, w) for w in SUITES[suite]() if match.lower() in _label(suite, w).lower()
-        )
+        yield from ((suite, w) for w in jobs(suite) if match.lower() in _label(suite, w).lower())
 
 
 def _progress_bar() -> progress.Progress:
@@ -139,11 +141,11 @@ def bench(
         missing = peers.missing() if timer is cpu_timer else []
         with _progress_bar() as bar:
             task = bar.add_task("", total=total)
-            for suite, workload in _workloads(chosen, match):
-                label = f"{workload.operator} {workload.label}"
+            for suite, job in _workloads(chosen, match):
+                label = f"{job.record.name} {job.workload.label}"
                 bar.update(task, completed=len(rows), description=label, refresh=True)
-                figures = timer.measure(workload, rounds)
-                rows.append(_row(suite, workload, figures))
+                figures = timer.measure(job, rounds)
+                rows.append(_row(suite, job, figures))
                 missing += [peer for peer in figures.broken_peers if peer not in missing]
 
         if as_json:

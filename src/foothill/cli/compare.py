@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
+from foothill.catalog.tolerance import Tolerance
 from foothill.cli import options, output, plots
 from foothill.cli.plots import differences
 from foothill.core.errors import AclError
 from foothill.golden import files, pairing, report
 from foothill.golden.cases import grading, suite, summary
 from foothill.golden.files import Source, raw_files
-from foothill.golden.tolerance import Tolerance
 
 
 def _compare_files(

@@ -6,9 +6,11 @@ from typing import Any
 import foothill
 from foothill.backends.cpu import settings
 from foothill.bench.measure import processor
+from foothill.catalog import RECORDS
 from foothill.cli import options, output
 from foothill.core import products
-from foothill.core.products import Page, Product
+
+_PAGES = list(dict.fromkeys(r.operator.page for r in RECORDS.values() if r.operator.page))
 
 
 def _version(package: str) -> str | None:
@@ -26,12 +28,6 @@ def _gpus() -> list[str]:
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
 
 
-def _support(product: Product, page: Page) -> str:
-    return (
-        "yes" if page in product.supported else "not listed" if page in product.unlisted else "no"
-    )
-
-
 def _facts() -> dict[str, Any]:
     product = products.current()
     return {
@@ -45,7 +41,7 @@ def _facts() -> dict[str, Any]:
         "gpus": _gpus(),
         "product": product and product.name,
         "products": {
-            name: {"title": each.title, **{page.value: _support(each, page) for page in Page}}
+            name: {"title": each.title, **{page.title: page.verdict(each) for page in _PAGES}}
             for name, each in products.PRODUCTS.items()
         },
     }
@@ -69,7 +65,7 @@ def info(as_json: options.Json = False) -> None:
         "product": facts["product"] or "none chosen",
     }
     output.say(*(f"{label:16} {value}" for label, value in lines.items()), "")
-    table = output.table("product", "title", *(page.value for page in Page), justify="left")
+    table = output.table("product", "title", *(page.title for page in _PAGES), justify="left")
     for name, row in facts["products"].items():
         table.add_row(name, *row.values())
     output.show(table)

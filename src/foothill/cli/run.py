@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import foothill
 from foothill.cli import options, output
 from foothill.core.errors import AclError
 from foothill.golden import files, operators, spelling
@@ -43,9 +42,7 @@ def run(
         archives = [files.read(source).tensors for source in sources]
         files.give_types(archives, files.read_types(types or ()))
         arguments = operators.gather(chosen, archives, settings or [])
-        results = operators.evaluate(
-            chosen, arguments, foothill.reference if reference else foothill
-        )
+        results = operators.evaluate(chosen, arguments, by_reference=reference)
         kept = files.write(target, results)
     made = (f"{k} ({spelling.shape_text(v.array.shape)} {v.dtype})" for k, v in results.items())
     output.say(f"Wrote {', '.join(made)} to {target}")

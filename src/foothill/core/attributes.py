@@ -4,15 +4,18 @@ import math
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from foothill.core import hook
 from foothill.core.errors import AclError, describe, listing
 
 
 def _unwrapped(value: Any) -> Any:
     """NumPy scalars and small arrays of any library, as Python numbers and lists."""
+    if isinstance(value, list | tuple):
+        return value
     if isinstance(value, range):
         return value if value[64:] else list(value)
     is_array = hasattr(value, "tolist") and not isinstance(value, type)
@@ -24,7 +27,15 @@ def _unwrapped(value: Any) -> Any:
         return value
 
 
+def _is_symbolic(value: Any, kind: str) -> bool:
+    """A tracer's stand-in for a number. It must stay as it is, to keep the graph general."""
+    return type(value).__name__ == kind
+
+
 def integer(name: str, value: Any, signed: bool = True) -> int:
+    # To torch.compile, a symbolic size looks like an int.
+    if (type(value) is int and hook.is_being_compiled()) or _is_symbolic(value, "SymInt"):
+        return cast(int, value)
     if type(value) is not int:
         value = _unwrapped(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -42,10 +53,11 @@ def unsigned(name: str, value: Any) -> int:
 
 
 def real(name: str, value: Any) -> float:
-    if type(value) is float:
-        return value
+    if type(value) is float or _is_symbolic(value, "SymFloat"):
+        return cast(float, value)
     value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    is_number = isinstance(value, numbers.Real) or _is_symbolic(value, "SymInt")
+    if isinstance(value, bool) or not is_number:
         raise AclError(f"{name} is {describe(value)}; it must be a number")
     try:
         return float(value)

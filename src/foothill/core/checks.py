@@ -1,9 +1,20 @@
-"""The rules that operators share, each with its message."""
+"""The checks that rules share, each with its message."""
 
 from collections.abc import Sequence
 
 from foothill.core.errors import AclError, listing
-from foothill.core.tensor import Shape, Spec, overlap
+from foothill.core.tensor import Shape, Spec
+
+
+def surely(condition: object) -> bool:
+    """False for a condition on symbolic sizes. To ask for its value would tie a compiled graph to
+    the present sizes, and the real call makes every check again.
+    """
+    return condition is True
+
+
+def differ(one: Shape, other: Shape) -> bool:
+    return len(one) != len(other) or any(surely(a != b) for a, b in zip(one, other, strict=True))
 
 
 def dtype_in(spec: Spec, accepted: Sequence[str]) -> None:
@@ -21,13 +32,13 @@ def rank_in(spec: Spec, lowest: int, highest: int | None = None, who: object = "
     )
 
 
-def axis_last(spec: Spec, axis: int) -> list[int]:
-    """The order of the axes with `axis` moved to the end."""
+def other_axes(spec: Spec, axis: int) -> list[int]:
+    """All of the axes but `axis`, which must exist."""
     if not -spec.rank <= axis < spec.rank:
         raise AclError(
             f"axis is {axis}; for shape {spec.shape} it must be {-spec.rank} to {spec.rank - 1}"
         )
-    return sorted(range(spec.rank), key=lambda each: each == axis % spec.rank)
+    return [each for each in range(spec.rank) if each != axis % spec.rank]
 
 
 def same_dtype(spec: Spec, model: Spec) -> None:
@@ -36,7 +47,7 @@ def same_dtype(spec: Spec, model: Spec) -> None:
 
 
 def same_shape(spec: Spec, model: Spec) -> None:
-    if spec.shape != model.shape:
+    if differ(spec.shape, model.shape):
         raise AclError(
             f"{spec.name} has shape {spec.shape}; it must be {model.shape}, like {model.name}"
         )
@@ -47,14 +58,17 @@ def alike(spec: Spec, model: Spec) -> None:
     same_shape(spec, model)
 
 
-def output(
-    given: Spec | None, name: str, dtype: str, shape: Shape, order: Sequence[int] = ()
-) -> Spec:
-    """The caller's output if it fits, or the one to allocate if there is none."""
-    if given is None:
-        return Spec.dense(name, dtype, shape, order)
-    dtype_in(given, [dtype])
-    if given.shape != shape:
-        raise AclError(f"{given.name} has shape {given.shape}; it must be {shape}")
-    overlap.refuse_self_overlap(given)
-    return given
+def same_device(specs: Sequence[Spec]) -> None:
+    """A Python number, and an output that is still to be allocated, have no device."""
+    placed = [spec for spec in specs if spec.device]
+    for spec in placed[1:]:
+        if spec.device != (first := placed[0]).device:
+            raise AclError(
+                f"{spec.name} is on {spec.device}; it must be on {first.device}, like {first.name}"
+            )
+
+
+def fits(output: Spec, dtype: str, shape: Shape) -> None:
+    dtype_in(output, [dtype])
+    if output.shape != shape:
+        raise AclError(f"{output.name} has shape {output.shape}; it must be {shape}")

@@ -12,6 +12,7 @@ FLOAT64: Final = "float64"
 INT8: Final = "int8"
 UINT8: Final = "uint8"
 INT32: Final = "int32"
+INT64: Final = "int64"
 HIFLOAT8: Final = "hifloat8"
 E5M2: Final = "float8_e5m2"
 E4M3FN: Final = "float8_e4m3fn"
@@ -22,7 +23,10 @@ NUMBER: Final = "number"
 # The types that kernels compute with in float32.
 FLOATS: Final = (FLOAT16, BFLOAT16, FLOAT32)
 QUANTIZED: Final = (INT8, HIFLOAT8, E5M2, E4M3FN)
-INTEGERS: Final = (INT8, "int16", INT32, "int64", UINT8, "uint16", "uint32", "uint64")
+INTEGERS: Final = (INT8, "int16", INT32, INT64, UINT8, "uint16", "uint32", "uint64")
+
+# The most dimensions that a NumPy array can have.
+MOST_AXES: Final = 64 if int(np.__version__[0]) > 1 else 32
 
 _NATIVE: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in (FLOAT16, FLOAT32, FLOAT64, "bool", *INTEGERS)},

@@ -4,15 +4,48 @@ The key is every fact that a check may read: the product, each attribute, each a
 strides and flags, and which arguments are the same object. See csrc/python/signature.cpp.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from foothill import _native
-from foothill.core import products, tensor
-from foothill.core.call import Call
-from foothill.core.tensor import Array, Spec, View
+from foothill.core import hook, products, reading, tensor
+from foothill.core.operator import Operator
+from foothill.core.plans import Call
+from foothill.core.tensor import Array
 
 Run: TypeAlias = Callable[..., list[Array]]
+
+
+def entry(operator: type[Operator]) -> Run:
+    """What a plain function calls, with the declared arguments in order and then `out`.
+
+    It returns a list of the outputs. Tensors that are more than their memory take PyTorch's
+    dispatcher, and everything else goes straight to the kernel.
+    """
+    data_places = [list(operator.arguments).index(name) for name in operator.data]
+
+    def divert(arguments: Sequence[Any]) -> list[Array] | None:
+        data = [arguments[place] for place in data_places]
+        if tensor.needs_dispatcher(data, arguments, operator.autocast_to):
+            return hook.through_dispatcher(operator, arguments)
+        return None
+
+    direct = shortcut(lambda *given: reading.prepare(operator, given, given[-1]), divert)
+
+    @hook.never_compiled
+    def outside_the_graph(*arguments: Any) -> list[Array]:
+        return direct(*arguments)
+
+    def run(*arguments: Any) -> list[Array]:
+        # The first test spares most programs the call that makes the second.
+        if "torch._dynamo" in sys.modules and hook.is_being_compiled():
+            if tensor.is_pytorch(arguments[data_places[0]]):
+                return hook.through_dispatcher(operator, arguments)
+            return outside_the_graph(*arguments)
+        return direct(*arguments)
+
+    return run
 
 
 def shortcut(
@@ -20,6 +53,7 @@ def shortcut(
 ) -> Run:
     """Does what `prepare(*arguments).run()` does, unless `divert` answers a new call itself."""
 
+    @hook.never_compiled
     def long_way(
         arguments: Any, arrays: list[Array] | None, mentions: int
     ) -> tuple[list[Array], _native.Recipe | None]:
@@ -32,20 +66,25 @@ def shortcut(
 
 
 def _recipe(call: Call, arrays: list[Array], mentions: int) -> _native.Recipe | None:
+    """`arrays` are the distinct arrays among the arguments, which name them `mentions` times."""
     places = {id(array): index for index, array in enumerate(arrays)}
-    views = [view for view in (*call.inputs, *call.given) if view]
-    constants = [view for view in views if id(view.owner) not in places]
+    views, outputs = {**call.inputs, **call.given}, list(call.plan.outputs)
+    constants = [view for view in views.values() if id(view.owner) not in places]
     # An array that is not an operand as it stands was read for its values, which the key lacks.
-    if len(views) - len(constants) != mentions or not isinstance(call.plan.launch, _native.Kernel):
+    if len(views) - len(constants) != mentions:
         return None
 
-    def operand(view: View | None, fresh: Spec | None = None) -> _native.Operand:
-        if view:
-            return _native.Operand(places.get(id(view.owner), -1), address=view.address)
-        if fresh:
-            allocate = tensor.allocator(fresh, call.source.owner)
-            return _native.Operand(allocate=allocate, size=fresh.size * fresh.itemsize)
-        return _native.Operand()
+    def operand(name: str | None) -> _native.Operand:
+        if name is None:
+            return _native.Operand()
+        result = outputs.index(name) if name in outputs else -1
+        if view := views.get(name):
+            place = places.get(id(view.owner), -1)
+            return _native.Operand(place, address=view.address, result=result)
+        spec = call.plan.outputs[name]
+        assert spec
+        size = spec.size * spec.itemsize if tensor.is_in_host_memory(call.like) else 0
+        return _native.Operand(allocate=tensor.allocator(spec, call.like), size=size, result=result)
 
-    operands = [*map(operand, call.inputs), *map(operand, call.given, call.plan.outputs)]
-    return _native.Recipe(call.plan.launch, operands, len(call.inputs), constants)
+    operands = list(map(operand, call.plan.operands))
+    return _native.Recipe(call.plan.launch.run, operands, len(outputs), constants)

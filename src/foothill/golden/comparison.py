@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.tensor import Shape
 from foothill.golden import clues, patterns, steps
-from foothill.golden.tolerance import Tolerance
 from foothill.reference.rounding import from_type
 
 SAME, CLOSE, OUTSIDE = range(3)

@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from foothill.catalog import tolerance
 from foothill.core.errors import AclError, listing
-from foothill.golden import files, spelling, tolerance
+from foothill.golden import files, spelling
 from foothill.golden.comparison import Comparison, compare
 from foothill.golden.files import Contents, Source
 from foothill.golden.files.archive import Archive

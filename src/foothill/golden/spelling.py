@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from foothill.catalog import RECORDS
 from foothill.core import dtypes
 from foothill.core.errors import AclError, listing
 from foothill.core.tensor import Shape
@@ -13,7 +14,12 @@ def _letters(text: str) -> str:
     return re.sub(r"[\s_-]", "", text).lower()
 
 
-_PAGE_NAMES = {"y1out": "y1", "y2out": "y2", "xout": "x", "gradself": "output"}
+_PAGE_NAMES = {
+    _letters(page_name): _letters(name)
+    for record in RECORDS.values()
+    for name, page_name in record.operator.page_names.items()
+    if name.isidentifier()
+}
 
 
 def key(name: str) -> str:

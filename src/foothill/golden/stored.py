@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.errors import AclError
 from foothill.core.tensor import Shape
 from foothill.golden import spelling
-from foothill.golden.tolerance import Tolerance
 
 # Of records, manifests and every command's JSON. A release reads all versions up to its own.
 FORMAT = 1

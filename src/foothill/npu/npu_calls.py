@@ -100,7 +100,7 @@ def npu_add_rms_norm_quant(
     dtype = INT8 if dst_type is None else _output_type("dst_type", dst_type, _DST_TYPES)
     _require_tensor("x1", x1)
     axis = _schema_int(axis)
-    y1, y2, x = add_rms_norm_quant.run(arrays, epsilon, div_mode, dtype, "fused", None, axis)
+    y1, y2, x = add_rms_norm_quant.run(*arrays, epsilon, div_mode, dtype, "fused", axis, None)
     return y1, torch.zeros_like(y1) if y2 is None else y2, x
 
 
@@ -108,16 +108,13 @@ def npu_add_rms_norm(
     x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-06
 ) -> tuple[Tensor, Tensor, Tensor]:
     """(y, rstd, x): x = x1 + x2, rstd = 1 / sqrt(mean(x**2) + epsilon), y = x * rstd * gamma."""
-    require(x1=x1, x2=x2)
-    y, _, x, rstd = rms_norm.run(x1, x2, gamma, epsilon)
-    return y, rstd, x
+    return rms_norm.add_rms_norm(x1, x2, gamma, epsilon=epsilon)
 
 
 @_takes_input_for_self
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-06) -> tuple[Tensor, Tensor]:
     """(y, rstd), as npu_add_rms_norm with nothing to add."""
-    y, _, _, rstd = rms_norm.run(self, None, gamma, epsilon)
-    return y, rstd
+    return rms_norm.rms_norm(self, gamma, epsilon=epsilon)
 
 
 @_takes_input_for_self
@@ -142,7 +139,9 @@ def npu_quantize(
         _check_packable(self)
     parameters = {"scales": scales, "zero_points": zero_points}
     vectors, axis = _along_an_axis(self, parameters, axis, divide)
-    codes: Tensor = quantize.run(self, *vectors, INT8 if name == _INT4 else name, axis, divide)[0]
+    codes: Tensor = quantize.quantize(
+        self, vectors[0], vectors[1], INT8 if name == _INT4 else name, axis, divide
+    )
     return _packed_int4(codes) if name == _INT4 else codes
 
 

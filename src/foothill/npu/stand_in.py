@@ -12,6 +12,7 @@ import torch
 
 from foothill.core.errors import AclError, listing
 from foothill.npu.npu_calls import SCHEMAS, TYPE_NUMBERS
+from foothill.torch.library import refusals_break_the_graph
 
 _CALLS = {function.__name__: function for function in SCHEMAS}
 
@@ -34,20 +35,6 @@ def _from_fallback(module: ModuleType, name: str) -> list[Any]:
     return [getattr(fallback, name)] if fallback is not None and hasattr(fallback, name) else []
 
 
-def _kernel(call: Callable[..., Any]) -> Callable[..., Any]:
-    def kernel(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return call(*args, **kwargs)
-        except AclError as refusal:
-            if torch._guards.CompileContext.try_get() is None:
-                raise
-            # torch.compile is trying the operator on fake tensors, and would replace the refusal
-            # with an error of its own. This one breaks the graph, so the call refuses eagerly.
-            raise NotImplementedError(str(refusal)) from refusal
-
-    return kernel
-
-
 @functools.cache
 def _library() -> torch.library.Library:
     """Cached, since its operators last only as long as it does."""
@@ -60,7 +47,7 @@ def _operator(name: str) -> Any:
     if torch._C._jit_get_schemas_for_operator(f"npu::{name}"):
         return None
     _library().define(name + SCHEMAS[_CALLS[name]])
-    _library().impl(name, _kernel(_CALLS[name]), "CompositeImplicitAutograd")
+    _library().impl(name, refusals_break_the_graph()(_CALLS[name]), "CompositeImplicitAutograd")
     # The suite may have mocked torch.ops.npu, or this name in it. A new namespace has neither.
     return getattr(torch._ops._OpNamespace("npu"), name)
 

@@ -1,5 +1,12 @@
-"""A module for each operator: its rules, its cached plan and its public function.
+"""The kernel operators. Each module has their declarations and their plain functions."""
 
-In each, `bind` takes views and serves every front door. `prepare` reads the public function's
-arguments, for that function and for its reference.
-"""
+# Importing a module declares its operators, which is how PyTorch comes to know of them all.
+from foothill.ops import (  # noqa: F401
+    add_rms_norm_quant,
+    exp_segsum,
+    hifloat8,
+    norm,
+    quantize,
+    rms_norm,
+    upsample_nearest3d,
+)

@@ -1,19 +1,79 @@
 """Mamba-2's decay matrix, and ExpSegsumBackward, its gradient."""
 
 from foothill.backends.selection import backend_for
-from foothill.core import checks, products, tensor
-from foothill.core.call import Call, Plan, cached_plan
-from foothill.core.dtypes import FLOATS
-from foothill.core.entry import entry
-from foothill.core.errors import AclError, require
+from foothill.core import checks
+from foothill.core.arguments import Data
+from foothill.core.dtypes import FLOAT32, FLOATS, MOST_AXES
+from foothill.core.errors import AclError
+from foothill.core.operator import Launch, Operator, Output, Result
 from foothill.core.products import Page, Product
-from foothill.core.tensor import Array, Spec, View
+from foothill.core.shortcut import entry
+from foothill.core.tensor import Array
+
+PAGE = Page("ExpSegsumBackward", supported=("a3", "a2"), unlisted=("950", "350"))
+
+
+class ExpSegsum(Operator):
+    name, page = "exp_segsum", PAGE
+
+    x = Data()
+    out = Output()
+
+    def rule(self) -> dict[str, Result]:
+        checks.dtype_in(self.x, FLOATS)
+        checks.rank_in(self.x, 1, MOST_AXES - 1)
+        return {"out": Result(self.x.dtype, (*self.x.shape, self.x.shape[-1]))}
+
+    def limits(self, product: Product) -> None:
+        checks.rank_in(self.x, 3, 4, product)
+
+    def batch_axes(self) -> range:
+        return range(self.x.rank - 1)
+
+    def kernel(self) -> Launch:
+        return backend_for(self.x).exp_segsum(self.x, self.out)
+
+
+class ExpSegsumBackward(Operator):
+    name, page = "exp_segsum_backward", PAGE
+    page_names = {"grad_output": "gradOutput", "output": "gradSelf", "grad_input": "gradInput"}
+
+    grad_output = Data()
+    output = Data(lists=FLOAT32)
+    grad_input = Output()
+
+    def rule(self) -> dict[str, Result]:
+        grad = self.grad_output
+        checks.dtype_in(grad, FLOATS)
+        checks.rank_in(grad, 2)
+        if checks.surely(grad.shape[-1] != grad.shape[-2]):
+            raise AclError(f"{grad.name} has shape {grad.shape}; its last two sizes must be equal")
+        checks.alike(self.output, grad)
+        return {"grad_input": Result(grad.dtype, grad.shape[:-1])}
+
+    def limits(self, product: Product) -> None:
+        checks.rank_in(self.grad_output, 4, 5, product)
+
+    def batch_axes(self) -> range:
+        return range(self.grad_output.rank - 2)
+
+    def kernel(self) -> Launch:
+        backend = backend_for(self.grad_output)
+        return backend.exp_segsum_backward(self.grad_output, self.output, self.grad_input)
+
+
+_forward, _backward = entry(ExpSegsum), entry(ExpSegsumBackward)
 
 
 def exp_segsum(x: Array, *, out: Array | None = None) -> Array:
     """out[i, j] = exp(x[j+1] + ... + x[i]) for j <= i, and 0 above the diagonal.
 
-    `x` is [..., L] in float32, float16 or bfloat16. The result is [..., L, L] in the same type.
+    Args:
+        x: (..., L), float16, bfloat16 or float32.
+        out: where to write the result; by default a new array.
+
+    Returns:
+        (..., L, L), of x's type.
     """
     return _forward(x, out)[0]
 
@@ -21,52 +81,14 @@ def exp_segsum(x: Array, *, out: Array | None = None) -> Array:
 def exp_segsum_backward(grad_output: Array, output: Array, *, out: Array | None = None) -> Array:
     """grad_input[k] = sum over i >= k, j < k of grad_output[i, j] * output[i, j].
 
-    `output` is the forward's result, the page's gradSelf. Both inputs are [..., L, L], and the
-    result is [..., L]. Entries on and above the diagonal have no effect.
+    Entries on and above the diagonal have no effect.
+
+    Args:
+        grad_output: (..., L, L), float16, bfloat16 or float32.
+        output: the forward's result, which the page calls gradSelf; like grad_output.
+        out: where to write the result; by default a new array.
+
+    Returns:
+        grad_input: (..., L), of the inputs' type.
     """
     return _backward(grad_output, output, out)[0]
-
-
-def prepare_forward(x: Array, out: Array | None) -> Call:
-    require(x=x)
-    source, target = tensor.read("x", x), tensor.write_optional("out", out)
-    plan = _plan_forward(source.spec, target and target.spec, products.current())
-    return Call(plan, [source], [target])
-
-
-def prepare_backward(grad_output: Array, output: Array, out: Array | None) -> Call:
-    require(grad_output=grad_output, output=output)
-    inputs = tensor.read("grad_output", grad_output), tensor.read("output", output)
-    return bind_backward(*inputs, tensor.write_optional("out", out), products.current())
-
-
-_forward = entry("exp_segsum", prepare_forward)
-_backward = entry("exp_segsum_backward", prepare_backward)
-
-
-def bind_backward(
-    grad_output: View, output: View, grad_input: View | None, product: Product | None
-) -> Call:
-    plan = _plan_backward(grad_output.spec, output.spec, grad_input and grad_input.spec, product)
-    return Call(plan, [grad_output, output], [grad_input])
-
-
-@cached_plan
-def _plan_forward(x: Spec, out: Spec | None, product: Product | None) -> Plan:
-    checks.dtype_in(x, FLOATS)
-    checks.rank_in(x, 1, 63)  # an array has at most 64
-    out = checks.output(out, "out", x.dtype, (*x.shape, x.shape[-1]))
-    products.enforce(product, Page.SEGSUM, lambda each: checks.rank_in(x, 3, 4, each))
-    return Plan(backend_for([x, out]).exp_segsum(x, out), (out,))
-
-
-@cached_plan
-def _plan_backward(grad: Spec, output: Spec, out: Spec | None, product: Product | None) -> Plan:
-    checks.dtype_in(grad, FLOATS)
-    checks.rank_in(grad, 2)
-    if grad.shape[-1] != grad.shape[-2]:
-        raise AclError(f"{grad.name} has shape {grad.shape}; its last two sizes must be equal")
-    checks.alike(output, grad)
-    out = checks.output(out, "out", grad.dtype, grad.shape[:-1])
-    products.enforce(product, Page.SEGSUM, lambda each: checks.rank_in(grad, 4, 5, each))
-    return Plan(backend_for([grad, output, out]).exp_segsum_backward(grad, output, out), (out,))

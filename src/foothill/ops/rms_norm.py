@@ -1,34 +1,125 @@
 """RMSNorm, with or without the residual add: the row kernel without its quantisation."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from foothill.backends import RowOperands
 from foothill.backends.selection import backend_for
-from foothill.core import attributes, tensor
-from foothill.core.call import Call, Plan, cached_plan
-from foothill.core.dtypes import FLOAT32
-from foothill.core.entry import entry
-from foothill.core.errors import require
-from foothill.core.tensor import Array, Spec
-from foothill.ops.add_rms_norm_quant import normalised_shape
+from foothill.core import checks
+from foothill.core.arguments import Data, Parameter, Real
+from foothill.core.dtypes import FLOAT32, FLOATS
+from foothill.core.errors import AclError
+from foothill.core.operator import Launch, Operator, Output, Result
+from foothill.core.shortcut import entry
+from foothill.core.tensor import Array, Shape, Spec
+
+_MOST_DIMENSIONS = 8
 
 
-def prepare(x1: Array, x2: Array | None, gamma: Array, epsilon: Any) -> Call:
-    """The outputs are y, nothing, x and rstd."""
-    name = "self" if x2 is None else "x1"
-    require(**{name: x1}, gamma=gamma, epsilon=epsilon)
-    views = tensor.read(name, x1), tensor.read_optional("x2", x2), tensor.read("gamma", gamma)
-    plan = _plan(attributes.real("epsilon", epsilon), *(view and view.spec for view in views))
-    return Call(plan, [*views, *[None] * 5], [None] * 4)
+def row_shape(gamma: Shape) -> Shape:
+    """The dimensions that are normalised together: gamma's, without its leading 1s."""
+    while len(gamma) > 1 and gamma[0] == 1:
+        gamma = gamma[1:]
+    return gamma
 
 
-run = entry("rms_norm", prepare)
+def check_row(x: Spec, gamma: Spec, row: Shape, who: object = "it") -> None:
+    if checks.differ(x.shape[-len(row) :], row):
+        raise AclError(
+            f"{gamma.name} has shape {gamma.shape}; {who} needs the trailing "
+            f"dimensions of {x.name}'s shape, {x.shape}"
+        )
 
 
-@cached_plan
-def _plan(epsilon: float, x1: Spec, x2: Spec | None, gamma: Spec) -> Plan:
-    row = normalised_shape(x1, x2, gamma, epsilon)
-    y = Spec.dense("y", x1.dtype, x1.shape)
-    rstd = Spec.dense("rstd", FLOAT32, x1.shape[: -len(row)] + (1,) * len(row))
-    operands = RowOperands(x1, x2, gamma, y1=y, x=x2 and y._replace(name="x"), rstd=rstd)
-    return Plan(backend_for(operands).row_kernel(operands, row, epsilon), operands[8:])
+def check_norm(x: Spec, gamma: Spec, epsilon: float) -> None:
+    """The checks that every form of the norm shares."""
+    for spec in (x, gamma):
+        checks.dtype_in(spec, FLOATS)
+        checks.rank_in(spec, 1, _MOST_DIMENSIONS)
+    if not epsilon >= 0:
+        raise AclError(f"epsilon is {epsilon}; it must be 0 or more")
+    check_row(x, gamma, row_shape(gamma.shape))
+
+
+def leading_axes(x: Spec, gamma: Spec) -> range:
+    return range(x.rank - len(row_shape(gamma.shape)))
+
+
+def _rstd(x: Spec, gamma: Spec) -> Result:
+    rank = len(row_shape(gamma.shape))
+    return Result(FLOAT32, x.shape[:-rank] + (1,) * rank)
+
+
+class RmsNorm(Operator):
+    name = "rms_norm"
+
+    x = Data()
+    gamma = Parameter()
+    epsilon = Real()
+    y = Output()
+    rstd = Output()
+
+    def rule(self) -> dict[str, Result]:
+        check_norm(self.x, self.gamma, self.epsilon)
+        return {"y": Result(self.x.dtype, self.x.shape), "rstd": _rstd(self.x, self.gamma)}
+
+    def batch_axes(self) -> range:
+        return leading_axes(self.x, self.gamma)
+
+    def kernel(self) -> Launch:
+        operands = RowOperands(self.x, gamma=self.gamma, y1=self.y, rstd=self.rstd)
+        return backend_for(self.x).row_kernel(operands, row_shape(self.gamma.shape), self.epsilon)
+
+
+class AddRmsNorm(Operator):
+    name = "add_rms_norm"
+
+    x1 = Data()
+    x2 = Data(lists=FLOAT32)
+    gamma = Parameter()
+    epsilon = Real()
+    y = Output()
+    rstd = Output()
+    x = Output()
+
+    def rule(self) -> dict[str, Result]:
+        check_norm(self.x1, self.gamma, self.epsilon)
+        checks.alike(self.x2, self.x1)
+        like_x1 = Result(self.x1.dtype, self.x1.shape)
+        return {"y": like_x1, "rstd": _rstd(self.x1, self.gamma), "x": like_x1}
+
+    def batch_axes(self) -> range:
+        return leading_axes(self.x1, self.gamma)
+
+    def kernel(self) -> Launch:
+        operands = RowOperands(self.x1, self.x2, self.gamma, y1=self.y, x=self.x, rstd=self.rstd)
+        return backend_for(self.x1).row_kernel(operands, row_shape(self.gamma.shape), self.epsilon)
+
+
+_norm, _add_and_norm = entry(RmsNorm), entry(AddRmsNorm)
+
+
+def rms_norm(
+    x: Array, gamma: Array, *, epsilon: float = 1e-6, out: Sequence[Array | None] | None = None
+) -> tuple[Array, Array]:
+    """rstd = 1 / sqrt(mean(x**2) + epsilon);  y = x * rstd * gamma, in float32 and rounded once.
+
+    Args:
+        x: (..., *row), 1 to 8 dimensions, float16, bfloat16 or float32.
+        gamma: (*row), any of those types. The mean runs over its dimensions.
+        epsilon: 0 or more.
+        out: (y, rstd), where a None is allocated.
+
+    Returns:
+        y: like x.
+        rstd: float32, of x's shape with 1s in the place of `row`.
+    """
+    y, rstd = _norm(x, gamma, epsilon, out)
+    return y, rstd
+
+
+def add_rms_norm(
+    x1: Array, x2: Array, gamma: Array, *, epsilon: float = 1e-6
+) -> tuple[Array, Array, Array]:
+    """(y, rstd, x): `rms_norm` of the unrounded sum x1 + x2, and that sum in x1's type."""
+    y, rstd, x = _add_and_norm(x1, x2, gamma, epsilon, None)
+    return y, rstd, x

@@ -5,7 +5,7 @@ values before their last rounding.
 """
 
 from foothill.reference.norms import norm, normf
-from foothill.reference.rms_norms import add_rms_norm_quant
+from foothill.reference.rms_norms import add_rms_norm_quant, rms_norm
 from foothill.reference.segment_sums import exp_segsum, exp_segsum_backward
 from foothill.reference.upsampling import upsample_nearest3d, upsample_nearest3d_backward
 
@@ -15,6 +15,7 @@ __all__ = [
     "exp_segsum_backward",
     "norm",
     "normf",
+    "rms_norm",
     "upsample_nearest3d",
     "upsample_nearest3d_backward",
 ]

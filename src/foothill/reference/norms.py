@@ -9,8 +9,8 @@ from foothill.core import tensor
 from foothill.core.errors import AclError, long_prefix_message
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array
-from foothill.ops import norm as operator
-from foothill.reference.pieces import deliver, pieces, plain
+from foothill.ops.norm import Norm, Normf, NormfOfOneLength, is_many_lengths
+from foothill.reference.pieces import checked, deliver, pieces, plain
 from foothill.reference.rounding import Float64
 
 
@@ -26,7 +26,7 @@ def _norms(lines: NDArray[Any]) -> Float64:
 
 @standard_floats
 def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
-    call = operator.prepare_normf(n, a)
+    call = checked(Normf if is_many_lengths(n) else NormfOfOneLength, None, n=n, a=a)
     a, lengths = plain(a), tensor.on_cpu(tensor.read_listed("n", n, "int64")).numpy()
     if lengths.size and int(lengths.max()) > a.size:
         raise AclError(long_prefix_message(lengths.max(), a.size))
@@ -36,7 +36,7 @@ def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
 
 @standard_floats
 def norm(a: Array, axis: int = -1, *, out: Array | None = None, rounded: bool = True) -> Array:
-    call = operator.prepare_norm(a, axis, out)
+    call = checked(Norm, out, a=a, axis=axis)
     lines = np.moveaxis(plain(a), int(axis), -1)
     parts = ((index, [_norms(lines[index])]) for index in pieces(lines.shape[:-1], lines.shape[-1]))
     (result,) = deliver(call, rounded, parts)

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from foothill.core import attributes, dtypes, tensor
-from foothill.core.call import Call
+from foothill.core import attributes, dtypes, reading, tensor
 from foothill.core.errors import AclError
+from foothill.core.operator import Operator
+from foothill.core.plans import Call
 from foothill.core.tensor import Array, Shape, Spec
 from foothill.reference.rounding import Float64, to_type
 
@@ -29,6 +30,11 @@ def pieces(shape: Shape, cost: int = 1) -> Iterator[Index]:
     return itertools.product(*reversed(cuts))
 
 
+def checked(operator: type[Operator], out: Any, **arguments: Any) -> Call:
+    """The operator's refusals and its outputs. A reference takes nothing else from it."""
+    return reading.prepare(operator, [arguments.get(name) for name in operator.arguments], out)
+
+
 def plain(value: Array | float) -> NDArray[Any]:
     """Any array as a NumPy array, with no copy. Python numbers are float32."""
     if isinstance(value, int | float):
@@ -40,12 +46,16 @@ def deliver(call: Call, rounded: bool, results: Iterable[Piece]) -> list[Array]:
     """Writes the pieces to the call's outputs, or to new float64 arrays."""
     if attributes.flag("rounded", rounded):
         outputs = call.outputs()
-    elif any(call.given):
+    elif call.given:
         raise AclError("out is given with rounded=False; float64 results are always new arrays")
     else:
-        wide = [s and Spec.dense(s.name, dtypes.FLOAT64, s.shape) for s in call.plan.outputs]
-        outputs = [spec and tensor.allocate(spec, call.source.owner) for spec in wide]
-    targets = [view and (tensor.on_cpu(view).numpy(), view.spec.dtype) for view in outputs]
+        outputs = {
+            name: tensor.allocate(Spec.dense(name, dtypes.FLOAT64, spec.shape), call.like)
+            for name, spec in call.plan.outputs.items()
+            if spec
+        }
+    views = [outputs.get(name) for name in call.plan.outputs]
+    targets = [view and (tensor.on_cpu(view).numpy(), view.spec.dtype) for view in views]
     for index, values in results:
         for target, piece in zip(targets, values, strict=True):
             if target and piece is not None:

@@ -1,7 +1,7 @@
-"""AddRmsNormQuant."""
+"""RMSNorm, and AddRmsNormQuant."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from foothill.core.dtypes import FLOAT32
 from foothill.core.errors import AclError, zero_scale_message
 from foothill.core.float_mode import standard_floats
-from foothill.core.tensor import Array
-from foothill.ops import add_rms_norm_quant as operator
-from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
+from foothill.core.tensor import Array, Shape
+from foothill.ops.add_rms_norm_quant import AddRmsNormQuant
+from foothill.ops.rms_norm import RmsNorm
+from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, plain
 from foothill.reference.rounding import Float64, nearest
 
 
@@ -24,7 +25,44 @@ def without_leading_ones(parameter: NDArray[Any]) -> NDArray[Any]:
 
 def read_parameter(value: Array | float) -> NDArray[Any]:
     """In a shape that broadcasts against x. A scalar of any type counts as float32."""
-    return without_leading_ones(plain(float(value) if isinstance(value, np.generic) else value))
+    array = plain(float(value) if isinstance(value, np.generic) else value)
+    return without_leading_ones(array if array.ndim else array.astype(np.float32))
+
+
+def _root_mean_squares(
+    values: Callable[[Index], Float64], shape: Shape, row: Shape, epsilon: float
+) -> Float64:
+    batch_rank = len(shape) - max(len(row), 1)
+    row_axes = tuple(range(batch_rank, len(shape)))
+    squares = np.zeros(shape[:batch_rank] + (1,) * len(row_axes))
+    for index in pieces(shape):
+        squares[index[:batch_rank]] += np.sum(values(index) ** 2, row_axes, keepdims=True)
+    return np.asarray(np.sqrt(squares / math.prod(row) + float(epsilon)))
+
+
+@standard_floats
+def rms_norm(
+    x: Array,
+    gamma: Array,
+    *,
+    epsilon: float = 1e-6,
+    out: Sequence[Array | None] | None = None,
+    rounded: bool = True,
+) -> tuple[Array, Array]:
+    call = checked(RmsNorm, out, x=x, gamma=gamma, epsilon=epsilon)
+    x, gamma = plain(x), read_parameter(gamma)
+    roots = _root_mean_squares(
+        lambda index: x[index].astype(np.float64), x.shape, gamma.shape, epsilon
+    )
+
+    def results() -> Iterator[Piece]:
+        yield (), (None, 1 / roots)
+        for index in pieces(x.shape):
+            root, weights = (np.broadcast_to(each, x.shape)[index] for each in (roots, gamma))
+            yield index, (x[index].astype(np.float64) / root * weights.astype(np.float64), None)
+
+    y, rstd = deliver(call, rounded, results())
+    return y, rstd
 
 
 @standard_floats
@@ -45,8 +83,7 @@ def add_rms_norm_quant(
     out: Sequence[Array | None] | None = None,
     rounded: bool = True,
 ) -> tuple[Array, Array | None, Array]:
-    arrays = x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2
-    call = operator.prepare(arrays, epsilon, div_mode, dtype, rounding, out)
+    call = checked(AddRmsNormQuant, axis=-1, **locals())
     x1, x2, gamma = plain(x1), plain(x2), read_parameter(gamma)
     for name, scales in {"scales1": scales1, "scales2": scales2}.items():
         if div_mode and gamma.size and scales is not None and not read_parameter(scales).all():
@@ -68,14 +105,10 @@ def add_rms_norm_quant(
         return np.asarray(scaled + (0.0 if zero_points is None else part(zero_points, index)))
 
     def results() -> Iterator[Piece]:
-        batch_rank = x1.ndim - max(gamma.ndim, 1)
-        row_axes = tuple(range(batch_rank, x1.ndim))
-        squares = np.zeros(x1.shape[:batch_rank] + (1,) * len(row_axes))
+        roots = _root_mean_squares(added, x1.shape, gamma.shape, epsilon)
         for index in pieces(x1.shape):
-            squares[index[:batch_rank]] += np.sum(added(index) ** 2, row_axes, keepdims=True)
-        for index in pieces(x1.shape):
-            x, mean_square = added(index), squares[index[:batch_rank]] / math.prod(gamma.shape)
-            y = step(step(x / np.sqrt(mean_square + float(epsilon))) * part(gamma, index))
+            x = added(index)
+            y = step(step(x / np.broadcast_to(roots, x1.shape)[index]) * part(gamma, index))
             if beta is not None:
                 y = step(y + part(beta, index))
             q1 = quantized(y, scales1, zero_points1, index)

@@ -44,11 +44,12 @@ def ulp(values: Float64, dtype: str) -> Float64:
 
 @np.errstate(all="ignore")
 def to_type(values: Float64, dtype: str) -> NDArray[Any]:
-    """The stored form. The 8-bit types saturate, and each NaN is the positive quiet one."""
+    """The stored form. Integers and 8-bit floats saturate, and NaN is the positive quiet one."""
     if dtype == dtypes.HIFLOAT8:
         return _to_hifloat8(values)
-    if dtype == dtypes.INT8:
-        return np.asarray(np.rint(np.clip(np.nan_to_num(values), -128, 127)), np.int8)
+    if dtype in (dtypes.INT8, dtypes.UINT8, dtypes.INT32):
+        limits = np.iinfo(dtype)
+        return np.asarray(np.rint(np.clip(np.nan_to_num(values), limits.min, limits.max)), dtype)
     if dtype in dtypes.QUANTIZED:
         largest = float(ml_dtypes.finfo(dtypes.STORAGE[dtype]).max)
         values = np.clip(values, -largest, largest)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array
-from foothill.ops import exp_segsum as operator
-from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
+from foothill.ops.exp_segsum import ExpSegsum, ExpSegsumBackward
+from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, plain
 from foothill.reference.rounding import Float64
 
 
@@ -19,7 +19,7 @@ def _distances_below_diagonal(length: int, columns: slice) -> NDArray[Any]:
 
 @standard_floats
 def exp_segsum(x: Array, *, out: Array | None = None, rounded: bool = True) -> Array:
-    call = operator.prepare_forward(x, out)
+    call = checked(ExpSegsum, out, x=x)
     x = plain(x)
     length = x.shape[-1]
 
@@ -58,6 +58,6 @@ def gradients(
 def exp_segsum_backward(
     grad_output: Array, output: Array, *, out: Array | None = None, rounded: bool = True
 ) -> Array:
-    call = operator.prepare_backward(grad_output, output, out)
+    call = checked(ExpSegsumBackward, out, grad_output=grad_output, output=output)
     parts = gradients(plain(grad_output), plain(output))
     return deliver(call, rounded, ((index, [sums]) for index, sums in parts))[0]

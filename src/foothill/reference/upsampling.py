@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array, Shape
-from foothill.ops import upsample_nearest3d as operator
-from foothill.reference.pieces import Index, Piece, deliver, pieces, plain
+from foothill.ops.upsample_nearest3d import UpsampleNearest3d, UpsampleNearest3dBackward
+from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, plain
 from foothill.reference.rounding import Float64
 
 
@@ -103,7 +103,8 @@ def upsample_nearest3d(
     out: Array | None = None,
     rounded: bool = True,
 ) -> Array:
-    call = operator.prepare_forward(x, output_size, scales, layout, out)
+    mapping = {"scales": scales, "layout": layout, "page_bounds": False}
+    call = checked(UpsampleNearest3d, out, x=x, output_size=output_size, **mapping)
     x = plain(x)
     axes = _spatial_axes(x.shape, output_size, scales, layout)
     sources = [np.arange(size) for size in x.shape]
@@ -121,13 +122,16 @@ def upsample_nearest3d(
 @standard_floats
 def upsample_nearest3d_backward(
     grad_out: Array,
-    input_size: Sequence[int],
+    input_size: int | Sequence[int],
     *,
     scales: float | Sequence[float | None] | None = None,
     layout: str = "NCDHW",
     out: Array | None = None,
     rounded: bool = True,
 ) -> Array:
-    call = operator.prepare_backward(grad_out, input_size, scales, layout, out)
+    mapping = {"scales": scales, "layout": layout, "page_bounds": True}
+    call = checked(
+        UpsampleNearest3dBackward, out, grad_out=grad_out, input_size=input_size, **mapping
+    )
     parts = boxes(plain(grad_out), input_size, scales, layout)
     return deliver(call, rounded, ((part.place, [part.sums()]) for part in parts))[0]

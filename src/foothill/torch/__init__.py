@@ -6,7 +6,7 @@ Importing this registers torch.ops.foothill, which a program from torch.export n
 from types import ModuleType
 from typing import Any
 
-from foothill.torch import gradients  # noqa: F401
+from foothill.torch import dispatch  # noqa: F401
 from foothill.torch.modules import AddRmsNormQuant, UpsampleNearest3d
 
 __all__ = ["AddRmsNormQuant", "UpsampleNearest3d", "install_npu"]

@@ -1,93 +1,133 @@
 """Each operator's backward. All are built from differentiable operators, so they nest."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-from foothill.ops.upsample_nearest3d import LAYOUTS
-from foothill.torch import library
+from foothill.core.errors import AclError
+from foothill.core.operator import Operator
+from foothill.ops.add_rms_norm_quant import AddRmsNormQuant
+from foothill.ops.exp_segsum import ExpSegsum, ExpSegsumBackward
+from foothill.ops.norm import Norm, Normf, NormfOfOneLength
+from foothill.ops.rms_norm import AddRmsNorm, RmsNorm, row_shape
+from foothill.ops.upsample_nearest3d import UpsampleNearest3d, UpsampleNearest3dBackward
+from foothill.torch import autograd, calls
 
-ops = torch.ops.foothill
-
-
-def _backward_of(name: str, keep: Callable[..., None]) -> Callable[[library.Function], None]:
-    """`keep` takes the context, the inputs and the output. Missing last gradients are None."""
-
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        ctx.input_count = len(inputs)
-        keep(ctx, inputs, output)
-
-    def register(function: library.Function) -> None:
-        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-            results = function(ctx, *grads)
-            return *results, *[None] * (ctx.input_count - len(results))
-
-        torch.library.register_autograd(f"foothill::{name}", backward, setup_context=setup_context)
-
-    return register
+# It takes the forward call and each output's gradient, and gives the inputs' gradients by name.
+# Of several outputs, one that was not used has None for its gradient.
+Formula: TypeAlias = Callable[..., Mapping[str, Tensor | None]]
 
 
-@_backward_of("add_rms_norm_quant", lambda ctx, *_: ctx.set_materialize_grads(False))
-def _(ctx: Any, x: Tensor, y1: None, y2: None) -> tuple[Tensor, Tensor]:
-    return x, x
+class _Gradient(NamedTuple):
+    formula: Formula
+    saved: Sequence[str]
 
 
-for _name in ("quantize", "hifloat8"):
-    _backward_of(_name, lambda ctx, _, output: ctx.mark_non_differentiable(output))(lambda *_: ())
+_GRADIENTS: dict[type[Operator], _Gradient] = {}
 
 
-def _keep_rms_norm(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[:3], output[1])
+def _gradient_of(operator: type[Operator], saves: Sequence[str] = ()) -> Callable[[Formula], None]:
+    """The formula sees the attributes, the tensors named in `saves`, and every input's `shapes`."""
+    return lambda formula: _GRADIENTS.update({operator: _Gradient(formula, saves)})
 
 
-@_backward_of("rms_norm", _keep_rms_norm)
-def _(ctx: Any, grad_y: Tensor, grad_rstd: Tensor, grad_x: Tensor) -> tuple[Tensor | None, ...]:
-    x1, x2, gamma, rstd = ctx.saved_tensors
-    rank = library.normalised_rank(gamma)
-    axes, row = tuple(range(-rank, 0)), gamma.shape[-rank:]
-    unit = (x1.float() if x2 is None else x1.float() + x2) * rstd
-    pulled = grad_y.float() * gamma.reshape(row)
-    along = (pulled * unit).mean(axes, keepdim=True) + grad_rstd * rstd / math.prod(row)
-    grad = (pulled - unit * along) * rstd
-    grad = (grad if x2 is None else grad + grad_x).to(x1.dtype)
-    grad_gamma = (
-        (grad_y * unit)[None]
-        .sum(tuple(range(x1.ndim - rank + 1)))
-        .reshape(gamma.shape)
-        .to(gamma.dtype)
-    )
-    return grad, None if x2 is None else grad, grad_gamma
+def register(operator: type[Operator]) -> None:
+    def missing(*_: Any) -> Mapping[str, Tensor | None]:
+        raise AclError(f"{operator.name} has no gradient; call it under torch.no_grad()")
+
+    formula, saved = _GRADIENTS.get(operator, _Gradient(missing, ()))
+
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        values = calls.by_name(operator, inputs)
+        results = dict(zip(operator.outputs, calls.as_list(output), strict=True))
+        ctx.save_for_backward(*[(values | results)[name] for name in saved])
+        ctx.attributes = {name: v for name, v in values.items() if name not in operator.inputs}
+        ctx.shapes = {name: v.shape for name, v in values.items() if isinstance(v, Tensor)}
+        ctx.mark_non_differentiable(*[r for r in results.values() if r.element_size() == 1])
+        ctx.set_materialize_grads(False)
+
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if all(grad is None for grad in grads):
+            return ()
+        tensors = dict(zip(saved, ctx.saved_tensors, strict=True))
+        found = formula(SimpleNamespace(**ctx.attributes, **tensors, shapes=ctx.shapes), *grads)
+        return tuple(found.get(name) for name in operator.arguments)
+
+    autograd.register_backward(calls.overload(operator), backward, setup_context)
 
 
-def _keep_upsample(ctx: Any, inputs: Any, output: Tensor) -> None:
-    source, _, scales, layout, forward, page_bounds, *_ = inputs
-    size = [source.shape[axis] for axis in LAYOUTS[layout][2:]]
-    ctx.transpose = size, scales, layout, not forward, page_bounds, True, True
+def _apply(operator: type[Operator], **values: Any) -> Any:
+    """Gradients skip the product's checks, which the forward passed."""
+    return calls.as_returned(calls.invoke(operator, values, obeys_product=False))
 
 
-@_backward_of("upsample_nearest3d", _keep_upsample)
-def _(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-    return (ops.upsample_nearest3d(grad, *ctx.transpose),)
+@_gradient_of(AddRmsNormQuant)
+def _(call: Any, grad_y1: None, grad_y2: None, grad_x: Tensor) -> dict[str, Tensor]:
+    return {"x1": grad_x, "x2": grad_x}
 
 
-@_backward_of("exp_segsum", lambda ctx, inputs, output: ctx.save_for_backward(output))
-def _(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-    return (ops.exp_segsum_backward(grad, *ctx.saved_tensors, True),)
+def _through_rms_norm(
+    call: Any, x: Tensor, grad_y: Tensor | None, grad_rstd: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The gradients of x, which is float32, and of gamma."""
+    gamma, rstd, row = call.gamma, call.rstd, row_shape(tuple(call.gamma.shape))
+    row_axes = tuple(range(-len(row), 0))
+    grad_y = torch.zeros_like(x) if grad_y is None else grad_y.float()
+    x_hat, grad_x_hat = x * rstd, grad_y * gamma.reshape(row)
+    projection = (grad_x_hat * x_hat).mean(row_axes, keepdim=True)
+    if grad_rstd is not None:
+        projection = projection + grad_rstd * rstd / math.prod(row)
+    grad_gamma = (grad_y * x_hat).sum_to_size(row).reshape(gamma.shape)
+    return (grad_x_hat - x_hat * projection) * rstd, grad_gamma.to(gamma.dtype)
 
 
-@_backward_of("exp_segsum_backward", lambda ctx, inputs, _: ctx.save_for_backward(*inputs[:2]))
-def _(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
+@_gradient_of(RmsNorm, saves=["x", "gamma", "rstd"])
+def _(call: Any, grad_y: Tensor | None, grad_rstd: Tensor | None) -> dict[str, Tensor]:
+    grad_x, grad_gamma = _through_rms_norm(call, call.x.float(), grad_y, grad_rstd)
+    return {"x": grad_x.to(call.x.dtype), "gamma": grad_gamma}
+
+
+@_gradient_of(AddRmsNorm, saves=["x1", "x2", "gamma", "rstd"])
+def _(call: Any, grad_y: Any, grad_rstd: Any, grad_x: Tensor | None) -> dict[str, Tensor]:
+    grad_sum, grad_gamma = _through_rms_norm(call, call.x1.float() + call.x2, grad_y, grad_rstd)
+    grad_sum = (grad_sum if grad_x is None else grad_sum + grad_x).to(call.x1.dtype)
+    return {"x1": grad_sum, "x2": grad_sum, "gamma": grad_gamma}
+
+
+def _same_mapping(call: Any) -> dict[str, Any]:
+    """With the same bounds, each direction of upsampling is exactly the other's transpose."""
+    return {"scales": call.scales, "layout": call.layout, "page_bounds": call.page_bounds}
+
+
+@_gradient_of(UpsampleNearest3d)
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    size, mapping = call.shapes["x"], _same_mapping(call)
+    return {"x": _apply(UpsampleNearest3dBackward, grad_out=grad, input_size=size, **mapping)}
+
+
+@_gradient_of(UpsampleNearest3dBackward)
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    size, mapping = call.shapes["grad_out"], _same_mapping(call)
+    return {"grad_out": _apply(UpsampleNearest3d, x=grad, output_size=size, **mapping)}
+
+
+@_gradient_of(ExpSegsum, saves=["out"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    return {"x": _apply(ExpSegsumBackward, grad_output=grad, output=call.out)}
+
+
+@_gradient_of(ExpSegsumBackward, saves=["grad_output", "output"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
     # The term at [i, j] went into every result from j + 1 to i.
-    reach = grad.float().unsqueeze(-1).expand(*grad.shape, grad.shape[-1]).tril(-1).cumsum(-2)
-    return tuple((reach * other.tril(-1)).to(grad.dtype) for other in ctx.saved_tensors[::-1])
-
-
-def _keep_norm(ctx: Any, inputs: Any, output: Tensor) -> None:
-    ctx.axis = inputs[1]
-    ctx.save_for_backward(inputs[0], output)
+    grad_terms = grad.float().unsqueeze(-1).expand(*grad.shape, grad.shape[-1]).tril(-1).cumsum(-2)
+    return {
+        "grad_output": (grad_terms * call.output.tril(-1)).to(grad.dtype),
+        "output": (grad_terms * call.grad_output.tril(-1)).to(grad.dtype),
+    }
 
 
 def _nonzero(norms: Tensor) -> Tensor:
@@ -95,17 +135,39 @@ def _nonzero(norms: Tensor) -> Tensor:
     return norms.masked_fill(norms == 0, torch.inf)
 
 
-@_backward_of("norm", _keep_norm)
-def _(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-    a, norms = ctx.saved_tensors
-    return (a / _nonzero(norms).unsqueeze(ctx.axis) * grad.unsqueeze(ctx.axis),)
+def _unit_lines(a: Tensor, norms: Tensor, axis: int) -> Tensor:
+    """a over its norms. A norm that has overflowed or lost its digits is taken again, rescaled."""
+    norms = norms.detach().unsqueeze(axis)
+    scaled = (
+        a
+        * torch.where(
+            norms > 2.0**100, 2.0**-64, torch.where(norms < 2.0**-100, 2.0**64, 1)
+        ).float()
+    )
+    return scaled / _nonzero(_apply(Norm, a=scaled, axis=axis)).unsqueeze(axis)
 
 
-@_backward_of("normf", lambda ctx, inputs, output: ctx.save_for_backward(*inputs, output))
-def _(ctx: Any, grad: Tensor) -> tuple[Tensor]:
-    a, n, norms = ctx.saved_tensors
-    last, shares = n.long().flatten().clamp_min(1) - 1, (grad.double() / _nonzero(norms)).flatten()
-    # An element is in every prefix that ends at it or later.
-    weights = shares.new_zeros(a.shape).index_add(0, last, shares).flip(0).cumsum(0).flip(0)
-    reached = last.new_zeros(a.shape).index_fill(0, last, 1).flip(0).cumsum(0).flip(0) > 0
-    return ((a.where(reached, 0) * weights).float(),)
+@_gradient_of(Norm, saves=["a", "out"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    return {"a": _unit_lines(call.a, call.out, call.axis) * grad.unsqueeze(call.axis)}
+
+
+@_gradient_of(NormfOfOneLength, saves=["a", "out"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    is_counted = torch.arange(call.a.shape[0], device=grad.device) < torch.sym_max(call.n, 1)
+    return {
+        "a": (_unit_lines(call.a.where(is_counted, 0), call.out, 0) * grad).where(is_counted, 0)
+    }
+
+
+@_gradient_of(Normf, saves=["a", "n"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    def sums_from_each_place_on(terms: Tensor) -> Tensor:
+        """An element is in every prefix that ends at it or later."""
+        return terms.new_zeros(call.a.shape).scatter_add(0, ends, terms).flip(0).cumsum(0).flip(0)
+
+    ends = call.n.long().reshape(-1).clamp_min(1) - 1
+    # In float64 no square overflows. What lies past the longest prefix may be anything.
+    a = call.a.where(sums_from_each_place_on(torch.ones_like(ends)) > 0, 0).double()
+    shares = grad.reshape(-1) * _nonzero(a.square().cumsum(0)[ends]).rsqrt()
+    return {"a": (a * sums_from_each_place_on(shares)).float()}

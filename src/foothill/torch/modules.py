@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-import foothill
 from foothill.core.errors import AclError
+from foothill.ops.add_rms_norm_quant import add_rms_norm_quant
+from foothill.ops.upsample_nearest3d import upsample_nearest3d
 
 
 class AddRmsNormQuant(nn.Module):
     """forward(x1, x2) gives (y, x): the quantised RMSNorm of x1 + x2, and that sum.
 
-    `weight` is nn.RMSNorm's. The buffers `scale` and `zero_point` start as float32 1s and 0s.
+    x1 and x2 are (..., *normalized_shape). `weight` is nn.RMSNorm's, but asks for no gradient,
+    since codes have none. The buffers `scale` and `zero_point` start as float32 1s and 0s.
     """
 
     scale: Tensor
@@ -38,7 +40,9 @@ class AddRmsNormQuant(nn.Module):
         )
         self.normalized_shape, self.eps = shape, eps
         self.quant_dtype, self.div_mode, self.rounding = quant_dtype, div_mode, rounding
-        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.weight = nn.Parameter(
+            torch.empty(shape, device=device, dtype=dtype), requires_grad=False
+        )
         for name in ("scale", "zero_point"):
             self.register_buffer(name, torch.empty(shape, device=device, dtype=torch.float32))
         self.reset_parameters()
@@ -49,10 +53,10 @@ class AddRmsNormQuant(nn.Module):
         nn.init.zeros_(self.zero_point)
 
     def forward(self, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
-        y, _, x = foothill.add_rms_norm_quant(
+        y, _, x = add_rms_norm_quant(
             x1,
             x2,
-            self.weight.detach(),  # it has no gradient, and need not take the dispatcher
+            self.weight.detach(),  # even if a caller turns its gradient on, it gets none
             self.scale,
             self.zero_point,
             epsilon=torch.finfo(torch.float32).eps if self.eps is None else self.eps,
@@ -92,7 +96,7 @@ class UpsampleNearest3d(nn.Module):
         self.size, self.scale_factor = size, scale_factor
 
     def forward(self, input: Tensor) -> Tensor:
-        result: Tensor = foothill.upsample_nearest3d(input, self.size, scales=self.scale_factor)
+        result: Tensor = upsample_nearest3d(input, self.size, scales=self.scale_factor)
         return result
 
     def extra_repr(self) -> str:

@@ -1,11 +1,11 @@
 """Runs an operator on each rank's shard of a DTensor.
 
-The rule is the same for all: a dimension that the operator treats as a batch stays sharded, and
-everything else is made whole first, partial sums included. DTensor's own search for a strategy is
-not used, because it gathers a dimension that is shorter than the mesh.
+The rule is the same for all: a batch axis stays sharded, and everything else is made whole first,
+partial sums included. DTensor's own search for a strategy is not used, because it gathers a
+dimension that is shorter than the mesh.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,26 +14,27 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from foothill.core.errors import AclError
+from foothill.core.operator import Operator
+from foothill.torch import calls
 
 
-def applies(arguments: Sequence[Any]) -> bool:
-    return any(isinstance(each, DTensor) for each in arguments)
+def applies(values: Mapping[str, Any]) -> bool:
+    return any(isinstance(each, DTensor) for each in values.values())
 
 
-def _placements(data: Sequence[Any], mesh: DeviceMesh, free: Sequence[int]) -> list[Placement]:
+def _placements(data: Sequence[Any], mesh: DeviceMesh, batch: Sequence[int]) -> list[Placement]:
+    """How to lay all of the data out: as one of them lies already, as far as that is possible."""
     held: list[Any] = [each.placements for each in data if isinstance(each, DTensor)]
     # A strided shard, as a view of a sharded tensor has, makes sense only with its companions.
     for placements in held:
         dims = [getattr(each, "dim", None) for each in placements if not each.is_replicate()]
-        if dims and all(dim in free for dim in dims):
+        if dims and all(dim in batch for dim in dims):
             return list(placements)
     plain = ([p[axis] for p in held if type(p[axis]) is Shard] for axis in range(mesh.ndim))
-    return [next((s for s in shards if s.dim in free), Replicate()) for shards in plain]
+    return [next((s for s in shards if s.dim in batch), Replicate()) for shards in plain]
 
 
 def _local(value: Any, mesh: DeviceMesh, wanted: list[Placement], grads: list[Placement]) -> Any:
-    if not isinstance(value, Tensor):
-        return value
     if not isinstance(value, DTensor):  # the same on every rank, like a module's buffer
         value = DTensor.from_local(value, mesh, [Replicate()] * mesh.ndim, run_check=False)
     if value.device_mesh != mesh:
@@ -43,42 +44,57 @@ def _local(value: Any, mesh: DeviceMesh, wanted: list[Placement], grads: list[Pl
     return value.redistribute(mesh, wanted).to_local(grad_placements=grads)
 
 
-def _moved(shard: Any, kept: Sequence[int]) -> Placement:
-    extra = {"split_factor": shard.split_factor} if hasattr(shard, "split_factor") else {}
-    moved: Placement = type(shard)(kept.index(shard.dim), **extra)
-    return moved
+def _in_output(placement: Any, call: Operator) -> Any:
+    if placement.is_replicate():
+        return placement
+    extra = {"split_factor": placement.split_factor} if hasattr(placement, "split_factor") else {}
+    return type(placement)(call.output_axis(placement.dim), **extra)
 
 
-def _outline(value: Any) -> Any:
+def _on_meta(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
 
 
-def call(operator: Any, data: Sequence[Any], rest: Sequence[Any], free: Sequence[int]) -> Any:
-    mesh = next(each for each in [*data, *rest] if isinstance(each, DTensor)).device_mesh
-    sharded = _placements(data, mesh, free)
-    whole: list[Placement] = [Replicate()] * mesh.ndim
+def _padded(shard: Tensor, axes: Sequence[int]) -> Tensor:
+    for axis in axes:
+        shard = torch.cat(
+            [shard, shard.new_zeros(*shard.shape[:axis], 1, *shard.shape[axis + 1 :])], axis
+        )
+    return shard
+
+
+def invoke(operator: type[Operator], values: Mapping[str, Any]) -> list[Tensor]:
+    # Every rank gives the verdict for the whole tensors, and learns the whole results' shapes.
+    wholes = calls.invoke(operator, {name: _on_meta(each) for name, each in values.items()})
+    call = calls.described(operator, values)
+    mesh = next(each for each in values.values() if isinstance(each, DTensor)).device_mesh
+    sharded = _placements([values[name] for name in operator.data], mesh, call.batch_axes())
+    replicated: list[Placement] = [Replicate()] * mesh.ndim
     # A parameter's gradient is a sum over the rows of every shard.
     summed = [each if each.is_replicate() else Partial() for each in sharded]
-    results = operator(
-        *[_local(each, mesh, sharded, sharded) for each in data],
-        *[_local(each, mesh, whole, summed) for each in rest],
-    )
-    outlines = operator(*[_outline(each) for each in [*data, *rest]])
 
-    placements = sharded
-    if operator is torch.ops.foothill.norm:  # its result has only the free dimensions
-        placements = [p if p.is_replicate() else _moved(p, free) for p in sharded]
+    local = {**values, **call.for_any_batch()}
+    for name, value in values.items():
+        if name in operator.data:
+            local[name] = _local(value, mesh, sharded, sharded)
+        elif name in operator.inputs:
+            local[name] = _local(value, mesh, replicated, summed)
+    # Some operators refuse an empty tensor, so a rank whose shard is empty computes a row of zeros.
+    shard, whole = local[operator.data[0]].shape, values[operator.data[0]].shape
+    empty_axes = [axis for axis in call.batch_axes() if shard[axis] == 0 and whole[axis] > 0]
+    local.update({name: _padded(local[name], empty_axes) for name in operator.data})
 
-    def assemble(local: Tensor, outline: Tensor) -> Tensor:
-        if outline.ndim < len(free):  # the placeholder for an output that was not asked for
-            return local
-        shape, stride = outline.shape, outline.stride()
-        return DTensor.from_local(
-            local, mesh, placements, run_check=False, shape=shape, stride=stride
-        )
-
-    if isinstance(results, Tensor):
-        return assemble(results, outlines)
-    return [assemble(local, outline) for local, outline in zip(results, outlines, strict=True)]
+    placements, results = [_in_output(each, call) for each in sharded], []
+    for name, result, like in zip(
+        operator.outputs, calls.invoke(operator, local), wholes, strict=True
+    ):
+        if call.writes(name):
+            for axis in empty_axes:
+                result = result.narrow(call.output_axis(axis), 0, 0)
+            result = DTensor.from_local(
+                result, mesh, placements, run_check=False, shape=like.shape, stride=like.stride()
+            )
+        results.append(result)
+    return results

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from foothill import _native
-from foothill.backends import Launch, RowOperands, Spans, lies_channels_last
+from foothill.backends import RowOperands, Spans, lies_channels_last
 from foothill.backends.cpu import settings
 from foothill.core import dtypes
 from foothill.core.errors import AclError, long_prefix_message, zero_scale_message
+from foothill.core.operator import Launch
 from foothill.core.tensor import Shape, Spec, View
 
 _MOST_SCRATCH_ELEMENTS = 2**19
@@ -36,16 +37,14 @@ def row_kernel(
     divide: bool = True,
     stepwise: bool = False,
 ) -> Launch:
-    """`row` is the shape of the trailing axes that make up one row."""
     matrices = [spec and _matrix(spec, len(row)) for spec in operands.broadcast(row)]
     messages = [
         zero_scale_message(s.name) if s else "" for s in (operands.scales1, operands.scales2)
     ]
-    return _native.AddRmsNormQuant(matrices, epsilon, divide, stepwise, messages)
+    return Launch(_native.AddRmsNormQuant(matrices, epsilon, divide, stepwise, messages), operands)
 
 
 def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:
-    """Both operands are in N, C, D, H, W order."""
     channels, channels_last = source.shape[1], lies_channels_last(source, target)
     # A thread's scratch memory holds every channel of the longest span.
     channels_last &= channels * int((spans[2].end - spans[2].begin).max()) <= _MOST_SCRATCH_ELEMENTS
@@ -57,20 +56,21 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
 
     d, h, w = (_native.Spans(*axis) for axis in spans)
     line_channels = channels if channels_last else 1
-    return _native.Upsample(volume(source), volume(target), d, h, w, line_channels, copies_bits)
+    kernel = _native.Upsample(volume(source), volume(target), d, h, w, line_channels, copies_bits)
+    return Launch(kernel, (source, target))
 
 
 def exp_segsum(x: Spec, out: Spec) -> Launch:
-    return _native.ExpSegsum(_matrix(x), _matrix(out))
+    return Launch(_native.ExpSegsum(_matrix(x), _matrix(out)), (x, out))
 
 
 def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> Launch:
-    return _native.ExpSegsumBackward(_matrix(grad_output), _matrix(output), _matrix(grad_input))
+    operands = grad_output, output, grad_input
+    return Launch(_native.ExpSegsumBackward(*map(_matrix, operands)), operands)
 
 
 def norm(a: Spec, out: Spec) -> Launch:
-    """Along the last axis."""
-    return _native.Norm(_matrix(a), _matrix(out, 0))
+    return Launch(_native.Norm(_matrix(a), _matrix(out, 0)), (a, out))
 
 
 def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:
@@ -87,8 +87,9 @@ def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:
         kernel(a_address, _native.buffer_address(lengths), _native.buffer_address(norms))
         View(out, out_address, None).numpy()[...] = norms[places].reshape(n.shape)
 
-    return launch
+    return Launch(launch, (a, n, out))
 
 
 def hifloat8(source: Spec, target: Spec) -> Launch:
-    return _native.HiFloat8(_matrix(source, source.rank), _matrix(target, target.rank))
+    kernel = _native.HiFloat8(_matrix(source, source.rank), _matrix(target, target.rank))
+    return Launch(kernel, (source, target))

@@ -4,7 +4,6 @@ import torch
 import triton
 import triton.language as tl
 
-from foothill.backends import Launch
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import (
     from_bits,
@@ -16,6 +15,7 @@ from foothill.backends.triton.formats import (
     store,
 )
 from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _STRIP = 256
@@ -113,7 +113,7 @@ def exp_segsum(x: Spec, out: Spec) -> Launch:
         operands = (x_at, *source), (out_at, *target)
         launching.start(forward, programs, x.device, *operands, length, strips, **settings)
 
-    return launch
+    return Launch(launch, (x, out))
 
 
 def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> Launch:
@@ -145,4 +145,4 @@ def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> La
         )
         launching.start(join_strips, programs, device, rows[0], result, length, strips, **settings)
 
-    return launch
+    return Launch(launch, (grad_output, output, grad_input))

@@ -4,12 +4,13 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from foothill.backends import Launch, cpu
+from foothill.backends import cpu
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import load, offset, pointer, program_indices, store
 from foothill.backends.triton.launching import Pointer, takes_pointers
 from foothill.core import tensor
 from foothill.core.dtypes import FLOAT32, HIFLOAT8
+from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _BLOCK = 2048
@@ -33,12 +34,11 @@ def convert(source, target, table, count, TYPE: tl.constexpr, BLOCK: tl.constexp
 def _every_value(device: str) -> launching.Table:
     codes = tensor.read("codes", np.arange(256, dtype=np.uint8)).retyped(HIFLOAT8)
     values = tensor.allocate(Spec.dense("values", FLOAT32, (256,)), codes.owner)
-    cpu.hifloat8(codes.spec, values.spec)(codes.address, values.address)
+    cpu.hifloat8(codes.spec, values.spec).run(codes.address, values.address)
     return launching.Table(values.owner, device)
 
 
 def hifloat8(source: Spec, target: Spec) -> Launch:
-    """`target` is dense."""
     layout, device = launching.axes(source, range(source.rank)), source.device
     table = _every_value(device) if source.dtype == HIFLOAT8 else None
 
@@ -48,4 +48,4 @@ def hifloat8(source: Spec, target: Spec) -> Launch:
         programs = launching.blocks(source.size, _BLOCK)
         launching.start(convert, programs, device, *arguments, source.size, source.dtype, _BLOCK)
 
-    return launch
+    return Launch(launch, (source, target))

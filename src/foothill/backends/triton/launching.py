@@ -1,6 +1,6 @@
 """Describes operands to Triton, and starts its kernels where PyTorch would."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -9,7 +9,6 @@ import torch
 import triton
 from numpy.typing import NDArray
 
-from foothill.backends import Launch
 from foothill.core.errors import AclError
 from foothill.core.tensor import Spec
 
@@ -31,7 +30,7 @@ class Pointer:
         return self.address
 
 
-def takes_pointers(launch: Launch) -> Launch:
+def takes_pointers(launch: Callable[..., None]) -> Callable[..., None]:
     return lambda *addresses: launch(*map(Pointer, addresses))
 
 

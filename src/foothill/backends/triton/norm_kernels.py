@@ -9,10 +9,10 @@ import torch
 import triton
 import triton.language as tl
 
-from foothill.backends import Launch
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import offset, pointer, program_indices
 from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _BLOCK = 512
@@ -104,12 +104,11 @@ def _norms(a: Spec, n: Spec | None, out: Spec) -> Launch:
         programs = launching.blocks(out.size, _BLOCKS_PER_PROGRAM)
         launching.start(finish, programs, device, *operands, out.size, length, *kind, **tile)
 
-    return launch
+    return Launch(launch, (a, n, out))
 
 
 def norm(a: Spec, out: Spec) -> Launch:
-    launch = _norms(a, None, out)
-    return lambda a_at, out_at: launch(a_at, 0, out_at)
+    return _norms(a, None, out)
 
 
 def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:

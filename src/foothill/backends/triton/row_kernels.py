@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from foothill.backends import Launch, RowOperands
+from foothill.backends import RowOperands
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import (
     from_bits,
@@ -25,6 +25,7 @@ from foothill.backends.triton.formats import (
 )
 from foothill.backends.triton.launching import Pointer, takes_pointers
 from foothill.core.dtypes import FLOAT32, NUMBER
+from foothill.core.operator import Launch
 from foothill.core.tensor import Shape
 
 _WIDEST_IN_REGISTERS = 8192
@@ -170,13 +171,12 @@ def row_kernel(
 
     @takes_pointers
     def launch(*addresses: Pointer) -> None:
-        padded = [*addresses, *[Pointer(0)] * (len(specs) - len(addresses))]
         matrices = [
             (
                 ctypes.c_int32.from_address(address.address).value if dtype == NUMBER else address,
                 *layout,
             )
-            for address, dtype, layout in zip(padded, types, layouts, strict=True)
+            for address, dtype, layout in zip(addresses, types, layouts, strict=True)
         ]
         sums = launching.scratch(programs, torch.float64, x1.device) if is_segmented else 0
         if is_segmented:
@@ -186,4 +186,4 @@ def row_kernel(
         flags = {"DIVIDE": divide, "SEGMENTED": is_segmented, "ROWS": rows}
         launching.start(finish_rows, programs, x1.device, *arguments, **flags, **settings)
 
-    return launch
+    return Launch(launch, operands)

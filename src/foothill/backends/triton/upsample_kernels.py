@@ -6,10 +6,11 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from foothill.backends import Launch, Spans, lies_channels_last
+from foothill.backends import Spans, lies_channels_last
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import load, offset, pointer, program_indices, store
 from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _TILE = 1024
@@ -141,4 +142,4 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
             resample, launching.blocks(lines, rows) * strips, device, *arguments, **settings
         )
 
-    return launch
+    return Launch(launch, (source, target))

@@ -14,9 +14,9 @@ from foothill.core import dtypes
 from foothill.core.errors import AclError, describe
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import dlpack
-from foothill.core.tensor.spec import Array, Outline, Shape, Spec, View
+from foothill.core.tensor.spec import Array, Shape, Spec, View
 
-__all__ = ["Array", "Outline", "Shape", "Spec", "View"]
+__all__ = ["Array", "Shape", "Spec", "View"]
 
 
 @functools.cache
@@ -32,12 +32,18 @@ def is_pytorch(array: Array) -> bool:
     return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
 
 
-def needs_dispatcher(arguments: Sequence[Any]) -> bool:
-    """Whether any tensor among them, or in a tuple among them, is more than its memory."""
-    if "torch" not in sys.modules:
+def needs_dispatcher(
+    data: Sequence[Any], arguments: Sequence[Any], autocast_to: str | None
+) -> bool:
+    """Whether a tensor among the arguments, or in a tuple among them, is more than its memory, or
+    autocast changes the type of some `data`. The results must be tensors, as the first data is.
+    """
+    if not is_pytorch(data[0]):
         return False
     flat = (a for each in arguments for a in (each if isinstance(each, tuple | list) else [each]))
-    return any(is_pytorch(each) and _pytorch().beyond_memory(each) for each in flat)
+    if any(is_pytorch(each) and _pytorch().why_dispatcher_is_needed(each) for each in flat):
+        return True
+    return _pytorch().autocast_type(data, autocast_to) is not None
 
 
 def read(name: str, array: Array) -> View:
@@ -49,8 +55,6 @@ def read(name: str, array: Array) -> View:
     if is_pytorch(array):
         view: View = _pytorch().read(name, array)
         return view
-    if isinstance(array, Outline):
-        return View(array.spec._replace(name=name), 0, array)
     if hasattr(array, "__dlpack__"):
         return dlpack.read(name, array)
     raise AclError(f"{name} is {describe(array)}; it must be a NumPy, PyTorch or DLPack array")
@@ -90,12 +94,8 @@ def _converted(name: str, values: Any, dtype: str) -> NDArray[Any]:
     raise AclError(f"{name} is not a regular list of {dtype} values; pass one, or an array")
 
 
-def read_optional(name: str, array: Array | None) -> View | None:
-    return None if array is None else read(name, array)
-
-
-def write_optional(name: str, array: Array | None) -> View | None:
-    return None if array is None else write(name, array)
+def is_in_host_memory(array: Array) -> bool:
+    return not getattr(array, "is_cuda", False)
 
 
 def on_cpu(view: View) -> View:
@@ -123,7 +123,7 @@ def allocate(spec: Spec, like: Array) -> View:
     except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
         raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
     address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()
-    if getattr(array, "is_cpu", True):
+    if is_in_host_memory(array):
         _native.advise_huge_pages(address, spec.size * spec.itemsize)
     return View(spec, address, array)
 

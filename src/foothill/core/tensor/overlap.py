@@ -34,9 +34,9 @@ def shares(a: View, b: View) -> bool | None:
     return low < b_high and b_low < high and _solve(a.numpy(), b.numpy())
 
 
-def neighbours(views: Sequence[View | None]) -> list[list[int]]:
+def neighbours(views: Sequence[View]) -> list[list[int]]:
     """The pairs of indices, each in rising order, whose address ranges meet."""
-    ranges = sorted([(*address_range(view), index) for index, view in enumerate(views) if view])
+    ranges = sorted([(*address_range(view), index) for index, view in enumerate(views)])
     pairs = []
     for place, (_, high, index) in enumerate(ranges, 1):
         for low, _, other in ranges[place:]:
@@ -56,7 +56,7 @@ def _refuse(shared: bool | None, output: str, other: str) -> None:
         raise AclError(f"{output} overlaps {other}; an output must have memory of its own")
 
 
-def _is_nested(spec: Spec) -> bool:
+def _axes_nest(spec: Spec) -> bool:
     """Whether each axis steps over all that the finer ones cover."""
     covered = spec.itemsize
     for step, size in sorted(zip(map(abs, spec.strides), spec.shape, strict=True)):
@@ -67,7 +67,7 @@ def _is_nested(spec: Spec) -> bool:
 
 
 def refuse_self_overlap(spec: Spec) -> None:
-    if spec.size == 0 or _is_nested(spec):
+    if spec.size == 0 or _axes_nest(spec):
         return
     # Nothing is read, so any address will do. Two elements that collide differ first on some axis,
     # and can be shifted so that one of them has index 0 there.
@@ -78,7 +78,9 @@ def refuse_self_overlap(spec: Spec) -> None:
 
 
 def is_same(a: View, b: View) -> bool:
-    """Whether two views of one shape and type have each element in the same place."""
+    """Whether two views of one type have each element in the same place."""
+    if a.spec.shape != b.spec.shape:
+        return False
     axes = zip(a.spec.shape, a.spec.strides, b.spec.strides, strict=True)
     return a.address == b.address and all(size == 1 or s == t for size, s, t in axes)
 

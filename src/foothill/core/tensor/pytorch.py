@@ -1,7 +1,8 @@
 """PyTorch tensors. Only one whose memory holds its plain values may be read by address."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
@@ -9,7 +10,7 @@ from torch.autograd import forward_ad
 from foothill import _native
 from foothill.core import dtypes
 from foothill.core.errors import AclError
-from foothill.core.tensor.spec import Outline, Spec, View
+from foothill.core.tensor.spec import Spec, View
 
 _NAMES = {
     dtype: str(dtypes.name_of(dtype))
@@ -23,8 +24,8 @@ def _is_tracing() -> bool:
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
-def beyond_memory(tensor: torch.Tensor) -> str | None:
-    """What a kernel would miss by reading the tensor's memory. PyTorch's dispatcher sees to it."""
+def why_dispatcher_is_needed(tensor: torch.Tensor) -> str | None:
+    """What a kernel would miss if it only read the tensor's memory, or None."""
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
         return f"is a {type(tensor).__name__}, and not a plain Tensor or a Parameter"
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -36,7 +37,20 @@ def beyond_memory(tensor: torch.Tensor) -> str | None:
     return "is on the meta device" if tensor.is_meta else None
 
 
-def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
+def autocast_type(data: Sequence[Any], wanted: str | None) -> torch.dtype | None:
+    """The type that autocast gives an operator's data, or None if it changes nothing."""
+    device = data[0].device.type
+    if device == "meta" or not torch.is_autocast_enabled(device):
+        return None
+    types = [each.dtype for each in data if isinstance(each, torch.Tensor)]
+    if any(each not in (torch.float16, torch.bfloat16, torch.float32) for each in types):
+        return None
+    # Of any two different types among those three, only float32 holds both.
+    target = STORAGE[wanted] if wanted else torch.float32 if len(set(types)) > 1 else types[0]
+    return target if any(each != target for each in types) else None
+
+
+def refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
     if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
         raise AclError(f"{name} is on {tensor.device}; it must be on the CPU or a CUDA device")
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
@@ -48,28 +62,27 @@ def _refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
         raise AclError(f"{name} may have a forward-mode tangent; only reverse mode is supported")
 
 
-def outline(tensor: torch.Tensor) -> Outline:
-    _refuse_unsupported("an argument", tensor)
-    dtype, shape = _NAMES[tensor.dtype], tuple(tensor.shape)
-    return Outline(Spec("", dtype, shape, (0,) * len(shape), "outline"))
+def spec_of(name: str, tensor: torch.Tensor) -> Spec:
+    """Of any tensor, even one that has no memory or has symbolic sizes."""
+    strides = tuple([stride * tensor.element_size() for stride in tensor.stride()])
+    return Spec(name, _NAMES[tensor.dtype], tuple(tensor.shape), strides, str(tensor.device))
 
 
 def read(name: str, tensor: torch.Tensor) -> View:
-    _refuse_unsupported(name, tensor)
-    if obstacle := beyond_memory(tensor):
+    refuse_unsupported(name, tensor)
+    if obstacle := why_dispatcher_is_needed(tensor):
         raise AclError(f"{name} {obstacle}; here it must be a tensor that holds plain values")
     if tensor.is_neg():
         tensor = tensor.resolve_neg()
-    shape, strides, size = tuple(tensor.shape), tensor.stride(), tensor.element_size()
-    last = tensor.storage_offset() + sum([(n - 1) * s for n, s in zip(shape, strides, strict=True)])
+    spec = spec_of(name, tensor)
     try:
         address, held = tensor.data_ptr(), tensor.untyped_storage().nbytes()
     except RuntimeError:
         address = held = 0
-    if 0 not in shape and (not address or held < (last + 1) * size):
-        raise AclError(f"{name} has no memory for its shape {shape}; was its storage freed?")
-    byte_strides = tuple([stride * size for stride in strides])
-    spec = Spec(name, _NAMES[tensor.dtype], shape, byte_strides, str(tensor.device))
+    reach = sum([(n - 1) * stride for n, stride in zip(spec.shape, spec.strides, strict=True)])
+    needed = (tensor.storage_offset() + 1) * tensor.element_size() + reach
+    if 0 not in spec.shape and (not address or held < needed):
+        raise AclError(f"{name} has no memory for its shape {spec.shape}; was its storage freed?")
     return View(spec, address, tensor)
 
 
@@ -88,18 +101,15 @@ def allocator(spec: Spec, device: torch.device) -> Callable[[], torch.Tensor]:
     return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=device)
 
 
-def _mode() -> bool | None:
-    """For the shortcut: whether grad mode is on, or None while tensors may carry more."""
+def _mode() -> int | None:
+    """For the shortcut's key: grad mode and autocast. None while a tracer or transform is on."""
     if (
         _is_tracing()
         or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
     ):
         return None
-    return torch.is_grad_enabled()
+    return torch.is_grad_enabled() + 2 * torch._C._is_any_autocast_enabled()
 
 
-if _api := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
-    _native.register_pytorch(
-        torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, mark_written, _api
-    )
+_native.register_pytorch(torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, mark_written)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,7 +22,7 @@ class Spec(NamedTuple):
     dtype: str
     shape: Shape
     strides: Shape  # in bytes
-    device: str = "cpu"  # as PyTorch names it; empty for an output that is still to be allocated
+    device: str = "cpu"  # as PyTorch names it; empty for a number, or an output to be allocated
 
     @classmethod
     def dense(cls, name: str, dtype: str, shape: Shape, order: Sequence[int] = ()) -> "Spec":
@@ -31,8 +30,8 @@ class Spec(NamedTuple):
         strides, step = [0] * len(shape), dtypes.SIZES[dtype]
         for axis in reversed(order or range(len(shape))):
             strides[axis] = step
-            step *= max(shape[axis], 1)
-        if step >= 2**63:
+            step = step * (1 if (shape[axis] == 0) is True else shape[axis])
+        if (step >= 2**63) is True:  # a symbolic size compares as neither True nor False
             raise MemoryError(f"{name} of shape {shape} is beyond what memory can address")
         return cls(name, dtype, shape, tuple(strides), "")
 
@@ -66,13 +65,6 @@ class Spec(NamedTuple):
         reaches = [(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True)]
         low, high = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
         return low, high + self.itemsize
-
-
-@dataclass(frozen=True)
-class Outline:
-    """An input that has no memory to read. A call on it can be checked, and never run."""
-
-    spec: Spec
 
 
 class View(NamedTuple):

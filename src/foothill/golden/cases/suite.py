@@ -1,6 +1,6 @@
 """A suite on disk: a manifest, and for each case a folder of inputs and one of expected values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,30 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import foothill
-from foothill import reference
+from foothill import __version__
+from foothill.catalog.recipe import Draws, Recipe
+from foothill.catalog.tolerance import EXACT
 from foothill.core import products
 from foothill.core.errors import AclError
-from foothill.core.products import Page
 from foothill.golden import operators, spelling, stored
-from foothill.golden.cases import quant, sums
-from foothill.golden.cases.recipe import Data, Recipe
 from foothill.golden.files import raw_files, safely
 from foothill.golden.operators import Operator
-from foothill.golden.tolerance import EXACT
 
 MANIFEST = "manifest.json"
 INPUTS, EXPECTED = "inputs", "expected"
-
-_RECIPES: dict[str, Callable[..., Iterator[Recipe]]] = {
-    "add_rms_norm_quant": quant.recipes,
-    "upsample_nearest3d": lambda data: sums.upsample(data, forward=True),
-    "upsample_nearest3d_backward": lambda data: sums.upsample(data, forward=False),
-    "exp_segsum": lambda data: sums.segsum(data, forward=True),
-    "exp_segsum_backward": lambda data: sums.segsum(data, forward=False),
-    "normf": sums.normf,
-    "norm": sums.norm,
-}
 
 # The first release's manifests list this as a reading, although the page's formula says it.
 _ON_THE_PAGE = "input i is the sum of the outputs from ceil(i * scale) up to the next input's first"
@@ -49,7 +36,7 @@ class Case(NamedTuple):
 def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, Any]:
     given = {name: value for name, value in recipe.arguments.items() if value is not None}
     inputs = {k: stored.of_array(v) for k, v in given.items() if isinstance(v, np.ndarray)}
-    outputs = operators.evaluate(operator, given, reference)
+    outputs = operators.evaluate(operator, given, by_reference=True)
     for name, each in outputs.items():
         if recipe.tolerance and each.tolerance != EXACT:
             outputs[name] = replace(each, tolerance=recipe.tolerance)
@@ -80,18 +67,18 @@ def _written_files(folder: Path) -> set[Path]:
 def write(operator: Operator, seed: int, folder: Path, rounding: str | None = None) -> list[Case]:
     """For the product in force."""
     product, settings = products.current(), {}
-    if operator.name == "add_rms_norm_quant":  # the others' first cases meet this refusal
-        products.enforce(product, Page.QUANT)
+    if page := operator.record.operator.page:
+        products.enforce(product, page)
     if rounding is not None:
         if "rounding" not in operator.arguments():
             raise AclError(f"--rounding is given, but {operator.name} has only one way to round")
         settings["rounding"] = spelling.find("--rounding", rounding, ("fused", "stepwise"))
 
     def write_draft(draft: Path) -> None:
-        recipes = _RECIPES[operator.name](Data(seed), **settings)
+        recipes = operator.golden.cases(Draws(seed), **settings)
         cases = [_write_case(operator, each, draft) for each in recipes]
         about = {"operator": operator.name, "product": product and product.name, "seed": seed}
-        manifest = {"foothill": foothill.__version__, **about, **settings, "cases": cases}
+        manifest = {"foothill": __version__, **about, **settings, "cases": cases}
         (draft / MANIFEST).write_text(stored.as_sealed_json(manifest))
 
     safely.write_folder(folder, write_draft, _written_files)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import torch
+from samples import SMALL_SAMPLES, written
 from support import ROOT, assert_same_bytes, normal, refused, to_torch
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
@@ -33,32 +34,7 @@ def tensor(*shape, seed=0):
     return to_torch(normal(shape, seed=seed))
 
 
-# Each operator, its data's shapes, and the dimensions that may stay sharded. Sizes of 1 leave one
-# rank empty, and odd ones are uneven.
-GAMMA, ROWS = tensor(6), (1, 5, 4, 6)
-CASES = [
-    (lambda a, b: foothill.add_rms_norm_quant(a, b, GAMMA, 0.05, 1), [ROWS] * 2, [0, 1, 2]),
-    (
-        lambda a, b: foothill.add_rms_norm_quant(a, b, tensor(4, 6), 0.1, scales2=GAMMA),
-        [ROWS] * 2,
-        [0, 1],
-    ),
-    (lambda a, b: npu.npu_add_rms_norm(a, b, GAMMA), [ROWS] * 2, [0, 1, 2]),
-    (lambda a: npu.npu_rms_norm(a, GAMMA), [ROWS], [0, 1, 2]),
-    (lambda a: npu.npu_quantize(a, tensor(5), None, torch.int8), [ROWS], [0, 2, 3]),
-    (lambda a: foothill.upsample_nearest3d(a, scales=1.5), [(3, 1, 2, 3, 4)], [0, 1]),
-    (lambda a: foothill.upsample_nearest3d(a, 5, layout="NDHWC"), [(1, 2, 3, 4, 3)], [0, 4]),
-    (lambda a: foothill.upsample_nearest3d_backward(a, (1, 3, 1, 2, 2)), [(1, 3, 2, 3, 4)], [0, 1]),
-    (foothill.exp_segsum, [ROWS], [0, 1, 2]),
-    (foothill.exp_segsum_backward, [(1, 3, 5, 5)] * 2, [0, 1]),
-    (lambda a: foothill.norm(a, 1), [ROWS], [0, 2, 3]),
-    (lambda a: foothill.normf(5, a), [(7,)], []),
-    (foothill.hifloat8.encode, [ROWS], [0, 1, 2, 3]),
-]
-
-
-def listed(results):
-    return [r for r in results if r is not None] if isinstance(results, tuple) else [results]
+GAMMA = tensor(6)
 
 
 def gradients(results, leaves):
@@ -66,26 +42,79 @@ def gradients(results, leaves):
     return torch.autograd.grad(sum(tracked), leaves) if tracked else []
 
 
+def in_full(result):
+    """gloo has no 8-bit floats, so they travel as their bits."""
+    if result.element_size() > 1:
+        return result.full_tensor()
+    bits, layout = (
+        result.to_local().view(torch.uint8),
+        {"shape": result.shape, "stride": result.stride()},
+    )
+    return DTensor.from_local(bits, result.device_mesh, result.placements, **layout).full_tensor()
+
+
 def check(mesh, function, whole, placement, stays_sharded):
-    leaves = [each.clone().requires_grad_() for each in whole]
+    leaves = [each.clone().requires_grad_(each.is_floating_point()) for each in whole]
     if isinstance(placement, Partial):
-        parts = [DTensor.from_local(each / 2, mesh, [placement]) for each in whole]
+        parts = [DTensor.from_local(each * mesh.get_rank(), mesh, [placement]) for each in whole]
     else:
         parts = [distribute_tensor(each, mesh, [placement]) for each in whole]
     with CommDebugMode() as communication:
         function(*parts)
     assert (communication.get_total_counts() == 0) == stays_sharded
     actual, expected = (
-        listed(function(*(p.requires_grad_() for p in parts))),
-        listed(function(*leaves)),
+        written(function(*(p.requires_grad_(p.is_floating_point()) for p in parts))),
+        written(function(*leaves)),
     )
     assert all(
         r.placements[0].is_shard() == (stays_sharded and placement.is_shard()) for r in actual
     )
-    assert_same_bytes([each.full_tensor() for each in actual], expected)
-    actual_grads = gradients([each.full_tensor() for each in actual], parts)
+    assert_same_bytes([in_full(each) for each in actual], expected)
+    actual_grads = gradients([in_full(each) for each in actual], parts)
     for one, other in zip(actual_grads, gradients(expected, leaves), strict=True):
         torch.testing.assert_close(one.full_tensor(), other)
+
+
+def check_sample(mesh, sample):
+    """Among the samples' sizes, a 1 leaves a rank empty and an odd one is uneven."""
+
+    def function(*data):
+        return sample.function(
+            **sample.arrays | dict(zip(sample.data, data, strict=True)), **sample.options
+        )
+
+    whole = [sample.arrays[name] for name in sample.data]
+    check(mesh, function, whole, Replicate(), True)
+    check(mesh, function, whole, Partial(), False)
+    for dim in range(whole[0].ndim):
+        check(mesh, function, whole, Shard(dim), dim in sample.declared().batch_axes())
+
+
+def check_an_output(mesh):
+    x, out = (distribute_tensor(tensor(4, 4), mesh, [each]) for each in (Shard(0), Replicate()))
+    for function in (foothill.norm, torch.compile(foothill.norm, backend="aot_eager")):
+        assert_same_bytes(
+            function(x, out=out[0].clone()).full_tensor(), foothill.norm(tensor(4, 4))
+        )
+        with refused("out overlaps a"):
+            function(x, out=x[:, 0])
+
+
+def check_a_module_under_ddp():
+    """DDP stops at the second step if a parameter asks for a gradient and gets none."""
+
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.norm = torch.nn.Linear(6, 6), foothill.torch.AddRmsNormQuant(6)
+
+        def forward(self, x):
+            return self.norm(self.linear(x), x)[1]
+
+    model = torch.nn.parallel.DistributedDataParallel(Layer())
+    for _ in range(2):
+        model(tensor(4, 6)).sum().backward()
+    assert model.module.linear.bias.grad.tolist() == [8] * 6
 
 
 def check_parameters(mesh):
@@ -134,12 +163,10 @@ def check_a_flattened_sequence_shard(mesh):
 def main(rank, store):
     distributed.init_process_group("gloo", f"file://{store}", world_size=2, rank=rank)
     mesh = init_device_mesh("cpu", (2,))
-    for function, shapes, free in CASES:
-        whole = [tensor(*shape, seed=seed) for seed, shape in enumerate(shapes)]
-        check(mesh, function, whole, Replicate(), True)
-        check(mesh, function, whole, Partial(), False)
-        for dim in range(whole[0].ndim):
-            check(mesh, function, whole, Shard(dim), dim in free)
+    for sample in SMALL_SAMPLES.values():
+        check_sample(mesh, sample.map(to_torch))
+    check_an_output(mesh)
+    check_a_module_under_ddp()
     check_parameters(mesh)
     check_a_sequence_parallel_layer(mesh)
     check_products(mesh)

@@ -1,17 +1,21 @@
-"""What a case is made from."""
+"""What the cases of `foothill cases` are made from."""
 
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.tensor import Shape
-from foothill.golden.tolerance import Tolerance
 from foothill.reference.rounding import to_type
 
 NON_FINITE = "the page does not say what an infinity or a NaN does"
+ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
+_NO_PAGE = "this operator has no page; it follows foothill's manual"
 
 
 class Recipe(NamedTuple):
@@ -23,15 +27,15 @@ class Recipe(NamedTuple):
     tolerance: Tolerance | None = None
 
 
-class Data:
+class Draws:
     """Random values. They come from the generator's bits, which NumPy keeps between versions."""
 
     def __init__(self, *seeds: int) -> None:
         self._seeds, self._bits = seeds, np.random.PCG64(seeds)
 
-    def branch(self, name: str) -> "Data":
+    def branch(self, name: str) -> "Draws":
         """Values of their own for a newer case, so that a seed's older cases keep theirs."""
-        return Data(*self._seeds, zlib.crc32(name.encode()))
+        return Draws(*self._seeds, zlib.crc32(name.encode()))
 
     def uniform(self, shape: Shape, low: float, high: float, dtype: str) -> NDArray[Any]:
         shares = (self._bits.random_raw(shape) >> np.uint64(11)) * 2.0**-53
@@ -42,3 +46,27 @@ def typed(values: Any, dtype: str) -> NDArray[Any]:
     """Some versions of ml_dtypes round float64 twice, so the references' rounding is used."""
     wide = np.asarray(values, np.float64)
     return wide.astype(dtype) if dtype in dtypes.INTEGERS else to_type(wide, dtype)
+
+
+def with_special_values(array: NDArray[Any]) -> NDArray[Any]:
+    places = np.linspace(0, array.size - 1, 7).astype(int)[1:-1]
+    array.reshape(-1)[places] = np.inf, np.nan, -0.0, -np.inf, np.inf
+    return array
+
+
+def type_limits(dtype: str) -> Any:
+    return ml_dtypes.finfo(dtypes.STORAGE[dtype])
+
+
+def ties(count: int, dtype: str) -> NDArray[Any]:
+    """Pairs whose sums lie halfway between two values of the type."""
+    step = float(type_limits(dtype).eps)
+    return typed([[1 + index * step, step / 2] for index in range(count)], dtype)
+
+
+def without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:
+    return (recipe._replace(readings=(_NO_PAGE,)) for recipe in recipes)
+
+
+def named(prefix: str, recipes: Iterator[Recipe]) -> Iterator[Recipe]:
+    return (recipe._replace(name=f"{prefix}-{recipe.name}") for recipe in recipes)

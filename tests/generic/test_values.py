@@ -3,19 +3,20 @@
 A GPU need not give the same bytes for other strides, so these go by the accuracy clauses.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from samples import Sample, quant, segsum_backward, upsample
+from samples import SMALL_SAMPLES, each_small_sample
 from support import (
-    BF16,
-    F16,
     F32,
     F64,
     FLOATS,
     GUARDED_LAYOUTS,
     LAYOUTS,
     ON_TRITON,
+    accuracy,
     assert_guards_intact,
     assert_same_bytes,
     laid_out,
@@ -26,57 +27,46 @@ from support import (
 
 import foothill
 from foothill.npu import npu_calls as npu
-from foothill.reference import accuracy, rounding
+from foothill.reference import rounding
 
 pytestmark = pytest.mark.contract
 
-SAMPLES = {
-    "quant": quant((2, 3, 5, 7), 2, F16, "int8"),
-    "quant wide": quant((2, 8200), 1, BF16, "hifloat8"),
-    "pool": upsample((2, 3, 3, 4, 9), (1, 2, 4), F64, "NCDHW", False),
-    "pool by two": upsample((2, 1, 2, 4, 34), (1, 2, 17), BF16, "NCDHW", False),
-    "pool last": upsample((2, 3, 4, 5, 3), (4, 2, 2), F32, "NDHWC", False),
-    "upsample": upsample((2, 3, 2, 2, 5), (3, 2, 11), F16, "NCDHW", True),
-    "segsum": Sample(foothill.exp_segsum, {"x": uniform((2, 1, 19), -1, 0)}, {}, ("x",)),
-    "segsum backward": segsum_backward((2, 1, 19, 19), BF16),
-    "norm": Sample(foothill.norm, {"a": normal((2, 515, 3))}, {"axis": 1}, ("a",)),
-}
-each_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+each_sample = each_small_sample()
 
 
 def assert_accurate(sample, results):
-    check = getattr(accuracy, sample.function.__name__)
-    assert check(
-        results if len(results) > 1 else results[0], **sample.arrays, **sample.options
-    ).passed
+    assert sample.verdict(results).passed
 
 
 @each_sample
 def test_views_and_the_bytes_around_them(sample):
     outlines = sample()
     for layout, make in LAYOUTS.items():
-        out = [make(each.shape, each.dtype) for each in outlines]
-        assert_accurate(sample, sample.map(lambda array, name=layout: laid_out(array, name))(out))
-        for array in out if layout in GUARDED_LAYOUTS else []:
+        views = sample.map(lambda array, name=layout: laid_out(array, name))
+        takes_out = sample.takes_out and all(each.ndim for each in outlines)
+        out = [make(each.shape, each.dtype) for each in outlines] if takes_out else None
+        assert_accurate(sample, views(out))
+        for array in out if out and layout in GUARDED_LAYOUTS else []:
             assert_guards_intact(array)
 
 
 @each_sample
 def test_broadcast_inputs_and_special_values(sample):
-    spread = sample.map(lambda array: np.broadcast_to(array[:1], array.shape), sample.batched)
+    spread = sample.map(lambda array: np.broadcast_to(array[:1], array.shape), sample.data)
     for variant in (spread, sample.with_special_values()):
         assert_accurate(variant, variant())
 
 
-@each_sample
+@each_small_sample(lambda sample: sample.is_batched)
 def test_a_row_does_not_depend_on_its_batch(sample):
-    alone = sample.map(lambda array: array[:1], sample.batched)
+    alone = sample.map(lambda array: array[:1], sample.data)
+    alone = replace(alone, options=sample.options | sample.declared().for_any_batch())
     assert_same_bytes(alone(), [each[:1] for each in sample()])
 
 
-@pytest.mark.parametrize("name", ["quant", "quant wide"])
+@pytest.mark.parametrize("name", ["two axes", "wide"])
 def test_residual_in_place(name):
-    sample = SAMPLES[name].map(np.copy)
+    sample = SMALL_SAMPLES[f"add_rms_norm_quant {name}"].map(np.copy)
     expected = sample()
     assert_same_bytes(sample([None, None, sample.arrays["x2"]]), expected)
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
+from foothill.catalog.recipe import NON_FINITE, Draws, Recipe, typed
+from foothill.catalog.tolerance import EXACT, Tolerance
 from foothill.core import products
 from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
-from foothill.core.products import TypeRow
 from foothill.core.tensor import Shape
-from foothill.golden.cases.recipe import NON_FINITE, Data, Recipe, typed
-from foothill.golden.tolerance import EXACT, Tolerance
+from foothill.ops.add_rms_norm_quant import LIMITS, TypeRow
 from foothill.reference.rounding import Float64, nearest, values_of_codes
 
 _ROUND = "the page's round is the conversion to the 8-bit float, with no integer in between"
@@ -38,22 +38,22 @@ class _Calls:
     """Makes the arguments of calls in one row of types."""
 
     row: TypeRow
-    data: Data
+    draws: Draws
 
     def random(
         self, shape: Shape, normalised: int = 1, outputs: str = "1", **changes: Any
     ) -> dict[str, Any]:
         """Sums are exact in every type, and no code saturates."""
-        row, data, width = self.row, self.data, shape[-normalised:]
-        x1, x2 = typed(np.rint(data.uniform((2, *shape), -64, 64, FLOAT64)) / 32, row.x)
-        arguments = {"x1": x1, "x2": x2, "gamma": data.uniform(width, 0.5, 1.5, row.x)}
+        row, draws, width = self.row, self.draws, shape[-normalised:]
+        x1, x2 = typed(np.rint(draws.uniform((2, *shape), -64, 64, FLOAT64)) / 32, row.x)
+        arguments = {"x1": x1, "x2": x2, "gamma": draws.uniform(width, 0.5, 1.5, row.x)}
         for index in outputs:
-            arguments[f"scales{index}"] = data.uniform(width, 0.045, 0.07, row.scales)
-            arguments[f"zero_points{index}"] = data.uniform(width, -8, 8, row.zero_points)
+            arguments[f"scales{index}"] = draws.uniform(width, 0.045, 0.07, row.scales)
+            arguments[f"zero_points{index}"] = draws.uniform(width, -8, 8, row.zero_points)
         return {**arguments, "epsilon": 1e-6, "div_mode": True, "dtype": row.y, **changes}
 
     def multiplying(self) -> dict[str, Any]:
-        scales = self.data.uniform((72,), 14, 22, self.row.scales)
+        scales = self.draws.uniform((72,), 14, 22, self.row.scales)
         return self.random((5, 72), scales1=scales, div_mode=False)
 
     def converting(self, values: Float64) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
     if multiplies:
         yield Recipe("multiply", calls.multiplying())
 
-    x1, x2 = calls.data.uniform((2, 5, 72), -2, 2, row.x)
+    x1, x2 = calls.draws.uniform((2, 5, 72), -2, 2, row.x)
     yield Recipe("rounded-sum", call((5, 72), x1=x1, x2=x2), (_SUM[rounding],))
     large = call((3, 2048))
     size, readings = (128, ()) if row.x == FLOAT16 else (2.0**80, (_SQUARES,))
@@ -105,7 +105,7 @@ def _for_either_reading(calls: _Calls, multiplies: bool) -> Iterator[Recipe]:
     # An 8-bit float is coarse, so a mean that leaves out an element must lose most of its size.
     ends = calls.random((2, 40))
     ends["x1"][[0, 1], [0, -1]] = 32
-    ends["scales1"] = calls.data.uniform((40,), 0.1, 0.12, calls.row.scales)
+    ends["scales1"] = calls.draws.uniform((40,), 0.1, 0.12, calls.row.scales)
     yield Recipe("either-round-large-ends", ends, (), _EITHER_READING)
     held = _held_values(calls.row.y)
     integers = held[np.isin(np.abs(held), range(1, 17))]
@@ -134,15 +134,15 @@ def _clear_of_ties(arguments: dict[str, Any], dtype: str) -> dict[str, Any]:
     return {**arguments, "x2": x2}
 
 
-def recipes(data: Data, rounding: str = "fused") -> Iterator[Recipe]:
-    product = products.current() or products.ANY
-    for row in product.type_rows:
-        calls, types = _Calls(row, data), "-".join(name.removeprefix("float8_") for name in row)
-        found = list(_to_the_last_bit(calls, product.multiplies, rounding))
+def cases(draws: Draws, rounding: str = "fused") -> Iterator[Recipe]:
+    limits = LIMITS[(products.current() or products.ANY).name]
+    for row in limits.type_rows:
+        calls, types = _Calls(row, draws), "-".join(name.removeprefix("float8_") for name in row)
+        found = list(_to_the_last_bit(calls, limits.multiplies, rounding))
         if row.y != INT8:
             found = [each._replace(readings=(*each.readings, _ROUND)) for each in found]
             found += _for_either_reading(
-                replace(calls, data=data.branch(types)), product.multiplies
+                replace(calls, draws=draws.branch(types)), limits.multiplies
             )
         for name, arguments, readings, tolerance in found:
             if rounding == "stepwise":

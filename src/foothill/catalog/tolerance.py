@@ -108,6 +108,6 @@ def estimated(name: str, array: NDArray[Any], dtype: str) -> Tolerance:
         return EXACT
     sizes = np.abs(from_type(array.reshape(-1)[:: array.size // 2**20 | 1], dtype))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    slack = accuracy.CODE_SLACK * (2**-29 if dtype == dtypes.FLOAT64 else 1)
+    slack = accuracy.ROW_SLACK * (2**-29 if dtype == dtypes.FLOAT64 else 1)
     floor = float(np.median(slack * sizes)) if sizes.size else 0
     return Tolerance(1, floor, accuracy.MISROUNDED_RATE if dtype in dtypes.QUANTIZED else 1)

@@ -1,0 +1,276 @@
+"""AddRmsNormQuant's record."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from foothill import hifloat8, reference
+from foothill.catalog import quant_cases
+from foothill.catalog.arrays import Lazy, normal, uniform
+from foothill.catalog.record import Arguments, Golden, Peers, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT, MOST_FLOORS, Tolerance, with_floors
+from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
+from foothill.core import attributes, dtypes, products
+from foothill.core.dtypes import (
+    BFLOAT16,
+    E5M2,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    HIFLOAT8,
+    INT8,
+    INT32,
+    QUANTIZED,
+)
+from foothill.core.errors import MISSING
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array, Shape
+from foothill.ops.add_rms_norm_quant import AddRmsNormQuant, add_rms_norm_quant, check_axis
+from foothill.reference.accuracy import MISROUNDED_RATE, ROW_SLACK, Verdict, dtype_of, judge
+from foothill.reference.pieces import pieces
+from foothill.reference.rms_norms import read_parameter
+from foothill.reference.rounding import Float64, ulp, values_of
+
+
+def _stepwise_slack(dtype: str) -> float:
+    """In ROW_SLACK's place: each rounding to the input type may fall the other way."""
+    return max(4 * float(ulp(np.ones(()), dtype)), ROW_SLACK)
+
+
+@standard_floats
+def _accuracy(
+    results: Sequence[Array],
+    x1: Array,
+    x2: Array,
+    gamma: Array,
+    scales1: Array,
+    zero_points1: Array = None,
+    **options: Any,
+) -> Verdict:
+    """Counts the codes. A wrong element of x counts as outside the clause."""
+    *qs, x = reference.add_rms_norm_quant(
+        x1, x2, gamma, scales1, zero_points1, **options, rounded=False
+    )
+    verdict = Verdict(0, judge(results[2], values_of(x), 0).outside, 0, 0, 0, 0)
+    beta = values_of(0.0 if options.get("beta") is None else options["beta"])
+    pairs = (scales1, zero_points1), (options.get("scales2"), options.get("zero_points2"))
+    is_stepwise = options.get("rounding") == "stepwise"
+    slack = _stepwise_slack(dtype_of(x1)) if is_stepwise else ROW_SLACK
+    for codes, q, (scales, zero_points) in zip(results[:2], qs, pairs, strict=True):
+        if q is not None:
+            exact, power = values_of(q), -1 if options.get("div_mode", True) else 1
+            shift = beta * values_of(scales) ** power
+            offset = values_of(0.0 if zero_points is None else zero_points)
+            terms = np.abs(exact - shift - offset) + np.abs(shift) + np.abs(offset)
+            verdict = verdict.merged(judge(codes, exact, slack * terms.reshape(exact.shape)))
+    return verdict
+
+
+def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    """A code's error is a share of q's terms, which add up to at most |q| + 2 * |added terms|."""
+    if name == "x":
+        return EXACT
+    x_type, row = arguments["x1"].dtype, read_parameter(arguments["gamma"]).shape or (1,)
+    is_stepwise, is_integer = arguments.get("rounding") == "stepwise", dtype == dtypes.INT8
+    share = _stepwise_slack(x_type.name) if is_stepwise else ROW_SLACK
+    parameters = [
+        np.broadcast_to(read_parameter(0.0 if arguments.get(n) is None else arguments[n]), row)
+        for n in ("gamma", "beta", f"scales{name[1]}", f"zero_points{name[1]}")
+    ]
+
+    def floors() -> Iterator[Float64]:
+        for index in pieces(row):
+            gamma, beta, scales, zeros = (np.abs(p[index].astype(np.float64)) for p in parameters)
+            factors = 1 / scales if arguments.get("div_mode", True) else scales
+            floor = share * 2 * (beta * factors + zeros)
+            if is_stepwise:
+                # Among the subnormals, a rounding moves a value by more than a share of itself.
+                floor += float(ml_dtypes.finfo(x_type).smallest_subnormal) * (gamma + 2) * factors
+            # Where the floor spans a step of an 8-bit float, the last rounding can double it.
+            yield floor * (2 if is_stepwise and not is_integer else 1)
+
+    # y1 and y2 share the room for floors.
+    base, width = Tolerance(1, rate=MISROUNDED_RATE), math.prod(row)
+    allowed = with_floors(base, floors(), width, MOST_FLOORS // 2)
+    allowed = replace(allowed, period=width if allowed.floors else 0)
+    if is_stepwise and is_integer:
+        return replace(
+            allowed, steps=min(int(1 + allowed.floor + share * 128), 255), relative=share
+        )
+    return allowed
+
+
+def _from_page(arguments: Arguments, spellings: Mapping[str, str]) -> None:
+    if "axis" in arguments:
+        axis = attributes.integer("axis", arguments.pop("axis"))
+        check_axis(axis, np.ndim(arguments["x1"]), products.current())
+
+
+def full_call(shape: Shape, row_rank: int, x_type: str, dtype: str, **options: Any) -> Arguments:
+    """With every optional tensor but the second zero points, in a mixture of types."""
+    row = shape[-row_rank:]
+    return {
+        "x1": normal(shape, x_type, 1),
+        "x2": normal(shape, x_type, 2),
+        "gamma": normal(row, x_type, 3),
+        "beta": normal(row, x_type, 4),
+        "scales1": uniform(row, 0.01, 0.05, FLOAT32, 5),
+        "zero_points1": uniform(row, -9, 9, INT32, 6),
+        "scales2": uniform(row, 0.5, 3, x_type, 7),
+        "dtype": dtype,
+        **options,
+    }
+
+
+def _samples() -> Samples:
+    for index, dtype in enumerate(QUANTIZED):
+        x_type = FLOATS[index % 3]
+        yield dtype, full_call((3, 67, 531), 1, x_type, dtype)
+        yield f"stepwise {dtype}", full_call((70, 3, 7), 2, x_type, dtype, rounding="stepwise")
+    yield "wide", full_call((3, 40_003), 1, BFLOAT16, INT8, div_mode=False)
+
+
+def _small_samples(n: int) -> Samples:
+    x1, x2 = normal((2, n, 1, n + 2, 2 * n))
+    yield (
+        "numbers",
+        {"x1": x1, "x2": x2, "gamma": normal(2 * n), "scales1": 0.05, "zero_points1": 3},
+    )
+    yield "two axes", full_call((n - 1, n, n + 2, n + 4), 2, FLOAT16, E5M2)
+    yield "wide", full_call((n - 1, n + 8197), 1, BFLOAT16, HIFLOAT8)
+    x1, x2 = normal((2, n, n + 29), FLOAT16)
+    scales = uniform(n + 29, 0.02, 0.04)
+    yield (
+        "as on the page",
+        {"x1": x1, "x2": x2, "gamma": normal(n + 29, FLOAT16), "scales1": scales},
+    )
+
+
+def _refusals() -> Iterator[Refusal]:
+    x = normal((2, 4, 8))
+    call = {"x1": x, "x2": x, "gamma": x[0], "scales1": x[0, 0]}
+    table: list[tuple[Arguments, list[str]]] = [
+        ({"x1": normal((2, 4, 8), FLOAT64)}, ["x1", "float64", "bfloat16"]),
+        ({"x1": normal((1,) * 8 + (8,))}, ["x1", "1 to 8"]),
+        ({"x2": normal((2, 4, 8), FLOAT16)}, ["x2", "float16", "float32"]),
+        ({"x2": normal((4, 8))}, ["x2", "(2, 4, 8)"]),
+        ({"gamma": normal(4)}, ["gamma", "trailing"]),
+        ({"gamma": normal(1)}, ["gamma", "trailing"]),
+        ({"gamma": normal(())}, ["gamma", "0 dimensions"]),
+        ({"gamma": 1.0}, ["gamma", "0 dimensions"]),
+        ({"beta": normal(8)}, ["beta", "(4, 8)"]),
+        ({"scales1": normal((4, 1))}, ["scales1", "(1, 8)"]),
+        ({"scales1": normal((1, 1, 8))}, ["scales1", "(1, 8)"]),
+        ({"scales1": np.ones(8, np.int32)}, ["scales1", "int32"]),
+        ({"scales1": True}, ["scales1", "number"]),
+        ({"scales2": normal(0)}, ["scales2", "(0,)"]),
+        ({"zero_points1": normal((4, 8))}, ["zero_points1", "scales1"]),
+        ({"zero_points1": np.ones(8, np.int8)}, ["zero_points1", "int8", "int32"]),
+        ({"zero_points2": 0}, ["zero_points2", "second scales"]),
+        ({"epsilon": -1e-9}, ["epsilon"]),
+        ({"epsilon": float("nan")}, ["epsilon"]),
+        ({"epsilon": "small"}, ["epsilon", "number"]),
+        ({"epsilon": np.float32}, ["epsilon", "number"]),
+        ({"div_mode": "false"}, ["div_mode"]),
+        ({"dtype": "uint8"}, ["dtype", "hifloat8"]),
+        ({"rounding": "nearest"}, ["rounding", "stepwise"]),
+        ({"out": (None, None)}, ["out", "(y1, y2, x)"]),
+        ({"dtype": "hifloat8", "out": (np.zeros((2, 4, 8), np.int8), None, None)}, ["y1", "int8"]),
+        ({"dtype": np.float16}, ["dtype", "float16"]),
+    ]
+    for change, words in table:
+        yield Refusal(call | change, words)
+    yield Refusal(call | {"x2": "wrong", "scales1": None}, ["scales1 is missing"], MISSING)
+    yield Refusal(call | {"scales1": 1e-60}, ["scales1", "1e-60", "0"], reads_values=True)
+    yield Refusal(call | {"scales2": 0 * x[0, 0]}, ["scales2 holds a 0"], reads_values=True)
+    yield Refusal(call, ["x1 is float32", "product 950 accepts"], product="a2")
+    half = (
+        call | dict.fromkeys(["x1", "x2"], normal((2, 8), FLOAT16)) | {"gamma": normal(8, FLOAT16)}
+    )
+    yield Refusal(half | {"div_mode": False}, ["div_mode is false"], product="a3")
+    yield Refusal(half, ["x1 has rows of 16 bytes"], product="inference")
+
+
+def _converter(dtype: str, device: Any) -> Callable[[Any], Any]:
+    import torch
+
+    if dtype == INT8:
+        return lambda q: q.round_().clamp_(-128, 127).to(torch.int8)
+    if dtype == HIFLOAT8:
+        # PyTorch lacks the type. A float32's top 16 bits decide its code, so a table does well.
+        tops = torch.arange(2**16, dtype=torch.int32).to(torch.int16).view(torch.bfloat16)
+        table = hifloat8.encode(tops.clamp(-32768, 32768)).to(device)
+        return lambda q: table[q.view(torch.int32) >> 16]
+    target = getattr(torch, dtype)
+    largest = torch.finfo(target).max
+    return lambda q: q.clamp_(-largest, largest).to(target)
+
+
+def _peers(arguments: Arguments) -> Peers:
+    convert = _converter(arguments["dtype"], arguments["x1"].device)
+
+    def in_steps(x1: Any, x2: Any, gamma: Any, scales1: Any, zero_points1: Any, dtype: str) -> Any:
+        x = x1 + x2
+        y = x.float()
+        y = y.mul_(y.square().mean(-1, keepdim=True).add_(1e-6).rsqrt_()).mul_(gamma)
+        return convert(y.div_(scales1).add_(zero_points1)), None, x
+
+    return {"eager": in_steps}
+
+
+def _workload(shape: Shape, x_type: str = FLOAT16, dtype: str = INT8) -> Workload:
+    row = shape[-1:]
+    arguments = {
+        "x1": Lazy.normal(shape, x_type, 1),
+        "x2": Lazy.normal(shape, x_type, 2),
+        "gamma": Lazy.uniform(row, 0.5, 1.5, x_type),
+        "scales1": Lazy.uniform(row, 0.02, 0.04),
+        "zero_points1": Lazy.uniform(row, -8, 8, INT32),
+        "dtype": dtype,
+    }
+    label = f"{shape_label(shape)} {x_type} to {dtype.removeprefix('float8_')}"
+    return Workload(label, arguments, has_wide_loads=shape[-1] % 16 == 0)
+
+
+def _headline() -> Iterator[Workload]:
+    for x_type in (FLOAT16, BFLOAT16):
+        yield (to_int8 := _workload((8192, 4096), x_type))
+        for dtype in QUANTIZED[1:]:
+            yield _workload((8192, 4096), x_type, dtype).beside(INT8, to_int8)
+    for rows in (512, 32, 1):
+        for x_type in (FLOAT16, BFLOAT16):
+            yield _workload((rows, 4096), x_type)
+
+
+RECORDS = [
+    Record(
+        add_rms_norm_quant,
+        AddRmsNormQuant,
+        reference=reference.add_rms_norm_quant,
+        accuracy=_accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=lambda x1, x2, **_: (None, None, x1 + x2),
+        golden=Golden(_tolerance, quant_cases.cases, ("axis",), _from_page),
+        workloads={
+            "add_rms_norm_quant": _headline,
+            "views": lambda: as_views(_workload((16, 512, 4096))),
+            "shapes": lambda: [
+                _workload((2**19, 64)),
+                _workload((2**19, 40), BFLOAT16),
+                _workload((1, 2**24)),
+            ],
+            "scaling": lambda: tenfold(lambda n: _workload((4096 * n, 4096))),
+            # 2,048 tokens of a 7B language model.
+            "layers": lambda: [_workload((2048, 4096), BFLOAT16, dtype) for dtype in QUANTIZED],
+        },
+        peers=_peers,
+        error_unit="ppm",
+    )
+]

@@ -1,0 +1,206 @@
+"""The records of normf and norm."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from foothill import reference
+from foothill.catalog.arrays import Lazy, normal, uniform
+from foothill.catalog.recipe import Draws, Recipe, typed, with_special_values, without_a_page
+from foothill.catalog.record import Arguments, Golden, Peers, Record, Refusal, Samples
+from foothill.catalog.tolerance import Tolerance
+from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
+from foothill.core import dtypes
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64
+from foothill.core.tensor import Array, Shape
+from foothill.ops.norm import Norm, Normf, norm, normf
+from foothill.reference.accuracy import Verdict, judge
+from foothill.reference.pieces import plain
+from foothill.reference.rounding import ulp, values_of
+
+_ONE_ULP = "the result is within 1 ulp, which a plain float32 sum is not"
+
+
+def _judge_norm(result: Array, exact: Array) -> Verdict:
+    # Half an ulp before the rounding makes one after it.
+    return judge(result, values_of(exact), ulp(values_of(exact), dtypes.FLOAT32) / 2)
+
+
+def _normf_accuracy(result: Array, n: Any, a: Array) -> Verdict:
+    return _judge_norm(result, reference.normf(n, a, rounded=False))
+
+
+def _norm_accuracy(result: Array, a: Array, axis: int = -1) -> Verdict:
+    return _judge_norm(result, reference.norm(a, axis, rounded=False))
+
+
+def _normf_cases(draws: Draws) -> Iterator[Recipe]:
+    def whole(values: Any) -> dict[str, Any]:
+        return {"a": typed(values, FLOAT32), "n": len(values)}
+
+    for name, length in {"single": 1, "aligned": 256, "tails": 1031, "long": 100_003}.items():
+        yield Recipe(
+            name, whole(draws.uniform((length,), -1, 1, FLOAT32)), (_ONE_ULP,) * (length > 1)
+        )
+    yield Recipe("prefix", {**whole([3, -4, np.nan]), "n": 2})
+    yield Recipe("no-length", {**whole([-3, 4]), "n": 0})
+    lengths = np.arange(1, 131, dtype=np.int32)
+    yield Recipe(
+        "many-lengths", {"a": draws.uniform((130,), -1, 1, FLOAT32), "n": lengths}, (_ONE_ULP,)
+    )
+    yield Recipe("large-squares", whole([3e30, -4e30, 1]))
+    yield Recipe("small-squares", whole([3e-30, -4e-30]), ("squares that underflow still count",))
+    yield Recipe("overflow", whole([3e38, -3e38]))
+    yield Recipe("nan", whole([1, np.nan, 2]))
+    yield Recipe("infinity-beside-nan", whole([1, np.nan, -np.inf]))
+
+    # Float32 adds these squares exactly in any order, so the page alone settles the result.
+    sizes, signs = draws.branch("integers").uniform((2, 1031), 0, 1, FLOAT64)
+    integers = whole(np.floor(4 + 5 * sizes) * np.where(signs < 0.5, -1, 1))
+    yield Recipe("integers", integers)
+    yield Recipe("integers-many-lengths", {**integers, "n": 7 * lengths.reshape(5, 26)})
+
+
+def _norm_cases(draws: Draws) -> Iterator[Recipe]:
+    def recipes() -> Iterator[Recipe]:
+        for name, shape, axis in [
+            ("rows", (5, 1031), -1),
+            ("columns", (67, 9), 0),
+            ("empty", (3, 0), -1),
+        ]:
+            yield Recipe(name, {"a": draws.uniform(shape, -1, 1, FLOAT32), "axis": axis})
+        yield Recipe("large-squares", {"a": draws.uniform((3, 17), -1e30, 1e30, FLOAT32)})
+        yield Recipe(
+            "special-values", {"a": with_special_values(draws.uniform((6, 17), -1, 1, FLOAT32))}
+        )
+        yield Recipe("middle-axis", {"a": draws.uniform((3, 21, 5), -1, 1, FLOAT32), "axis": 1})
+        yield Recipe("overflow", {"a": typed([[3e38, -3e38], [3e38, 0]], FLOAT32)})
+
+    return without_a_page(recipes())
+
+
+def _normf_samples() -> Samples:
+    yield "one length", {"a": normal(200_003), "n": 200_003}
+    yield "prefixes", {"a": normal(200_003), "n": uniform((7, 11), -5, 200_003, INT64)}
+
+
+def _small_normfs(n: int) -> Samples:
+    yield "one length", {"a": normal(3 * n), "n": 3 * n - 4}
+    yield "prefixes", {"a": normal(3 * n), "n": np.arange(2 * n).reshape(2, n) // 2 * 2}
+
+
+def _norm_samples() -> Samples:
+    yield "narrow rows", {"a": normal((3, 70, 7))}
+    yield "rows", {"a": normal((3, 70, 1031))}
+    yield "columns", {"a": normal((3, 1031, 70)), "axis": 1}
+    yield "long", {"a": normal((2, 200_003))}
+
+
+def _small_norms(n: int) -> Samples:
+    yield "middle axis", {"a": normal((n - 1, n + 512, n)), "axis": 1}
+    yield "one line", {"a": normal(n), "axis": 0}
+
+
+def _normf_refusals() -> Iterator[Refusal]:
+    a = normal(3)
+    yield Refusal({"n": 4, "a": a}, ["n is 4", "3"])
+    yield Refusal({"n": np.array([1, 4]), "a": a}, ["n holds 4", "3"], reads_values=True)
+    yield Refusal({"n": np.array([2**64 - 1], np.uint64), "a": a}, ["n holds"], reads_values=True)
+    yield Refusal({"n": 0, "a": normal(0)}, ["a is empty"])
+    yield Refusal({"n": 1, "a": normal(3, FLOAT16)}, ["a is float16", "float32"])
+    yield Refusal({"n": 1, "a": normal(3, FLOAT64)}, ["a is float64"])
+    yield Refusal({"n": 1, "a": normal((3, 1))}, ["a has 2 dimensions"])
+    yield Refusal({"n": 1, "a": [1, [2]]}, ["a is not a regular list"])
+    yield Refusal({"n": 1, "a": ["1"]}, ["a is not a regular list"])
+    yield Refusal({"n": 1.0, "a": a}, ["n is 1.0", "integer"])
+    yield Refusal({"n": True, "a": a}, ["n is True"])
+    yield Refusal({"n": normal(2), "a": a}, ["n is float32"])
+    yield Refusal({"n": 1, "a": a}, ["does not support", "product 350"], product="a2")
+
+
+def _norm_refusals() -> Iterator[Refusal]:
+    yield Refusal({"a": normal((2, 2)), "axis": 2}, ["axis is 2", "-2 to 1"])
+    yield Refusal({"a": normal((2, 2)), "axis": 0.5}, ["axis is 0.5"])
+    yield Refusal({"a": normal(2, BFLOAT16)}, ["a is bfloat16"])
+    yield Refusal({"a": normal(())}, ["a has 0 dimensions"])
+
+
+def _normf_formula(n: Any, a: Any) -> Any:
+    import torch
+
+    lengths = torch.as_tensor(n)
+    norms = [a[: max(each, 1)].norm() for each in lengths.reshape(-1).tolist()]
+    return torch.stack(norms).reshape(lengths.shape)
+
+
+def _vector_norm(a: Any, axis: int | None) -> Any:
+    import torch
+
+    return torch.linalg.vector_norm(a, dim=axis)
+
+
+def _blas_peers(arguments: Arguments) -> Peers:
+    array = plain(arguments["a"])
+    peers: Peers = {"NumPy": lambda n, a: np.linalg.norm(array)}
+    if find_spec("scipy"):
+        from scipy.linalg.blas import snrm2
+
+        peers["snrm2"] = lambda n, a: snrm2(array)
+    return peers
+
+
+def _normf_workload(power: int, times: int = 1) -> Workload:
+    n, label = times * 2**power, f"{times}x2^{power} float32".removeprefix("1x")
+    return Workload(label, {"n": n, "a": Lazy.normal((n,))})
+
+
+def _norm_workload(shape: Shape) -> Workload:
+    return Workload(f"{shape_label(shape)} float32", {"a": Lazy.normal(shape)})
+
+
+def _one_step(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    return Tolerance(1)
+
+
+# For `make run`: the norm of a 4096 x 4096 weight, and of each of its rows.
+RECORDS = [
+    Record(
+        normf,
+        Normf,
+        reference=reference.normf,
+        accuracy=_normf_accuracy,
+        samples=_normf_samples,
+        small_samples=_small_normfs,
+        refusals=_normf_refusals,
+        formula=_normf_formula,
+        golden=Golden(_one_step, _normf_cases),
+        workloads={
+            "normf": lambda: map(_normf_workload, (20, 26)),
+            "scaling": lambda: tenfold(lambda n: _normf_workload(25, n)),
+            "layers": lambda: [_normf_workload(24)],
+        },
+        peers=lambda _: {"PyTorch": lambda n, a: _vector_norm(a, None)},
+        array_peers=_blas_peers,
+        error_unit="ulp",
+    ),
+    Record(
+        norm,
+        Norm,
+        reference=reference.norm,
+        accuracy=_norm_accuracy,
+        samples=_norm_samples,
+        small_samples=_small_norms,
+        refusals=_norm_refusals,
+        formula=lambda a, axis=-1: a.norm(dim=axis),
+        golden=Golden(_one_step, _norm_cases),
+        workloads={
+            "views": lambda: as_views(_norm_workload((16, 1024, 4096))),
+            "shapes": lambda: [_norm_workload((2**22, 8))],
+            "layers": lambda: [_norm_workload((4096, 4096))],
+        },
+        peers=lambda _: {"PyTorch": lambda a: _vector_norm(a, -1)},
+        error_unit="ulp",
+    ),
+]

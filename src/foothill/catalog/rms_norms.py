@@ -1,0 +1,171 @@
+"""The records of RMSNorm, with and without the residual add."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from foothill import reference
+from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.recipe import Draws, Recipe, named, typed, with_special_values, without_a_page
+from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT, Tolerance
+from foothill.catalog.workload import Workload, shape_label
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from foothill.core.errors import MISSING
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array, Shape
+from foothill.ops.rms_norm import AddRmsNorm, RmsNorm, add_rms_norm, rms_norm
+from foothill.reference.accuracy import ROW_SLACK, Verdict, judge
+from foothill.reference.rounding import to_type, values_of
+
+
+def _within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: Array) -> Verdict:
+    """Of y and rstd. A normalised value among float32's subnormals may be off by their step."""
+    y, rstd = map(values_of, exact)
+    underflow = 2.0**-149 * (1 + np.abs(values_of(gamma)).max(initial=0))
+    verdict = judge(results[0], y, ROW_SLACK * np.abs(y) + np.nan_to_num(underflow, posinf=0))
+    if results[1] is None:  # a peer's
+        return verdict
+    return verdict._replace(
+        outside=verdict.outside + judge(results[1], rstd, ROW_SLACK * rstd).outside
+    )
+
+
+def _accuracy(results: Sequence[Array], x: Array, gamma: Array, **options: Any) -> Verdict:
+    return _within_row_slack(results, reference.rms_norm(x, gamma, **options, rounded=False), gamma)
+
+
+@standard_floats
+def _reference_with_add(x1: Array, x2: Array, gamma: Array, **options: Any) -> tuple[Array, ...]:
+    """Unrounded."""
+    x = to_type(values_of(x1) + values_of(x2), FLOAT32)
+    return *reference.rms_norm(x, gamma, **options, rounded=False), x
+
+
+def _accuracy_with_add(results: Sequence[Array], **arguments: Any) -> Verdict:
+    *exact, x = _reference_with_add(**arguments)
+    verdict = _within_row_slack(results, exact, arguments["gamma"])
+    return verdict._replace(outside=verdict.outside + judge(results[2], values_of(x), 0).outside)
+
+
+def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    return Tolerance(int(ROW_SLACK * 2**24) if dtype == FLOAT32 else 1)
+
+
+def _cases_of_type(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    def call(shape: Shape, row_rank: int = 1, size: float = 2, epsilon: float = 1e-6) -> Arguments:
+        x, gamma = (
+            draws.uniform(shape, -size, size, dtype),
+            draws.uniform(shape[-row_rank:], 0.5, 1.5, dtype),
+        )
+        return {"x": x, "gamma": gamma, "epsilon": epsilon}
+
+    for name, shape in {
+        "aligned": (8, 256),
+        "tails": (33, 135),
+        "wide": (2, 8199),
+        "empty": (0, 64),
+    }.items():
+        yield Recipe(name, call(shape))
+    yield Recipe("two-axes", call((3, 4, 40), 2))
+    yield Recipe("large-epsilon", call((3, 64), epsilon=0.5))
+    yield Recipe("large-squares", call((3, 2048), size=256 if dtype == FLOAT16 else 2.0**80))
+    special = call((6, 72))
+    with_special_values(special["x"])
+    yield Recipe("special-values", special)
+    # Rows of ones normalise to ones, so y is gamma, rounded.
+    gamma = np.append(draws.uniform((70,), -4, 4, FLOAT32), typed([3.4e38, -3.4e38], FLOAT32))
+    ones = typed(np.ones((2, 72)), dtype)
+    yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, tolerance=EXACT)
+
+
+def _cases(draws: Draws) -> Iterator[Recipe]:
+    for dtype in FLOATS:
+        yield from without_a_page(named(dtype, _cases_of_type(draws, dtype)))
+
+
+def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
+    return {
+        "x": normal(shape, dtype, 1),
+        "gamma": normal(shape[-row_rank:], gamma_type or dtype, 2),
+    }
+
+
+def _samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, _call((3, 67, 531), 1, dtype)
+    yield "two axes", _call((70, 3, 7), 2, BFLOAT16, FLOAT32) | {"epsilon": 0.01}
+    yield "wide", _call((3, 40_003), 1, FLOAT16)
+
+
+def _small_samples(n: int) -> Samples:
+    yield "two axes", _call((n + 1, 1, n, 3 * n), 2, FLOAT32)
+    yield "bfloat16", _call((n, n + 30), 1, BFLOAT16, FLOAT32) | {"epsilon": 0.01}
+
+
+def _refusals() -> Iterator[Refusal]:
+    call = _call((2, 8), 1, FLOAT32)
+    yield Refusal(call | {"x": normal((2, 8), FLOAT64)}, ["is float64"])
+    yield Refusal(call | {"gamma": normal(4)}, ["gamma has shape (4,)", "trailing"])
+    yield Refusal(call | {"gamma": normal((3, 2, 8))}, ["gamma", "trailing"])
+    yield Refusal(call | {"epsilon": -1}, ["epsilon is -1"])
+    yield Refusal(call | {"gamma": None}, ["gamma is missing"], MISSING)
+
+
+def _with_add(arguments: Arguments) -> Arguments:
+    x, rest = arguments["x"], {name: value for name, value in arguments.items() if name != "x"}
+    return {"x1": x, "x2": normal(x.shape, x.dtype.name, 3), **rest}
+
+
+def _refusals_with_add() -> Iterator[Refusal]:
+    yield from (each._replace(arguments=_with_add(each.arguments)) for each in _refusals())
+    call = _with_add(_call((2, 8), 1, FLOAT32))
+    yield Refusal(call | {"x2": normal((1, 8))}, ["x2 has shape (1, 8)"])
+
+
+def _formula(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Any, Any]:
+    rstd = (x.square().mean(tuple(range(-gamma.ndim, 0)), keepdim=True) + epsilon).rsqrt()
+    return x * rstd * gamma, rstd
+
+
+def _functional(x: Any, gamma: Any) -> tuple[Any, None]:
+    import torch
+
+    return torch.nn.functional.rms_norm(x, gamma.shape, gamma, 1e-6), None
+
+
+def _workload(shape: Shape) -> Workload:
+    x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
+    return Workload(f"{shape_label(shape)} bfloat16", {"x": x, "gamma": gamma})
+
+
+RECORDS = [
+    Record(
+        rms_norm,
+        RmsNorm,
+        reference=reference.rms_norm,
+        accuracy=_accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=_formula,
+        golden=Golden(_tolerance, _cases),
+        workloads={
+            "rms_norm": lambda: [_workload((8192, 4096))],
+            "layers": lambda: [_workload((2048, 4096))],
+        },
+        peers=lambda _: {"eager": _functional},
+        error_unit="ulp",
+    ),
+    Record(
+        add_rms_norm,
+        AddRmsNorm,
+        reference=_reference_with_add,
+        accuracy=_accuracy_with_add,
+        samples=lambda: [(name, _with_add(call)) for name, call in _samples()][-3:],
+        small_samples=lambda n: [(name, _with_add(call)) for name, call in _small_samples(n)],
+        refusals=_refusals_with_add,
+        formula=lambda x1, x2, **rest: (*_formula(x1 + x2, **rest), x1 + x2),
+    ),
+]

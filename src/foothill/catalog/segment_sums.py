@@ -1,0 +1,275 @@
+"""The records of Mamba-2's decay matrix and of ExpSegsumBackward."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill import reference
+from foothill.catalog.arrays import Lazy, normal, uniform
+from foothill.catalog.recipe import (
+    NON_FINITE,
+    ONE_ROUNDING,
+    Draws,
+    Recipe,
+    named,
+    ties,
+    type_limits,
+    typed,
+    with_special_values,
+    without_a_page,
+)
+from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
+from foothill.core import dtypes
+from foothill.core.dtypes import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+)
+from foothill.core.errors import MISSING
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array, Shape
+from foothill.ops.exp_segsum import ExpSegsum, ExpSegsumBackward, exp_segsum, exp_segsum_backward
+from foothill.reference import segment_sums
+from foothill.reference.accuracy import Verdict, judge
+from foothill.reference.rounding import nearest, ulp, values_of
+
+
+def _segsum_slack(length: int, magnitudes: Any) -> Any:
+    underflow = length**2 * 2.0**-152  # each product may round to float32's smallest step
+    return length * 2**-23 * magnitudes + underflow
+
+
+def _forward_accuracy(result: Array, x: Array) -> Verdict:
+    exact = values_of(reference.exp_segsum(x, rounded=False))
+    return judge(result, exact, ulp(exact, dtypes.FLOAT32))
+
+
+@standard_floats
+def _backward_accuracy(result: Array, grad_output: Array, output: Array) -> Verdict:
+    exact = values_of(reference.exp_segsum_backward(grad_output, output, rounded=False))
+    sizes = (np.abs(values_of(each)).astype(np.float32) for each in (grad_output, output))
+    magnitudes = reference.exp_segsum_backward(*sizes, rounded=False)
+    return judge(result, exact, _segsum_slack(exact.shape[-1], magnitudes))
+
+
+def _backward_tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    magnitudes = segment_sums.gradients(arguments["grad_output"], arguments["output"], np.abs)
+    bounds = (_segsum_slack(sums.shape[-1], sums) for _, sums in magnitudes)
+    return with_floors(Tolerance(1), bounds, size)
+
+
+_SEGMENTS = {
+    "aligned": (1, 2, 64),
+    "tails": (2, 1, 3, 83),
+    "short": (2, 3, 7),
+    "single": (1, 2, 1),
+    "long": (1, 1, 257),
+    "empty": (0, 2, 16),
+}
+
+
+def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    def call(shape: Shape) -> dict[str, Any]:
+        decay = reference.exp_segsum(draws.uniform(shape, -0.2, 0, dtype))
+        return {"grad_output": draws.uniform(decay.shape, -1, 1, dtype), "output": decay}
+
+    def against_ones(grad: NDArray[Any]) -> dict[str, Any]:
+        return {"grad_output": grad, "output": np.ones_like(grad)}
+
+    for name, shape in _SEGMENTS.items():
+        yield Recipe(name, call(shape))
+    yield Recipe("ones", against_ones(typed(np.ones((1, 1, 19, 19)), dtype)), tolerance=EXACT)
+    for name, value, readings in [
+        ("upper-triangle", 99, ()),
+        ("upper-nans", np.nan, (NON_FINITE,)),
+    ]:
+        arguments = call((1, 2, 37))
+        for array in arguments.values():
+            array[..., ~np.tri(37, k=-1, dtype=bool)] = value
+        yield Recipe(name, arguments, readings)
+    special = call((1, 3, 37))
+    special["grad_output"][0, [0, 1, 2], [9, 20, 36], [4, 19, 30]] = np.inf, np.nan, -np.inf
+    yield Recipe("special-values", special, (NON_FINITE,))
+    huge = typed(np.outer([1, -1, 0.25], [1, 1]) * float(type_limits(dtype).max), dtype)
+    for name, pairs in [("ties", ties(16, dtype)), ("overflow", huge)]:
+        grad = np.zeros((1, len(pairs), 3, 3), pairs.dtype)
+        grad[0, :, 2, :2] = pairs
+        yield Recipe(name, against_ones(grad), (ONE_ROUNDING,), tolerance=EXACT)
+
+
+def _clear_of_ties(x: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """The values whose exp any fair kernel rounds in the same direction."""
+    exact = np.exp(x.astype(np.float64))
+    chosen: NDArray[Any] = x[np.abs(exact - nearest(exact, dtype)) < 0.4 * ulp(exact, dtype)]
+    return chosen
+
+
+def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    for name, shape in _SEGMENTS.items():
+        yield Recipe(name, {"x": draws.uniform(shape, -0.2, 0, dtype)})
+    yield Recipe("underflow", {"x": draws.uniform((1, 2, 37), -9, 0, dtype)})
+    yield Recipe("overflow", {"x": draws.uniform((1, 2, 37), 0, 9, dtype)})
+    yield Recipe(
+        "special-values", {"x": with_special_values(draws.uniform((1, 5, 37), -1, 0, dtype))}
+    )
+    if dtype != FLOAT32:  # whose clause allows a step either way
+        terms = _clear_of_ties(draws.branch(dtype).uniform((128,), -3, 0, dtype), dtype)
+        yield Recipe("rounding", {"x": terms[:64].reshape(1, 32, 2)}, tolerance=EXACT)
+
+
+def _in_each_type(
+    cases: Callable[[Draws, str], Iterator[Recipe]], draws: Draws
+) -> Iterator[Recipe]:
+    for dtype in FLOATS:
+        yield from named(dtype, cases(draws, dtype))
+
+
+def _backward_call(shape: Shape, dtype: str = FLOAT32) -> Arguments:
+    square = (*shape, shape[-1])
+    return {"grad_output": normal(square, dtype), "output": uniform(square, 0, 1, dtype, 1)}
+
+
+def _forward_samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, {"x": uniform((3, 9, 83), -2, 0.1, dtype)}
+    yield "in panels", {"x": uniform((2, 1030), -0.1, 0, FLOAT16)}
+
+
+def _backward_samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, _backward_call((3, 9, 83), dtype)
+    yield "short", _backward_call((5, 3))
+    yield "in panels", _backward_call((2, 1030), FLOAT16)
+
+
+def _small_forwards(n: int) -> Samples:
+    yield "float32", {"x": normal((n, n + 2, n + 16)) / 3}
+    yield "one line", {"x": normal(n + 1, BFLOAT16)}
+
+
+def _small_backwards(n: int) -> Samples:
+    yield "float32", _backward_call((n, 1, n + 16))
+    yield "bfloat16", _backward_call((n - 1, n + 1, n + 2), BFLOAT16)
+
+
+def _forward_refusals() -> Iterator[Refusal]:
+    yield Refusal({"x": normal(3, FLOAT64)}, ["x is float64", "bfloat16"])
+    yield Refusal({"x": normal(())}, ["x has 0 dimensions"])
+    yield Refusal({"x": normal((2, 3))}, ["x has 2 dimensions", "3 to 4"], product="a2")
+    yield Refusal({"x": normal((1, 2, 3))}, ["not listed", "a3 and a2"], product="950")
+
+
+def _backward_refusals() -> Iterator[Refusal]:
+    call = _backward_call((1, 2, 3))
+    yield Refusal(_backward_call((1, 2, 3), FLOAT64), ["grad_output is float64"])
+    yield Refusal(dict.fromkeys(call, normal(3)), ["grad_output", "at least 2"])
+    yield Refusal(dict.fromkeys(call, normal((1, 1, 3, 4))), ["grad_output", "equal"])
+    yield Refusal(call | {"output": normal((1, 2, 3, 3), FLOAT16)}, ["output is float16"])
+    yield Refusal(call | {"output": normal((1, 1, 3, 3))}, ["output has shape"])
+    yield Refusal(call | {"output": None}, ["output is missing"], MISSING)
+    yield Refusal(_backward_call((2, 3)), ["grad_output has 3 dimensions", "4 to 5"], product="a2")
+    yield Refusal(call, ["does not support"], product="training")
+
+
+def _forward_formula(x: Any) -> Any:
+    sums = x.cumsum(-1)
+    return (sums[..., :, None] - sums[..., None, :]).tril().exp().tril()
+
+
+def _backward_formula(grad_output: Any, output: Any) -> Any:
+    import torch
+
+    terms = grad_output * output
+    return torch.stack([terms[..., k:, :k].sum((-1, -2)) for k in range(terms.shape[-1])], -1)
+
+
+def mamba2_segsum(x: Any) -> Any:
+    """In the steps that Mamba-2's own code takes."""
+    length = x.shape[-1]
+    ones = x.new_ones(length, length, dtype=bool)
+    terms = x[..., None].expand(*x.shape, length).masked_fill(~ones.tril(-1), 0)
+    return terms.cumsum(-2).masked_fill_(~ones.tril(), -math.inf).exp_()
+
+
+def _page_steps(grad_output: Any, output: Any) -> Any:
+    upper = output.new_ones(output.shape[-2:], dtype=bool).triu()
+    sums = (grad_output * output).masked_fill_(upper, 0).flip(-2).cumsum(-2).flip(-2)
+    return sums.masked_fill_(upper, 0).sum(-1)
+
+
+def _forward_workload(shape: Shape, dtype: str = FLOAT32, is_fast: bool = False) -> Workload:
+    """A fast decay soon reaches the subnormals, which slow some processors down."""
+    label = f"{shape_label(shape)} {dtype}{' fast decay' * is_fast}"
+    x = Lazy.uniform(shape, -1 if is_fast else -0.1, 0, dtype)
+    return Workload(label, {"x": x}, has_wide_loads=False)
+
+
+def _backward_workload(shape: Shape, dtype: str = FLOAT32, is_fast: bool = False) -> Workload:
+    forward, length = _forward_workload(shape, dtype, is_fast), shape[-1]
+    grad = Lazy.normal((*shape, length), dtype)
+    output = grad._replace(make=lambda: exp_segsum(forward.arguments["x"].make()))
+    arguments = {"grad_output": grad, "output": output}
+    return Workload(forward.label, arguments, share_read=(length - 1) / length / 2)
+
+
+def _headline(make: Callable[..., Workload]) -> Iterator[Workload]:
+    for shape in [(1, 128, 8, 256), (8, 24, 32, 64)]:
+        yield make(shape)
+        yield make(shape, BFLOAT16).beside(FLOAT32, make(shape))
+        for dtype in (FLOAT32, BFLOAT16):
+            yield make(shape, dtype, is_fast=True).beside("slow", make(shape, dtype))
+
+
+# Mamba-2 130M: 24 heads, and 2,048 tokens in chunks of 256.
+_LAYER = 1, 24, 8, 256
+
+RECORDS = [
+    Record(
+        exp_segsum_backward,
+        ExpSegsumBackward,
+        reference=reference.exp_segsum_backward,
+        accuracy=_backward_accuracy,
+        samples=_backward_samples,
+        small_samples=_small_backwards,
+        refusals=_backward_refusals,
+        formula=_backward_formula,
+        golden=Golden(_backward_tolerance, functools.partial(_in_each_type, _backward_cases)),
+        workloads={
+            "exp_segsum_backward": lambda: _headline(_backward_workload),
+            "views": lambda: as_views(_backward_workload((4, 24, 8, 256))),
+            "shapes": lambda: map(_backward_workload, [(64, 128, 16, 16), (1, 1, 1, 4096)]),
+            "scaling": lambda: tenfold(lambda n: _backward_workload((1, 32 * n, 8, 256))),
+            "layers": lambda: [_backward_workload(_LAYER)],
+        },
+        peers=lambda _: {"eager": _page_steps},
+    ),
+    Record(
+        exp_segsum,
+        ExpSegsum,
+        reference=reference.exp_segsum,
+        accuracy=_forward_accuracy,
+        samples=_forward_samples,
+        small_samples=_small_forwards,
+        refusals=_forward_refusals,
+        formula=_forward_formula,
+        golden=Golden(
+            lambda name, dtype, size, arguments: Tolerance(2 if dtype == FLOAT32 else 1),
+            lambda draws: without_a_page(_in_each_type(_forward_cases, draws)),
+        ),
+        workloads={
+            "exp_segsum": lambda: _headline(_forward_workload),
+            "shapes": lambda: [_forward_workload((1, 1, 1, 4096))],
+            "layers": lambda: [_forward_workload(_LAYER)],
+        },
+        peers=lambda _: {"eager": mamba2_segsum},
+        error_unit="ulp",
+    ),
+]

@@ -1,0 +1,296 @@
+"""The records of nearest-neighbour upsampling and of UpsampleNearest3dBackward."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from foothill import reference
+from foothill.catalog import upsample_cases
+from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
+from foothill.core import attributes, dtypes
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from foothill.core.errors import MISSING, AclError
+from foothill.core.tensor import Array, Shape
+from foothill.ops.upsample_nearest3d import (
+    LAYOUTS,
+    Scales,
+    Sizes,
+    UpsampleNearest3d,
+    UpsampleNearest3dBackward,
+    check_scale,
+    upsample_nearest3d,
+    upsample_nearest3d_backward,
+)
+from foothill.reference import upsampling
+from foothill.reference.accuracy import Verdict, dtype_of, judge
+from foothill.reference.rounding import values_of
+
+_AXIS_SCALES = "scales_d", "scales_h", "scales_w"
+
+
+def _upsample_slack(terms: Any, dtype: str) -> Any:
+    """As a share of the terms' magnitudes. In float64 the reference rounds as often as a kernel."""
+    return terms * (2**-52 if dtype == dtypes.FLOAT64 else 2**-24)
+
+
+def _forward_accuracy(result: Array, *args: Any, **options: Any) -> Verdict:
+    exact = reference.upsample_nearest3d(*args, **options, rounded=False)
+    return judge(result, values_of(exact), 0)
+
+
+def _backward_accuracy(result: Array, grad_out: Array, *args: Any, **options: Any) -> Verdict:
+    grad = values_of(grad_out)
+    exact, magnitudes, terms = (
+        reference.upsample_nearest3d_backward(each, *args, **options)
+        for each in (grad, np.abs(grad), np.ones_like(grad))
+    )
+    return judge(result, exact, _upsample_slack(terms, dtype_of(result)) * magnitudes)
+
+
+def _backward_tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    bounds = (
+        _upsample_slack(part.counts(), dtype) * part._replace(terms=np.abs(part.terms)).sums()
+        for part in upsampling.boxes(**arguments)
+    )
+    return with_floors(Tolerance(1), bounds, size)
+
+
+def _join_scales(arguments: Arguments, spellings: Mapping[str, str]) -> None:
+    """The page has an argument for each axis."""
+    if any(name in arguments for name in _AXIS_SCALES):
+        if "scales" in arguments:
+            raise AclError("scales is given beside a scale for one axis; give one form only")
+        arguments["scales"] = [arguments.pop(name, None) for name in _AXIS_SCALES]
+
+
+def _agrees_with_scales(small: Shape, large: Sequence[int], scales: Any) -> bool:
+    try:
+        for i, o, scale in zip(small, large, Scales().read("scales", scales or 0), strict=True):
+            check_scale(i, o, scale, "scales")
+    except AclError:
+        return False
+    return True
+
+
+def _backward_from_page(arguments: Arguments, spellings: Mapping[str, str]) -> None:
+    """The page's outputSize says again what gradOut does, and its inputSize has two orders."""
+    _join_scales(arguments, spellings)
+    given_name = spellings["input_size"]
+    shape, size = np.shape(arguments["grad_out"]), arguments.pop("output_size", None)
+    if len(shape) != 5:
+        return
+    n, c, *large = (shape[axis] for axis in LAYOUTS[arguments.get("layout", "NCDHW")])
+    if size is not None and list(attributes.integers("output_size", size, [3])) != large:
+        raise AclError(f"output_size is {size}; it must be grad_out's D, H, W: {large}")
+    sizes = Sizes().read("input_size", arguments["input_size"])
+    if len(sizes) != 5 or sizes[:2] != (n, c) or arguments.get("layout") != "NDHWC":
+        return
+    orders = [sizes[1:4], sizes[2:]] if sizes[4] == c else [sizes[2:]]
+    if re.fullmatch("input[_-]size", given_name, re.IGNORECASE):  # its order is the layout's
+        orders = orders[:1]
+    fitting = {each for each in orders if _agrees_with_scales(each, large, arguments.get("scales"))}
+    if len(fitting) > 1:
+        last, first = map(shape_label, orders)
+        raise AclError(
+            f"{given_name} is {shape_label(sizes)}, which fits both of the page's orders; "
+            f"give only D, H, W: {last} if it is N, D, H, W, C, or {first} if it is N, C, D, H, W"
+        )
+    arguments["input_size"] = fitting.pop() if fitting else orders[0]
+
+
+def _call(
+    is_forward: bool, source: Any, size: Any, layout: str = "NCDHW", **rest: Any
+) -> Arguments:
+    names = ("x", "output_size") if is_forward else ("grad_out", "input_size")
+    return {names[0]: source, names[1]: size, "layout": layout, **rest}
+
+
+def _samples(is_forward: bool) -> Samples:
+    def call(large: Shape, small: Shape, dtype: str, layout: str = "NCDHW") -> Arguments:
+        source, target = (small, large) if is_forward else (large, small)
+        size = tuple(target[axis] for axis in LAYOUTS[layout][2:])
+        return _call(is_forward, normal(source, dtype), size, layout)
+
+    for dtype in (*FLOATS, FLOAT64):
+        yield f"{dtype} NCDHW", call((3, 5, 9, 23, 85), (3, 5, 4, 25, 37), dtype)
+        yield f"{dtype} NDHWC", call((3, 9, 23, 21, 19), (3, 4, 25, 8, 19), dtype, "NDHWC")
+    yield "by two", call((2, 3, 4, 6, 70), (2, 3, 2, 3, 35), FLOAT32 if is_forward else BFLOAT16)
+    yield "long lines", call((2, 1, 2, 3, 7001), (2, 1, 1, 2, 1300), FLOAT32)
+    yield "three channels", call((2, 2, 3, 901, 3), (2, 1, 2, 450, 3), BFLOAT16, "NDHWC")
+
+
+def _small_forwards(n: int) -> Samples:
+    yield "by scales", {"x": normal((n, 1, n - 1, n + 1, n + 2)), "scales": (1.5, 2, 2.3)}
+    yield (
+        "float16",
+        _call(True, normal((n - 1, n, n + 1, n + 2, n + 3), FLOAT16), (n, 2 * n, 4 * n)),
+    )
+    yield "NDHWC", _call(True, normal((1, n - 1, n, n + 1, n + 2)), n + 3, "NDHWC")
+
+
+def _small_backwards(n: int) -> Samples:
+    grad = normal((n - 1, n, n + 1, n + 2, 3 * n), FLOAT64)
+    yield "five sizes", _call(False, grad, (n - 1, n, n - 1, n + 3, n + 1))
+    grad = normal((n - 1, 1, 2 * n - 2, 2 * n, 2 * n + 28), BFLOAT16)
+    yield "by two", _call(False, grad, (n - 1, n, n + 14))
+    yield "NDHWC", _call(False, normal((n - 1, n, n + 1, n + 2, n)), n - 1, "NDHWC")
+
+
+def _forward_refusals() -> Iterator[Refusal]:
+    x = normal((1, 1, 2, 2, 2))
+    yield Refusal({"x": x}, ["output_size", "scales"], MISSING)
+    for scales in (0.4, 0, (2, None, 2), 1e30):
+        yield Refusal({"x": x, "scales": scales}, ["scales", "output_size"])
+    yield Refusal({"x": x, "output_size": 5, "scales": 2}, ["scales", "upsampled size, 5"])
+    yield Refusal({"x": x[:0], "scales": 2}, ["product a2 refuses an empty one"], product="a2")
+
+
+def _backward_refusals() -> Iterator[Refusal]:
+    cube, half = (1, 1, 4, 4, 4), (2, 2, 2)
+    table: list[tuple[Shape, Any, dict[str, Any], list[str]]] = [
+        ((1, 4, 4, 4), half, {}, ["grad_out", "5"]),
+        ((1, 0, 4, 4, 4), half, {}, ["grad_out", "empty"]),
+        ((1, 1, 4, 0, 4), half, {}, ["grad_out", "empty"]),
+        (cube, (2, 2), {}, ["input_size", "3 or 5"]),
+        (cube, range(10**30), {}, ["input_size", "range"]),
+        (cube, (2, 0, 2), {}, ["input_size"]),
+        (cube, (2, 2.5, 2), {}, ["input_size[1]", "integer"]),
+        ((1, 3, 4, 4, 4), (1, 2, 2, 2, 2), {}, ["input_size", "N and C"]),
+        ((1, 4, 4, 4, 3), (1, 3, 2, 2, 2), {"layout": "NDHWC"}, ["input_size", "N and C"]),
+        (cube, half, {"layout": "NHWC"}, ["layout", "NDHWC"]),
+        (cube, half, {"scales": 2.5}, ["scales", "2.5"]),
+        (cube, half, {"scales": 0.5}, ["scales", "0.5"]),
+        (cube, half, {"scales": (2, 2)}, ["scales", "3"]),
+        (cube, half, {"scales": float("nan")}, ["scales", "finite"]),
+        (cube, half, {"scales": -np.inf}, ["scales", "finite"]),
+        (cube, half, {"scales": 1e308}, ["scales"]),
+        ((1, 1, 1, 1, 2**20 + 1), (1, 1, 1), {}, ["grad_out", "2^20"]),
+        ((2**20 + 1, 1, 1, 1, 1), (1, 1, 1), {}, ["grad_out", "2^20"]),
+        ((1, 1, 1, 1, 1), (1, 1, 2**20 + 1), {}, ["input_size", "2^20"]),
+        ((2, 2**10, 2**10, 2**10, 1), (1, 1, 1), {}, ["grad_out", "2^31"]),
+        ((1, 1, 1, 1, 1), (1, 2**16, 2**15), {}, ["H * W", "2^31"]),
+        ((1, 1, 2**10, 2**10, 15 * 2**10 - 1), (1, 1, 1), {}, ["60 GB"]),
+    ]
+    for shape, size, options, words in table:
+        yield Refusal(_call(False, np.broadcast_to(np.float32(0), shape), size, **options), words)
+    yield Refusal(_call(False, normal(cube), half), ["does not support"], product="inference")
+
+
+def _resampled(is_forward: bool, source: Any, size: Any, scales: Any, layout: str) -> Any:
+    """A matrix product along each axis. The reference finds each matrix from an identity."""
+    function = reference.upsample_nearest3d if is_forward else reference.upsample_nearest3d_backward
+    zeros = np.zeros(source.shape, np.float32)
+    shape = function(zeros, size, scales=scales, layout=layout).shape
+    for axis, scale in zip(LAYOUTS[layout][2:], scales or [None] * 3, strict=True):
+        identity = np.eye(source.shape[axis])[None, :, None, None]
+        matrix = function(identity, (1, 1, shape[axis]), scales=(None, None, scale))[0, :, 0, 0]
+        source = (source.movedim(axis, -1) @ source.new_tensor(matrix)).movedim(-1, axis)
+    return source
+
+
+def _aten(is_forward: bool, source: Any, size: Sequence[int], layout: str) -> Any:
+    import torch
+
+    source = source.movedim(layout.index("C"), 1)
+    if is_forward:
+        result = torch.nn.functional.interpolate(source, tuple(size))
+    else:
+        sizes = source.shape[2:], (*source.shape[:2], *size)
+        result = torch.ops.aten.upsample_nearest3d_backward(source, *sizes)
+    return result.movedim(1, layout.index("C"))
+
+
+def _workload(
+    is_forward: bool, shape: Shape, size: Shape, dtype: str = FLOAT32, layout: str = "NCDHW"
+) -> Workload:
+    """`shape` is in N, C, D, H, W order, whatever the layout."""
+    stored = shape if layout == "NCDHW" else (shape[0], *shape[2:], shape[1])
+    # Odd lines are not aligned, and along W the forward's lanes repeat their sources.
+    is_wide = stored[-1] % 8 == 0 and not (is_forward and layout == "NCDHW")
+    arguments = _call(is_forward, Lazy.normal(stored, dtype), size, layout)
+    return Workload(f"{shape_label(shape)} {dtype} {layout}", arguments, has_wide_loads=is_wide)
+
+
+def _in_both_layouts(is_forward: bool, *resizings: tuple[Shape, Shape]) -> Iterator[Workload]:
+    for shape, size in resizings:
+        for dtype in (FLOAT32, BFLOAT16):
+            for layout in LAYOUTS:
+                yield _workload(is_forward, shape, size, dtype, layout)
+
+
+# For `make run`: a video decoder doubles 128 channels of 8 frames.
+_FRAMES, _DOUBLED_FRAMES = (8, 64, 64), (16, 128, 128)
+
+RECORDS = [
+    Record(
+        upsample_nearest3d_backward,
+        UpsampleNearest3dBackward,
+        reference=reference.upsample_nearest3d_backward,
+        accuracy=_backward_accuracy,
+        samples=lambda: _samples(is_forward=False),
+        small_samples=_small_backwards,
+        refusals=_backward_refusals,
+        formula=lambda grad_out, input_size, layout: _resampled(
+            False, grad_out, input_size, None, layout
+        ),
+        golden=Golden(
+            _backward_tolerance,
+            lambda draws: upsample_cases.cases(draws, forward=False),
+            ("output_size", *_AXIS_SCALES),
+            _backward_from_page,
+        ),
+        workloads={
+            "upsample_nearest3d_backward": lambda: _in_both_layouts(
+                False, ((1, 64, 64, 256, 256), (32, 128, 128)), ((1, 128, 40, 85, 85), (20, 42, 42))
+            ),
+            "views": lambda: as_views(_workload(False, (4, 8, 32, 256, 256), (16, 128, 128))),
+            "shapes": lambda: [
+                _workload(False, (64, 256, 16, 16, 16), (8, 8, 8)),
+                _workload(False, (1, 3, 32, 720, 1280), (16, 360, 640), layout="NDHWC"),
+            ],
+            "scaling": lambda: tenfold(
+                lambda n: _workload(False, (1, 8 * n, 64, 256, 256), (32, 128, 128))
+            ),
+            "layers": lambda: [_workload(False, (1, 128, *_DOUBLED_FRAMES), _FRAMES, BFLOAT16)],
+        },
+        peers=lambda _: {
+            "ATen": lambda grad_out, input_size, layout: _aten(False, grad_out, input_size, layout)
+        },
+    ),
+    Record(
+        upsample_nearest3d,
+        UpsampleNearest3d,
+        reference=reference.upsample_nearest3d,
+        accuracy=_forward_accuracy,
+        samples=lambda: _samples(is_forward=True),
+        small_samples=_small_forwards,
+        refusals=_forward_refusals,
+        formula=lambda x, output_size=None, scales=None, layout="NCDHW": _resampled(
+            True, x, output_size, scales, layout
+        ),
+        golden=Golden(
+            lambda name, dtype, size, arguments: EXACT,
+            lambda draws: upsample_cases.cases(draws, forward=True),
+            _AXIS_SCALES,
+            _join_scales,
+        ),
+        workloads={
+            "upsample_nearest3d": lambda: _in_both_layouts(
+                True, ((1, 64, 32, 128, 128), (64, 256, 256))
+            ),
+            "shapes": lambda: [
+                _workload(True, (1, 16, 32, 128, 128), (64, 256, 256)),
+                _workload(True, (1, 3, 16, 360, 640), (32, 720, 1280), layout="NDHWC"),
+            ],
+            "layers": lambda: [_workload(True, (1, 128, *_FRAMES), _DOUBLED_FRAMES, BFLOAT16)],
+        },
+        peers=lambda _: {
+            "ATen": lambda x, output_size, layout: _aten(True, x, output_size, layout)
+        },
+    ),
+]

@@ -1,0 +1,102 @@
+"""Every operator under PyTorch's checks of a custom operator, its compiler and vmap."""
+
+import numpy as np
+import pytest
+import torch
+from samples import SMALL_SAMPLES, each_small_sample, small_samples, written
+from support import assert_same_bytes, compiled, normal, thorough, to_torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import foothill.torch  # noqa: F401
+from foothill.catalog import RECORDS
+from foothill.core.operator import DECLARED
+
+
+def with_gradients(sample, function=None):
+    leaves = sample.map(lambda a: to_torch(a).requires_grad_(to_torch(a).is_floating_point()))
+    results = leaves(function=function)
+    tracked = [each for each in results if each.requires_grad]
+    pulls = [to_torch(normal(each.shape or 1)).reshape(each.shape).to(each) for each in tracked]
+    inputs = [each for each in leaves.arrays.values() if each.requires_grad]
+    return results, tracked and torch.autograd.grad(tracked, inputs, pulls, allow_unused=True)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "foothill":
+            self.seen.append((operator, args))
+        return operator(*args, **kwargs or {})
+
+
+def operator_calls(sample):
+    with Recorder() as recorder:
+        with_gradients(sample)
+    return recorder.seen
+
+
+def first_of_each(samples):
+    """In CI, the slowest checks take each record's first sample."""
+    return thorough(samples, {s.record.name: n for n, s in reversed(samples.items())}.values())
+
+
+# opcheck compares results with arithmetic that PyTorch lacks for 8-bit floats.
+@pytest.mark.parametrize("name", [*first_of_each(SMALL_SAMPLES), "normf prefixes"])
+def test_opcheck(name):
+    for operator, arguments in operator_calls(SMALL_SAMPLES[name]):
+        if not any(str(each).startswith("float8") for each in arguments if type(each) is str):
+            inputs = DECLARED[operator.name().partition("::")[2]].arguments.values()
+            fresh = [
+                each.detach().requires_grad_(kind.has_gradient) if torch.is_tensor(each) else each
+                for each, kind in zip(arguments, [*inputs, None], strict=True)
+            ]
+            torch.library.opcheck(operator, fresh)
+
+
+def test_the_samples_reach_every_operator():
+    reached = {op.name() for sample in SMALL_SAMPLES.values() for op, _ in operator_calls(sample)}
+    assert reached == {f"foothill::{name}" for name in DECLARED}
+    assert {sample.record.name for sample in SMALL_SAMPLES.values()} == set(RECORDS)
+
+
+@pytest.mark.parametrize("name", SMALL_SAMPLES)
+def test_one_compiled_graph_serves_every_size(name):
+    backend = "inductor" if name in first_of_each(SMALL_SAMPLES) else "aot_eager"
+    counter = CompileCounterWithBackend(backend)
+    function = compiled(SMALL_SAMPLES[name].function, counter, fullgraph=True, dynamic=True)
+    compilations = set()
+    for size in (8, 11):
+        sample = small_samples(size)[name]
+        (actual, actual_grads), (expected, grads) = (
+            with_gradients(sample, function),
+            with_gradients(sample),
+        )
+        assert_same_bytes(actual, expected)
+        assert [each.stride() for each in actual] == [each.stride() for each in expected]
+        torch.testing.assert_close(actual_grads, grads, equal_nan=True)
+        compilations.add(counter.frame_count)
+    assert len(compilations) == 1
+
+
+@each_small_sample()
+def test_vmap_over_any_of_the_tensors(sample):
+    """Each mapped tensor gets a last axis, which holds it and a rolled copy of it."""
+    for names in (sample.data, sample.data[-1:], list(sample.arrays)):
+        rolled = sample.map(lambda array: np.roll(array, 1), names)
+        stacked = {
+            name: to_torch(np.stack([sample.arrays[name], rolled.arrays[name]], -1))
+            for name in names
+        }
+
+        def function(mapped):
+            return written(
+                sample.function(**sample.map(to_torch).arrays | mapped, **sample.options)
+            )
+
+        results = torch.vmap(function, in_dims=-1)(stacked)
+        assert_same_bytes([each[0] for each in results], sample())
+        assert_same_bytes([each[1] for each in results], rolled())
