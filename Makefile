@@ -5,10 +5,10 @@ PIP := -m pip --disable-pip-version-check -q
 # Modules are compiled when first imported, and the tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 # Threads that spin while they wait would starve the other test process.
-test test-arm test-sanitized: export OMP_WAIT_POLICY := passive
+test test-arm test-sanitized test-install test-versions: export OMP_WAIT_POLICY := passive
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: run test test-arm test-sanitized test-install test-all bench lint gpu gpu-wheels clean
+.PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint gpu gpu-wheels clean
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
@@ -40,9 +40,15 @@ test-sanitized: .venv/installed .venv-sanitized/installed
 test-install: .venv/installed
 	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)
 
+# The PyTorch versions that Ascend's users have. Each downloads gigabytes.
+test-versions:
+	tests/versions.sh 2.7.1 'numpy==1.26.*' 'ml_dtypes==0.5.*'
+	tests/versions.sh 2.10.0
+
 # The benchmark checks every large workload's result against float64.
 test-all:
 	$(MAKE) lint test test-arm test-sanitized test-install bench FULL_TESTS=1
+	$(MAKE) test-versions
 
 bench: .venv/installed
 	.venv/bin/foothill bench
@@ -70,7 +76,7 @@ gpu-wheels:
 	rm .wheels/numpy-*
 
 clean:
-	rm -rf .gpu .wheels .venv .venv-run .venv-sanitized build dist
+	rm -rf .gpu .wheels .venv .venv-* build dist
 
 # Both share one build folder, so the kernels are compiled once.
 .venv/installed: EXTRAS := [test,lint]

@@ -4,8 +4,7 @@ import platform
 
 import hypothesis
 import pytest
-import torch
-from support import ON_TRITON, sized, thorough
+from support import HAS_PYTORCH, ON_TRITON, sized, thorough
 
 import foothill
 from foothill.backends.cpu import settings
@@ -14,7 +13,8 @@ from foothill.backends.cpu import settings
 os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
 
 # On Intel's processors, PyTorch's first exp can lose half its digits if it runs on two threads.
-torch.ones(8).exp()
+if HAS_PYTORCH:
+    importlib.import_module("torch").ones(8).exp()
 
 ON_ARM = platform.machine() == "aarch64"
 
@@ -71,9 +71,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def mirror_on_the_gpu():
+def prepare_triton():
     """With no interpreter, the contract tests' CPU arrays take a trip to the device."""
     with pytest.MonkeyPatch.context() as patch:
-        if ON_TRITON and os.environ.get("TRITON_INTERPRET") != "1":
+        if ON_TRITON and os.environ.get("TRITON_INTERPRET") == "1":
+            importlib.import_module("interpreter").patch_the_language_once(patch)
+        elif ON_TRITON:
             importlib.import_module("mirror").install(patch, "cuda:0")
         yield

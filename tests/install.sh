@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs foothill with no extras, outside the checkout, and uses it.
+# Installs foothill outside the checkout, with no extras and the oldest NumPy that it supports, and
+# uses it.
 # Arguments: any of wheel, sdist and git. PYTHON chooses the interpreter.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -16,7 +17,7 @@ for form in "$@"; do
     sdist) "$checkout/.venv/bin/python" -m build --sdist -o dist "$checkout" && package=(dist/*) ;;
     git) package=("git+file://$checkout") ;;
   esac
-  "${pip[@]}" install --no-compile "${package[0]}"
+  "${pip[@]}" install --no-compile "${package[0]}" 'numpy==1.26.*' 'ml_dtypes==0.5.*'
 
   test -f environment/lib/*/site-packages/foothill/py.typed
   printf '\0\0\100\100\0\0\200\100' > a.bin  # 3 and 4
@@ -27,3 +28,7 @@ for form in "$@"; do
   test "$(env -i ./quantize)" = "20 40 -40 80"
   echo "Installed from the $form, and it works."
 done
+
+"${pip[@]}" install --no-compile pytest hypothesis
+environment/bin/python -m pytest -q -p no:cacheprovider \
+  "$checkout"/tests/generic/test_{accuracy,properties}.py "$checkout/tests/golden/test_cases_command.py"

@@ -67,6 +67,15 @@ def test_manual(page, tmp_path, monkeypatch):
             assert shell("foothill cc snippet.cpp && ./a.out").returncode == 0
 
 
+def test_the_excerpts_of_the_architecture_page_are_real():
+    blocks = BLOCK.findall((ROOT / "docs/architecture.md").read_text())
+    assert blocks
+    for _, text in blocks:
+        path, _, excerpt = text.removeprefix("# ").partition("\n")
+        for piece in re.split(r"^ *\.\.\.\n", excerpt, flags=re.MULTILINE):
+            assert piece in (ROOT / path).read_text()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):

@@ -1,120 +1,85 @@
 """Compiles each kernel for real GPUs, with none present, and reads the machine code."""
 
 import re
-import subprocess
-from types import SimpleNamespace
-from unittest import mock
 
-import numpy as np
+import machine_code
 import pytest
-import triton
+from machine_code import Absent, launches
 from samples import SMALL_SAMPLES
 from support import ROOT, run_python, thorough
-from triton.backends.compiler import GPUTarget
 
 import foothill
-from foothill.backends import triton as backend
-from foothill.backends.triton import launching
-from foothill.catalog import RECORDS
 from foothill.catalog.arrays import Lazy
-from foothill.core import reading, tensor
-from foothill.core.plans import Call
+
+each_architecture = pytest.mark.parametrize(
+    "architecture", thorough([80, 90], [90]), ids="sm_{}".format
+)
 
 
 def calls():
     """Each workload at full size and each small sample, and whether its loads must be wide."""
-    for record in RECORDS.values():
-        for suite in thorough(record.workloads, {record.name, "layers"} & set(record.workloads)):
-            for each in record.workloads[suite]():
-                if "decay" not in each.label:  # the same kernel on other values
-                    name = f"{record.name} {each.label}"
-                    yield name, (record.function, each.arguments, each.has_wide_loads)
+    for label, (function, workload) in machine_code.workloads().items():
+        yield label, (function, workload.arguments, workload.has_wide_loads)
     for name, sample in SMALL_SAMPLES.items():
         yield name, (sample.function, sample.arrays | sample.options, False)
 
 
-CALLS = dict(sorted(calls(), key=lambda call: call[0]))
+CALLS = dict(calls())
+
+# Between them, these reach every kernel, and each of its branches and types. The rest repeat them.
+REPRESENTATIVES = [
+    "add_rms_norm_quant 8192x4096 bfloat16 to int8",
+    "add_rms_norm_quant 8192x4096 float16 to e4m3fn",
+    "add_rms_norm_quant numbers",
+    "add_rms_norm_quant two axes",
+    "add_rms_norm_quant wide",
+    "rms_norm 8192x4096 bfloat16",
+    "quantize uint8",
+    "quantize int32",
+    "hifloat8_encode float64",
+    "hifloat8_decode uint8",
+    "normf 2^26 float32",
+    "normf prefixes",
+    "norm 4194304x8 float32",
+    "norm middle axis",
+    "exp_segsum 1x128x8x256 float32",
+    "exp_segsum one line",
+    "exp_segsum_backward 1x128x8x256 bfloat16",
+    "exp_segsum_backward 1x1x1x4096 float32",
+    "upsample_nearest3d 1x64x32x128x128 bfloat16 NCDHW",
+    "upsample_nearest3d 1x64x32x128x128 float32 NDHWC",
+    "upsample_nearest3d_backward 1x64x64x256x256 bfloat16 NCDHW",
+    "upsample_nearest3d_backward 1x128x40x85x85 bfloat16 NCDHW",
+    "upsample_nearest3d_backward 1x128x40x85x85 float32 NDHWC",
+    "upsample_nearest3d_backward five sizes",
+]
 
 
-@pytest.fixture(params=thorough([80, 90], [90]), ids="sm_{}".format)
-def compiled(request, monkeypatch):
-    """Launches compile, and land in this list, instead of running."""
-    kernels, architecture = [], request.param
-    driver = SimpleNamespace(
-        get_current_device=lambda: architecture,
-        get_current_stream=lambda device: 0,
-        get_current_target=lambda: GPUTarget("cuda", architecture, 32),
-    )
-
-    def compile_only(kernel, programs, device, *arguments, **constants):
-        kernels.append(
-            kernel.warmup(*arguments, grid=(programs,), **constants, **launching.OPTIONS)
-        )
-
-    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-    monkeypatch.setattr(launching, "start", compile_only)
-    monkeypatch.setattr(backend, "check_device", lambda device: None)
-    return kernels
-
-
-def launch(function, **arguments):
-    """Plans the call for arrays on a device that has no memory, and launches it."""
-
-    def prepare(operator, values, out):
-        named = reading.by_name(operator, values)
-        read = {
-            name: value.view
-            if isinstance(value, Absent)
-            else operator.arguments[name].read(name, value)
-            for name, value in named.items()
-        }
-        plan = Call(operator, read, {}, None).plan
-        numbers = {name: view.address for name, view in read.items() if name in operator.inputs}
-        plan.launch.run(*[numbers.get(name, 2**41) if name else 0 for name in plan.operands])
-        return SimpleNamespace(run=lambda: [None] * len(operator.outputs))
-
-    for name, value in arguments.items():
-        if isinstance(value, Lazy | np.ndarray):
-            arguments[name] = Absent(name, value.shape, str(value.dtype))
-    with mock.patch.object(reading, "prepare", prepare):
-        function(**arguments)
-
-
-class Absent:
-    __dlpack__ = None
-
-    def __init__(self, name, shape, dtype, device="meta"):
-        spec = tensor.Spec.dense(name, dtype, shape)._replace(device=device)
-        self.view = tensor.View(spec, 2**40, self)
-
-
-def machine_code(kernel, folder):
-    (path := folder / "kernel.cubin").write_bytes(kernel.asm["cubin"])
-    return subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, path], text=True)
-
-
-@pytest.mark.parametrize(("function", "arguments", "is_wide"), CALLS.values(), ids=CALLS)
-def test_wide_loads_no_spills_and_no_atomics(function, arguments, is_wide, compiled, tmp_path):
-    launch(function, **arguments)
-    listings = [machine_code(kernel, tmp_path) for kernel in compiled]
+@each_architecture
+@pytest.mark.parametrize("name", thorough(CALLS, REPRESENTATIVES))
+def test_wide_loads_no_spills_and_no_atomics(name, architecture):
+    function, arguments, is_wide = CALLS[name]
+    listings = [each.listing() for each in launches(function, arguments, architecture)]
     assert listings
     assert all(re.search(r"\bSTG\b", text) for text in listings)
     assert not any(re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", text) for text in listings)
     if is_wide:
-        assert re.search(r"\bLDG\.E\.128\b", listings[0])
+        assert 16 in machine_code.load_widths(listings[0])
 
 
+@each_architecture
 @pytest.mark.parametrize("width", [1000, 8200])
-def test_a_lone_row_is_laid_out_like_a_batch(compiled, width):
+def test_a_lone_row_is_laid_out_like_a_batch(width, architecture):
     """The layout decides the order of a sum, which the interpreter cannot show."""
 
     def layouts(*batch):
-        x = Lazy.normal((*batch, width))
-        compiled.clear()
-        launch(foothill.rms_norm, x=x, gamma=Lazy.normal((width,)))
-        launch(foothill.norm, a=x)
-        assert len(compiled) >= 2
-        return [re.findall(r"#ttg.blocked<.*>", kernel.asm["ttgir"]) for kernel in compiled]
+        x, gamma = Lazy.normal((*batch, width)), Lazy.normal((width,))
+        started = launches(foothill.rms_norm, {"x": x, "gamma": gamma}, architecture)
+        started += launches(foothill.norm, {"a": x}, architecture)
+        found = [re.findall(r"#ttg.blocked<.*>", s.file("ttgir").read_text()) for s in started]
+        assert len(found) >= 2
+        assert all(found)
+        return found
 
     assert layouts() == layouts(1) == layouts(3) == layouts(16)
 
@@ -143,7 +108,7 @@ def test_operands_on_two_devices_are_refused():
         Absent("output", (2, 2), "float32", "cuda:1"),
     )
     with pytest.raises(ValueError, match="output is on cuda:1; it must be on cuda:0"):
-        launch(foothill.exp_segsum_backward, grad_output=first, output=second)
+        launches(foothill.exp_segsum_backward, {"grad_output": first, "output": second})
 
 
 def test_the_mirror_that_takes_the_contract_tests_to_a_gpu():

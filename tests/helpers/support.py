@@ -7,16 +7,21 @@ import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 
 import foothill
 from foothill.catalog import RECORDS
+from foothill.core.tensor import is_pytorch
+
+# tests/install.sh runs some of the tests without it.
+if HAS_PYTORCH := bool(find_spec("torch")):
+    import torch
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,7 +58,7 @@ def uniform(shape, low, high, dtype=F32, seed=0):
 
 
 def bits(array):
-    array = to_numpy(array) if isinstance(array, torch.Tensor) else np.asarray(array)
+    array = to_numpy(array) if is_pytorch(array) else np.asarray(array)
     return array.view(f"u{array.itemsize}")
 
 
