@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from samples import SMALL_SAMPLES, each_refusal, each_small_sample
-from support import assert_same_bytes, compiled, refused, to_torch
+from support import assert_same_bytes, compiled, refused, thorough, to_numpy, to_torch
 from torch._subclasses import FakeTensorMode
 
 import foothill
@@ -23,8 +23,12 @@ class Subclass(torch.Tensor):
     pass
 
 
+def as_array(value):
+    return to_numpy(value) if torch.is_tensor(value) else value
+
+
 def cold(sample, out=None):
-    return sample.map(lambda array: array.view(Unfamiliar))(out)
+    return sample.map(lambda array: as_array(array).view(Unfamiliar))(out)
 
 
 def warm(sample, out=None):
@@ -80,7 +84,7 @@ def test_a_sample_has_one_result(sample):
 
 
 @each_refusal()
-@pytest.mark.parametrize("path", WITH_VALUES + WITHOUT_VALUES)
+@pytest.mark.parametrize("path", [cold, warm, subclass, tracked, *WITHOUT_VALUES])
 def test_a_refusal_has_one_verdict(sample, refusal, path):
     with foothill.product(refusal.product):
         if refusal.reads_values and path in WITHOUT_VALUES:
@@ -88,6 +92,12 @@ def test_a_refusal_has_one_verdict(sample, refusal, path):
         else:
             with refused(*refusal.words, code=refusal.code):
                 path(sample)
+
+
+# A refusal costs torch.compile a second, so CI takes a share of them.
+@each_refusal(step=thorough(1, 6))
+def test_a_refusal_has_that_verdict_in_a_graph(sample, refusal):
+    test_a_refusal_has_one_verdict(sample, refusal, in_a_graph)
 
 
 @each_refusal()
@@ -184,10 +194,14 @@ def test_out_is_written_or_refused_alike(sample, path):
     # The last output lies over the last input.
     name, out = list(sample.arrays)[-1], [to_torch(np.zeros_like(np.asarray(e))) for e in expected]
     source, last = sample.arrays[name], np.asarray(expected[-1])
-    memory = np.zeros(source.nbytes + last.nbytes, np.uint8)
-    shared = sample.map(lambda array: np.ndarray(array.shape, array.dtype, memory), [name])
-    shared.arrays[name][...] = source
-    before = memory.copy()
+    memory = torch.zeros(source.nbytes + last.nbytes, dtype=torch.uint8)
+
+    def over_memory(array):
+        return memory[: array.nbytes].view(to_torch(array).dtype).view(array.shape)
+
+    shared = sample.map(over_memory, [name])
+    shared.arrays[name].copy_(to_torch(source))
+    before = memory.clone()
     with refused("overlaps", name):
-        path(shared, [*out[:-1], to_torch(np.ndarray(last.shape, last.dtype, memory))])
+        path(shared, [*out[:-1], over_memory(last)])
     assert_same_bytes(memory, before)

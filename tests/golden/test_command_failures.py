@@ -229,8 +229,9 @@ def test_a_closed_output_leaves_the_verdict(a, other, status):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_while_writing_leaves_nothing_behind(line, number):
     source = f"""
-import os, pathlib
+import os, pathlib, signal
 from foothill.cli import app
+signal.signal({number}, signal.SIG_DFL)  # nohup would have it ignored
 pathlib.Path.write_text = lambda *_: os.kill(os.getpid(), {number})
 app({line.split()})
 """

@@ -129,7 +129,7 @@ def each_small_sample(keep=lambda sample: True):
 each_sample_with_out = each_sample(lambda sample: sample.takes_out)
 
 
-def each_refusal(keep=lambda sample: True):
+def each_refusal(keep=lambda sample: True, step=1):
     cases = [
         pytest.param(
             sample,
@@ -138,7 +138,7 @@ def each_refusal(keep=lambda sample: True):
             marks=[pytest.mark.cpu_only] * refusal.reads_values,
         )
         for record in RECORDS.values()
-        for refusal in record.refusals()
+        for refusal in list(record.refusals())[::step]
         if keep(sample := Sample.of(record, refusal.arguments))
     ]
     return pytest.mark.parametrize(("sample", "refusal"), cases)

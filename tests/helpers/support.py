@@ -64,6 +64,8 @@ def bits(array):
 
 def to_torch(array):
     """Shares the memory."""
+    if is_pytorch(array):
+        return array
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
 
 

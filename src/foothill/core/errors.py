@@ -13,6 +13,8 @@ class AclError(ValueError, RuntimeError):
     calls alone would not do: a compiled graph runs their kernels with no wrapper around them.
     """
 
+    __module__ = "foothill"  # where users find it, for tracebacks
+
     def __init__(self, message: str, code: int = INVALID) -> None:
         # torch.compile cannot trace super().__init__, and would report that instead of the message.
         self.args = (message,)

@@ -41,7 +41,11 @@ def entry(operator: type[Operator]) -> Run:
         # The first test spares most programs the call that makes the second.
         if "torch._dynamo" in sys.modules and hook.is_being_compiled():
             if tensor.is_pytorch(arguments[data_places[0]]):
-                return hook.through_dispatcher(operator, arguments)
+                # A refusal breaks the graph. torch.compile cannot resume inside a loop, so it then
+                # runs this whole function eagerly, and does not try each one beneath it in turn.
+                for _ in range(1):
+                    results = hook.through_dispatcher(operator, arguments)
+                return results
             return outside_the_graph(*arguments)
         return direct(*arguments)
 

@@ -56,7 +56,8 @@ class Operator:
         argument = self.record.operator.arguments.get(name)
         if self.is_tensor(name):
             return not isinstance(argument, ParameterOrNumber)
-        return argument is not None and argument.schema.endswith("[]") and length > 2
+        is_list = argument.schema.endswith("[]") if argument else name.endswith("_size")
+        return is_list and length > 2
 
 
 OPERATORS = {name: Operator(each, each.golden) for name, each in RECORDS.items() if each.golden}

@@ -87,7 +87,7 @@ def add_rms_norm_quant(
     x1, x2, gamma = plain(x1), plain(x2), read_parameter(gamma)
     for name, scales in {"scales1": scales1, "scales2": scales2}.items():
         if div_mode and gamma.size and scales is not None and not read_parameter(scales).all():
-            raise AclError(zero_scale_message(name))
+            raise AclError(zero_scale_message(call.inputs[name].spec.name))
 
     def part(parameter: Array | float, index: Index) -> Float64:
         return np.broadcast_to(read_parameter(parameter), x1.shape)[index].astype(np.float64)

@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from foothill.core.errors import AclError
+from foothill.torch.tracing import refusals_break_the_graph
 
 # A registration lasts only as long as its library does.
 _libraries: list[torch.library.Library] = []
@@ -23,9 +24,10 @@ _libraries: list[torch.library.Library] = []
 def refuse_forward_mode() -> None:
     """PyTorch would take a custom operator's tangent to be zero."""
     if forward_ad._current_level >= 0:
-        raise AclError(
-            "an argument may have a forward-mode tangent; only reverse mode is supported"
-        )
+        with refusals_break_the_graph():
+            raise AclError(
+                "an argument may have a forward-mode tangent; only reverse mode is supported"
+            )
 
 
 def register_backward(

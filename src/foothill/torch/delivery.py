@@ -10,7 +10,7 @@ from foothill.core import checks, hook, plans, reading, tensor
 from foothill.core.errors import AclError
 from foothill.core.operator import DECLARED, Operator
 from foothill.core.tensor import Spec, View, overlap, pytorch
-from foothill.torch import library
+from foothill.torch import library, tracing
 
 # Tensors without memory get made-up addresses, with each storage this far from the next.
 _STORAGE_SPACING = 2**48
@@ -73,7 +73,7 @@ def _refuse_overlaps(operator: type[Operator], arrays: Mapping[str, Any]) -> Non
 def _check_in_graph(
     operator: str, names: str, inputs: Sequence[Tensor], results: Any, outs: Sequence[Tensor]
 ) -> None:
-    with library.refusals_break_the_graph():
+    with tracing.refusals_break_the_graph():
         arrays = dict(zip(names.split(), [*inputs, *outs], strict=True))
         _refuse_overlaps(DECLARED[operator], arrays)
 

@@ -19,6 +19,8 @@ from foothill.torch import calls, delivery
 
 
 def _is_array(value: Any) -> bool:
+    if isinstance(value, int | float):  # torch.compile cannot ask a symbolic one for attributes
+        return False
     return isinstance(value, list | tuple | range) or hasattr(value, "__dlpack__")
 
 

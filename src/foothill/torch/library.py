@@ -5,8 +5,7 @@ either.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,11 +14,11 @@ from torch import Tensor
 from foothill import ops  # noqa: F401
 from foothill.core import plans, products, reading
 from foothill.core.arguments import ParameterOrNumber
-from foothill.core.errors import AclError
 from foothill.core.operator import DECLARED, Operator
 from foothill.core.shortcut import shortcut
 from foothill.core.tensor import pytorch
 from foothill.torch import batching, calls, gradients
+from foothill.torch.tracing import is_compiling, refusals_break_the_graph
 
 LIBRARY = torch.library.Library("foothill", "DEF")
 
@@ -61,29 +60,12 @@ def _kernel(operator: type[Operator]) -> Callable[..., Any]:
     return kernel
 
 
-def _is_compiling() -> bool:
-    return torch._guards.TracingContext.try_get() is not None
-
-
-@contextmanager
-def refusals_break_the_graph() -> Iterator[None]:
-    """torch.compile would replace a fake kernel's refusal with an error of its own. This one makes
-    it run the call eagerly instead, where it is refused as usual.
-    """
-    try:
-        yield
-    except AclError as refusal:
-        if torch._guards.CompileContext.try_get() is None:
-            raise
-        raise NotImplementedError(str(refusal)) from refusal
-
-
 def _fake(operator: type[Operator], *args: Any) -> Any:
     values = calls.by_name(operator, args)
     call, like = calls.described(operator, values), values[operator.data[0]]
     with refusals_break_the_graph():
         # A graph obeys the product that is in force when it runs.
-        product = products.current() if args[-1] and not _is_compiling() else None
+        product = products.current() if args[-1] and not is_compiling() else None
         plans.check(call, product, given={}, keeps_format=True)
     specs = [getattr(call, name) for name in operator.outputs]
     return _returned([spec and pytorch.allocator(spec, like.device)() for spec in specs])
