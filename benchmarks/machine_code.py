@@ -73,7 +73,7 @@ def recording_driver(architecture):
     with (
         mock.patch.object(triton.runtime.driver, "_active", driver),
         mock.patch.object(torch.cuda, "device", contextlib.nullcontext),
-        mock.patch.object(backend, "check_device", lambda device: None),
+        mock.patch.object(backend, "check_device"),
     ):
         yield
 

@@ -157,7 +157,8 @@ def _normf_workload(power: int, times: int = 1) -> Workload:
 
 
 def _norm_workload(shape: Shape) -> Workload:
-    return Workload(f"{shape_label(shape)} float32", {"a": Lazy.normal(shape)})
+    label = f"{shape_label(shape)} float32"
+    return Workload(label, {"a": Lazy.normal(shape)}, has_wide_loads=shape[-1] % 16 == 0)
 
 
 def _one_step(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
