@@ -19,8 +19,8 @@ import foothill
 from foothill.catalog import RECORDS
 from foothill.core.tensor import is_pytorch
 
-# tests/install.sh runs some of the tests without it.
-if HAS_PYTORCH := bool(find_spec("torch")):
+# tests/install.sh runs some of the tests without it. Then that name finds only tests/torch.
+if HAS_PYTORCH := bool(getattr(find_spec("torch"), "origin", None)):
     import torch
 
 ROOT = Path(__file__).parents[2]

@@ -12,7 +12,7 @@ import torch
 
 from foothill.core.errors import AclError, listing
 from foothill.npu.npu_calls import SCHEMAS, TYPE_NUMBERS
-from foothill.torch.library import refusals_break_the_graph
+from foothill.torch.tracing import refusals_break_the_graph
 
 _CALLS = {function.__name__: function for function in SCHEMAS}
 
