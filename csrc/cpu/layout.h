@@ -66,6 +66,9 @@ class Axes {
     return count_ <= 1 || (axes_.size() == 1 && inner().stride == size_of(type));
   }
 
+  // Whether every index has the same offset.
+  bool is_broadcast() const { return axes_.size() == 1 && inner().stride == 0; }
+
  private:
   std::vector<Axis> axes_;
   int64_t count_ = 1;

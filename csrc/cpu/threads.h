@@ -18,6 +18,9 @@ int threads_for(int64_t items, double bytes);
 // Calls task(context, share) for each share, in parallel and in the standard float mode.
 void run_shares(int shares, void (*task)(const void* context, int share), const void* context);
 
+// A worker for a kernel that needs no scratch memory.
+struct Idle {};
+
 // One worker for each thread. Workers own all scratch memory and are made before any of them
 // runs, so an allocation that fails leaves the outputs untouched.
 template <class Worker>

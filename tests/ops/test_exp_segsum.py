@@ -80,7 +80,17 @@ def test_forward_subtracts_nothing(module, value):
     expected = module.exp_segsum(x)
     x[[0, 20]] = value
     expected[20:, :20] = np.nan if np.isnan(value) else 0
-    assert_same_bytes(module.exp_segsum(x), expected)
+    # A GPU's NaN has other bits, so this compares values.
+    np.testing.assert_array_equal(module.exp_segsum(x), expected)
+
+
+@pytest.mark.parametrize("depth", [340, 360, 800])
+def test_a_sum_that_dips_below_float64_and_returns(depth, isa):
+    """A running product of exponentials serves at a depth of 340, and would be lost at 800."""
+    x = np.float32([0, *[-depth / 10] * 10, *[depth / 10] * 10, 0.5])
+    output = exp_segsum(x)
+    np.testing.assert_allclose(output[-2:, 0], [1, np.exp(0.5)], 3e-7)
+    assert accuracy.exp_segsum(output, x).passed
 
 
 def test_exp_over_its_range(isa):

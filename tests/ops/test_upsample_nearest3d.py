@@ -88,6 +88,16 @@ def test_backward_matches_pytorch(module, small, large, scales):
     assert torch.equal(module.upsample_nearest3d_backward(grad, x.shape, scales=scales), x.grad)
 
 
+@pytest.mark.parametrize("box", [(7, 6, 9), (1, 3, 1100)])
+@pytest.mark.parametrize("channels", [1, sized(35, 3)])
+def test_large_boxes(box, channels):
+    grad = normal((2, channels, box[0], box[1], 2 * box[2] + 1)).round()  # sums are exact
+    expected = reference.upsample_nearest3d_backward(grad, (1, 1, 2))
+    assert_same_bytes(upsample_nearest3d_backward(grad, (1, 1, 2)), expected)
+    other = upsample_nearest3d_backward(last(grad), (1, 1, 2), layout="NDHWC")
+    assert_same_bytes(other, last(expected))
+
+
 @pytest.mark.cpu_only
 def test_every_small_pair_of_widths(isa):
     for i in thorough(range(1, 50), [1, 2, 3, 7, 15, 16, 17, 28, 33, 49]):

@@ -1,7 +1,9 @@
 // Feeds rows to the loops of row_loops.h: whole where they fit the cache, or else in segments.
 #include <atomic>
+#include <numeric>
 
 #include "kernels/row_loops.h"
+#include "kernels/row_parameter.h"
 #include "threads.h"
 #include "tile.h"
 
@@ -13,57 +15,34 @@ using Plan = AddRmsNormQuantPlan;
 // Wider rows are cut into segments of this many columns, so that scratch memory is bounded.
 constexpr int64_t kSegment = 16384;
 
-// Rows up to this wide go through each pass in groups, whose sums fill this many elements.
-constexpr int64_t kNarrowRow = 256, kGroupElements = 1024;
+// Narrow rows go through each pass in groups, whose sums fill at most this many elements.
+constexpr int64_t kGroupElements = 2048;
 
-// A segment of gamma, beta, a scale or a zero point, as float32.
-class Parameter {
- public:
-  Parameter(const Plan& plan, const Addresses& addresses, Plan::Operand operand, int64_t width)
-      : matrix_(plan.operands[operand]),
-        is_read_once_(plan.operands[Plan::kX1]->rows.count() == 1),
-        converted_(matrix_ ? width : 0) {
-    if (matrix_) tile_.emplace(*matrix_, addresses[operand], 1, width);
+// No group has more blocks than this in all.
+constexpr int64_t kMostBlocks = kSegment / kBlock;
+
+LOOP double sum_squares_in_float64(const float* values, int64_t count) {
+  F64 total = 0.0;
+  for (int64_t i = 0; i < count; i += kLanes) total = add_square(total, load_doubles(values + i));
+  return sum_lanes(total);
+}
+
+LOOP void scale_in_float64(float* values, int64_t count, double factor) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    narrow(load_doubles(values + i) * factor).store(values + i);
   }
+}
 
-  // Null if the operand is absent.
-  const float* values(Range columns) {
-    if (!matrix_ || columns.begin == first_column_) return values_;
-    first_column_ = columns.begin;
-    tile_->read({0, 1}, columns);
-    const char* row = tile_->row(0);
-    const bool is_usable = matrix_->type == Type::float32 && columns.size() % kLanes == 0 &&
-                           reinterpret_cast<uintptr_t>(row) % alignof(float) == 0;
-    // With more rows, a copy that starts on a cache line pays for itself.
-    if (is_usable && is_read_once_) return values_ = reinterpret_cast<const float*>(row);
-    convert(row, columns.size());
-    return values_ = converted_.data();
+// Calls mend(i) for each value that is NaN or not between the bounds. Seldom is there one.
+template <class F>
+INLINE void for_each_outside(const double* values, int64_t count, double low, double high, F mend) {
+  const auto is_inside = [&](int64_t i) { return (values[i] > low) & (values[i] < high); };
+  int64_t inside = 0;
+  for (int64_t i = 0; i < count; ++i) inside += is_inside(i);
+  for (int64_t i = 0; inside < count && i < count; ++i) {
+    if (!is_inside(i)) mend(i);
   }
-
-  bool has_zero(Range columns) {
-    const float* all = values(columns);
-    const int64_t count = all ? columns.size() : 0;
-    int zeros = 0;
-    for (int64_t i = 0; i < count; ++i) zeros |= all[i] == 0;
-    return zeros;
-  }
-
- private:
-  void convert(const char* row, int64_t count) {
-    float* values = converted_.data();
-    if (matrix_->type == Type::int8) return load_row_of_bytes<int8_t>(row, values, count);
-    if (matrix_->type == Type::uint8) return load_row_of_bytes<uint8_t>(row, values, count);
-    with_format<Float16, BFloat16, Float32, Int32>(
-        matrix_->type, [&](auto format) { load_row<decltype(format)>(row, values, count); });
-  }
-
-  const std::optional<Matrix>& matrix_;
-  std::optional<Tile> tile_;
-  bool is_read_once_;
-  Buffer<float> converted_;
-  const float* values_ = nullptr;
-  int64_t first_column_ = -1;
-};
+}
 
 void write_rstd(const Plan& plan, char* address, int64_t row, double rstd) {
   if (const std::optional<Matrix>& matrix = plan.operands[Plan::kRstd]) {
@@ -71,23 +50,31 @@ void write_rstd(const Plan& plan, char* address, int64_t row, double rstd) {
   }
 }
 
+// Fetching ahead only costs time where the rows are in the cache already.
+int64_t read_ahead_bytes(const Plan& plan) {
+  const Matrix& x1 = *plan.operands[Plan::kX1];
+  return x1.rows.count() * x1.columns.count() <= 1 << 18 ? 0 : 1024;
+}
+
 class Worker {
  public:
   Worker(const Plan& plan, const Addresses& addresses, int64_t tile_rows, int64_t segment)
       : plan_(plan),
         loops_(plan),
-        gamma_(plan, addresses, Plan::kGamma, segment),
-        beta_(plan, addresses, Plan::kBeta, segment),
-        scales_{{plan, addresses, Plan::kScales1, segment},
-                {plan, addresses, Plan::kScales2, segment}},
-        zero_points_{{plan, addresses, Plan::kZeros1, segment},
-                     {plan, addresses, Plan::kZeros2, segment}},
+        gamma_(parameter(addresses, Plan::kGamma, segment)),
+        beta_(parameter(addresses, Plan::kBeta, segment)),
+        scales_{parameter(addresses, Plan::kScales1, segment),
+                parameter(addresses, Plan::kScales2, segment)},
+        zero_points_{parameter(addresses, Plan::kZeros1, segment),
+                     parameter(addresses, Plan::kZeros2, segment)},
         x1_(*plan.operands[Plan::kX1], addresses[Plan::kX1], tile_rows, segment),
         rstd_(addresses[Plan::kRstd]),
-        x1_ahead_(*plan.operands[Plan::kX1], kReadAheadBytes),
+        x1_ahead_(*plan.operands[Plan::kX1], read_ahead_bytes(plan)),
         x2_ahead_(*plan.operands[plan.operands[Plan::kX2] ? Plan::kX2 : Plan::kX1],
-                  kReadAheadBytes),
-        group_(segment <= kNarrowRow ? kGroupElements / round_up(segment, kLanes) : 1),
+                  read_ahead_bytes(plan)),
+        is_in_place_(addresses[Plan::kX] == addresses[Plan::kX1] ||
+                     addresses[Plan::kX] == addresses[Plan::kX2]),
+        group_(std::clamp<int64_t>(kGroupElements / round_up(segment, kLanes), 1, kLanes)),
         sums_(group_ * round_up(segment, kLanes)),
         discarded_x_(segment < width() ? segment * sizeof(float) : 0) {
     const auto open = [&](std::optional<Tile>& tile, Plan::Operand operand) {
@@ -107,39 +94,51 @@ class Worker {
     read(rows, columns);
     char* discarded[Tile::kMaxRows];
     std::fill_n(discarded, rows.size(), discarded_x_.data());
+    const Sums sums{sums_.data(), squares_, columns.size()};
     for (int64_t i = 0; i < rows.size(); ++i) {
-      loops_.add(addends(discarded), {i, i + 1}, {sums_.data(), columns.size()}, totals + i);
+      loops_.add(addends(discarded, false), {i, i + 1}, sums);
+      double total[kLanes];
+      add_up_squares(sums, {i, i + 1}, nullptr, total);
+      totals[i] = total[0];
     }
   }
 
   // `known_totals` holds the whole rows' sums of squares, or is null if `columns` is the whole row.
-  void produce(Range rows, Range columns, const double* known_totals) {
+  void produce(Range rows, Range columns, const double* known_totals, bool streams) {
     read(rows, columns);
     if (x_) x_->place(rows, columns);
     const int outputs = y_[1] ? 2 : 1;
     Quantizer quantizers[2];
     for (int i = 0; i < outputs; ++i) {
       y_[i]->place(rows, columns);
-      quantizers[i] = {
-          gamma_.values(columns),          beta_.values(columns), scales_[i].values(columns),
-          zero_points_[i].values(columns), plan_.divide,          y_[i]->starts()};
+      quantizers[i] = {gamma_.values(columns),
+                       beta_.values(columns),
+                       scales_[i].per_column(columns),
+                       zero_points_[i].per_column(columns),
+                       plan_.divide,
+                       y_[i]->starts(),
+                       streams};
     }
-    const Addends inputs = addends(x_ ? x_->starts() : nullptr);
-    const Sums sums{sums_.data(), columns.size()};
-    double totals[Tile::kMaxRows];
-    float rstds[Tile::kMaxRows];
+    // A line that has just been read is in the cache already.
+    const Addends inputs = addends(x_ ? x_->starts() : nullptr, streams && !is_in_place_);
+    const Sums sums{sums_.data(), squares_, columns.size()};
     bool is_added = false;
     for (int64_t first = 0; first < rows.size(); first += group_) {
       const Range group = Range{0, rows.size()}.piece(first, group_);
-      if (!is_added) loops_.add(inputs, group, sums, totals);
-      for (int64_t i = 0; i < group.size(); ++i) {
-        const double total = known_totals ? known_totals[first + i] : totals[i];
-        rstds[i] = normalising_factor(total, sums.row(i), rows.begin + first + i, columns);
+      if (!is_added) loops_.add(inputs, group, sums);
+      float rstds[kLanes];
+      if (plan_.operands[Plan::kGamma]) {
+        double totals[kLanes];
+        add_up_squares(sums, group, inputs.x, totals);
+        const Range numbers{rows.begin + group.begin, rows.begin + group.end};
+        find_rstds(known_totals ? known_totals + first : totals, sums, numbers, columns, rstds);
+      } else {
+        std::fill_n(rstds, kLanes, 1.0f);
       }
       if (outputs == 2) loops_.finish(quantizers[1], group, sums, rstds);
-      is_added = loops_.finish_and_add && group_ == 1 && group.end < rows.size();
+      is_added = loops_.finish_and_add && group.end + group_ <= rows.size();
       if (is_added) {
-        totals[0] = loops_.finish_and_add(quantizers[0], inputs, first, sums, rstds[0]);
+        loops_.finish_and_add(quantizers[0], inputs, group, sums, rstds);
       } else {
         loops_.finish(quantizers[0], group, sums, rstds);
       }
@@ -151,8 +150,13 @@ class Worker {
  private:
   int64_t width() const { return plan_.operands[Plan::kX1]->columns.count(); }
 
-  Addends addends(char* const* x) const {
-    return {x1_.starts(), x2_ ? x2_->starts() : nullptr, x, x1_ahead_, x2_ahead_};
+  RowParameter parameter(const Addresses& addresses, Plan::Operand operand, int64_t segment) const {
+    const int64_t rows = plan_.operands[Plan::kX1]->rows.count();
+    return {plan_.operands[operand], addresses[operand], rows, segment, operand >= Plan::kScales1};
+  }
+
+  Addends addends(char* const* x, bool streams) const {
+    return {x1_.starts(), x2_ ? x2_->starts() : nullptr, x, x1_ahead_, x2_ahead_, streams};
   }
 
   void read(Range rows, Range columns) {
@@ -160,26 +164,58 @@ class Worker {
     if (x2_) x2_->read(rows, columns);
   }
 
-  // A factor that float32 cannot hold is applied here, which leaves 1.
-  float normalising_factor(double sum_of_squares, float* sum, int64_t row, Range columns) {
-    if (!plan_.operands[Plan::kGamma]) return 1;
-    const double rstd = 1 / std::sqrt(sum_of_squares / width() + plan_.epsilon);
-    if (columns.begin == 0) write_rstd(plan_, rstd_, row, rstd);
-    if (rstd > 0x1p-120 && rstd < 0x1p120) return static_cast<float>(rstd);
-    scale_in_float64(sum, columns.size(), rstd);
-    return 1;
+  // Each row's sum of squares, after the first pass. `x` lists the rows that it wrote, if any.
+  // `totals` has room for a whole vector.
+  void add_up_squares(const Sums& sums, Range rows, char* const* x, double* totals) const {
+    const int64_t blocks = sums.blocks();
+    float block_totals[kMostBlocks] = {};
+    for (int64_t i = 0; i < rows.size() * blocks; i += kLanes) {
+      sum_lanes_of_each<kLanes>(squares_ + i).store(block_totals + i);
+    }
+    if (blocks == 1) {
+      load_doubles(block_totals).store(totals);
+    } else {
+      for (int64_t i = 0; i < rows.size(); ++i) {
+        totals[i] =
+            std::accumulate(block_totals + i * blocks, block_totals + (i + 1) * blocks, 0.0);
+      }
+    }
+    const double least = sums.width * 0x1p-120;
+    for_each_outside(totals, rows.size(), least, INFINITY, [&](int64_t i) {
+      if (x && std::isnan(totals[i])) {
+        loops_.store_x(x[rows.begin + i], sums.row(i), sums.width);  // again, with quiet NaNs
+      }
+      totals[i] = sum_squares_in_float64(sums.row(i), sums.width);
+    });
+  }
+
+  // A factor that float32 cannot hold is applied to the sums here, which leaves 1.
+  void find_rstds(const double* totals, const Sums& sums, Range rows, Range columns, float* rstds) {
+    const double count = width(), epsilon = plan_.epsilon;
+    double exact[kLanes] = {};
+    for (int64_t i = 0; i < rows.size(); ++i) exact[i] = 1 / std::sqrt(totals[i] / count + epsilon);
+    for (int64_t i = 0; rstd_ && columns.begin == 0 && i < rows.size(); ++i) {
+      write_rstd(plan_, rstd_, rows.begin + i, exact[i]);
+    }
+    narrow(F64::load(exact)).store(rstds);
+    for_each_outside(exact, rows.size(), 0x1p-120, 0x1p120, [&](int64_t i) {
+      scale_in_float64(sums.row(i), sums.width, exact[i]);
+      rstds[i] = 1;
+    });
   }
 
   const Plan& plan_;
   RowLoops loops_;
-  Parameter gamma_, beta_, scales_[2], zero_points_[2];
+  RowParameter gamma_, beta_, scales_[2], zero_points_[2];
   Tile x1_;
   std::optional<Tile> x2_, x_, y_[2];
   char* rstd_;
   Lookahead x1_ahead_, x2_ahead_;
+  bool is_in_place_;
   int64_t group_;
   Buffer<float> sums_;
   Buffer<char> discarded_x_;
+  F32 squares_[kMostBlocks] = {};
 };
 
 void refuse_zero_scales(const Plan& plan, Team<Worker>& team, Range columns) {
@@ -214,7 +250,7 @@ void run_in_segments(Team<Worker>& team, Range all_rows, Range columns, int64_t 
     }
     team.split(segments, [&](Worker& worker, Range share) {
       for (int64_t i = share.begin; i < share.end; ++i) {
-        worker.produce(rows, columns.piece(i * kSegment, kSegment), totals);
+        worker.produce(rows, columns.piece(i * kSegment, kSegment), totals, false);
       }
     });
   }
@@ -246,10 +282,15 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
 
   if (plan.divide) refuse_zero_scales(plan, team, columns);
   if (segmented) return run_in_segments(team, rows, columns, tile_rows);
+  const double written =
+      (plan.operands[Plan::kX] ? size_of(x1.type) : 0) + size_of(plan.operands[Plan::kY1]->type);
   team.split(rows, [&](Worker& worker, Range share) {
-    for (int64_t first = share.begin; first < share.end; first += tile_rows) {
-      worker.produce(share.piece(first, tile_rows), columns, nullptr);
-    }
+    with_faster_stores(share, rows.end, written * rows.end * columns.end, columns.end,
+                       [&](Range piece, bool streams) {
+                         for (int64_t first = piece.begin; first < piece.end; first += tile_rows) {
+                           worker.produce(piece.piece(first, tile_rows), columns, nullptr, streams);
+                         }
+                       });
   });
 }
 

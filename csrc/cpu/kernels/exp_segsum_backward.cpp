@@ -72,9 +72,65 @@ INLINE void add_band(Band grad, Band output, int64_t top, int64_t width, float* 
     add_strip(j, width - j, product, first_lanes);
   }
   float shares[kLanes];
-  sum_lanes_of_each(totals).store(shares);
+  sum_lanes_of_each<kBand>(totals).store(shares);
   std::copy_n(shares, kBand, results);
 }
+
+// A whole matrix of at most kLanes rows, which stays in registers.
+template <class Format, class Lanes>
+INLINE void add_small_matrix(Band grad, Band output, Lanes length, char* result) {
+  F32 sums = 0.0f, totals[kLanes];
+#pragma GCC unroll 16
+  for (int row = kLanes - 1; row >= 0; --row) {
+    totals[row] = 0.0f;
+    if (row == 0 || row >= length) continue;
+    prefetch(grad.rows[row], grad.ahead);
+    prefetch(output.rows[row], output.ahead);
+    sums =
+        sums + load<Format>(grad.rows[row], 0, length) * load<Format>(output.rows[row], 0, length);
+    totals[row] = first_lanes(sums, row);
+  }
+  store<Format>(result, 0, with_quiet_nans(sum_lanes_of_each<kLanes>(totals)), length);
+}
+
+// Small matrices share a tile, since placing one costs more than their arithmetic.
+class SmallMatrixWorker {
+ public:
+  SmallMatrixWorker(const Plan& plan, const Addresses& addresses)
+      : plan_(plan),
+        length_(plan.output.columns.count()),
+        grad_(plan.grad_output, addresses[0], Tile::kMaxRows, length_),
+        output_(plan.output, addresses[1], Tile::kMaxRows, length_),
+        result_(plan.grad_input, addresses[2], Tile::kMaxRows, length_) {}
+
+  template <class Format>
+  LOOP void run(Range all_matrices) {
+    constexpr int64_t kRowsAhead = 32;
+    const int64_t length = length_, per_tile = Tile::kMaxRows / length;
+    const int64_t grad_ahead = plan_.grad_output.rows.inner().stride * kRowsAhead;
+    const int64_t output_ahead = plan_.output.rows.inner().stride * kRowsAhead;
+    for (int64_t first = all_matrices.begin; first < all_matrices.end; first += per_tile) {
+      const Range matrices = all_matrices.piece(first, per_tile);
+      const Range rows{matrices.begin * length, matrices.end * length};
+      grad_.read(rows, {0, length});
+      output_.read(rows, {0, length});
+      result_.place(matrices, {0, length});
+      for (int64_t i = 0; i < matrices.size(); ++i) {
+        const Band grad{grad_.starts() + i * length, grad_ahead};
+        const Band output{output_.starts() + i * length, output_ahead};
+        for_each_vector({0, length}, [&](int64_t, auto lanes) {
+          add_small_matrix<Format>(grad, output, lanes, result_.starts()[i]);
+        });
+      }
+      result_.write();
+    }
+  }
+
+ private:
+  const Plan& plan_;
+  int64_t length_;
+  Tile grad_, output_, result_;
+};
 
 class Worker {
  public:
@@ -187,11 +243,16 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const double bytes = static_cast<double>(length) * length * size_of(plan.output.type);
   const int on_matrices = threads_for(matrices, bytes * matrices);
   const int on_panels = threads_for(length / kPanel, bytes);
-  Team<Worker> team(std::max(on_matrices, on_panels), plan, addresses);
   with_format<Float16, BFloat16, Float32>(plan.output.type, [&](auto format) {
     using Format = decltype(format);
-    (on_panels > on_matrices ? run_by_panels<Format> : run_by_matrices<Format>)(team, matrices,
-                                                                                length);
+    if (length <= kLanes) {
+      return Team<SmallMatrixWorker>(on_matrices, plan, addresses)
+          .split({0, matrices},
+                 [](SmallMatrixWorker& worker, Range share) { worker.run<Format>(share); });
+    }
+    Team<Worker> team(std::max(on_matrices, on_panels), plan, addresses);
+    const auto run = on_panels > on_matrices ? run_by_panels<Format> : run_by_matrices<Format>;
+    run(team, matrices, length);
   });
 }
 

@@ -25,31 +25,40 @@ LOOP bool has_infinity(const char* block, int64_t count) {
   return any(found);
 }
 
-INLINE double total_of(const F64& squares, const char* block, int64_t count) {
-  const double total = sum_lanes(squares);
-  return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
-}
-
-// Whole rows of under one vector, with nothing else in the loop.
+// Sixteen rows at a time, of under one vector each. `totals` has room for a whole vector.
 LOOP void sum_short_rows(char* const* rows, int64_t count, int64_t width, int64_t lead,
                          double* totals) {
-  for (int64_t i = 0; i < count; ++i) {
-    prefetch(rows[i], lead);
-    const F64 values = widen(load<Float32>(rows[i], 0, width % kLanes));
-    totals[i] = total_of(values * values, rows[i], width);
+  for (int64_t first = 0; first < count; first += kLanes) {
+    F64 squares[kLanes];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kLanes; ++i) {
+      const char* row = rows[std::min(first + i, count - 1)];
+      prefetch(row, lead);
+      const F64 values = widen(load<Float32>(row, 0, width % kLanes));
+      squares[i] = values * values;
+    }
+    const F64 sums = sum_lanes_of_each<kLanes>(squares);
+    sums.store(totals + first);
+    const F32 rounded = narrow(sums);
+    if (!any(rounded != rounded)) continue;
+    for (int64_t i = first; i < std::min(first + kLanes, count); ++i) {
+      if (has_infinity(rows[i], width)) totals[i] = INFINITY;
+    }
   }
 }
 
-// `first_byte` is where the block lies in its row.
+// `first_byte` is where the block lies in its row. Vectors take turns on two sums, so that no
+// addition waits for the one before it.
 INLINE double sum_squares(const char* block, int64_t count, int64_t first_byte, Lookahead ahead) {
   constexpr int64_t kSize = Float32::kSize, kStretch = 256;
-  F64 squares = 0.0;
+  F64 even = 0.0, odd = 0.0;
   for (int64_t first = 0; first < count; first += kStretch) {
     const int64_t lead = ahead.at(first_byte + first * kSize);
     const auto add = [&](int64_t i, auto lanes) {
       prefetch(block, i * kSize + lead);
-      squares = add_square(squares, lanes == kLanes ? load_doubles(block + i * kSize)
-                                                    : widen(load<Float32>(block, i, lanes)));
+      even = add_square(even, lanes == kLanes ? load_doubles(block + i * kSize)
+                                              : widen(load<Float32>(block, i, lanes)));
+      std::swap(even, odd);
     };
     if (first + kStretch > count) {
       for_each_vector({first, count}, add);
@@ -58,13 +67,23 @@ INLINE double sum_squares(const char* block, int64_t count, int64_t first_byte, 
       for (int64_t i = 0; i < kStretch; i += kLanes) add(first + i, AllLanes{});
     }
   }
-  return total_of(squares, block, count);
+  const double total = sum_lanes(even + odd);
+  return std::isnan(total) && has_infinity(block, count) ? INFINITY : total;
 }
 
 // An infinity wins over a NaN.
 double combine(double a, double b) { return a == INFINITY || b == INFINITY ? INFINITY : a + b; }
 
 void store_root(char* address, double squares) { store_float(address, std::sqrt(squares)); }
+
+LOOP void store_roots(const double* squares, const Matrix& out, Range rows, char* address) {
+  float roots[Tile::kMaxRows];
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    const auto root = static_cast<float>(std::sqrt(squares[i]));
+    roots[i] = root == root ? root : std::numeric_limits<float>::quiet_NaN();
+  }
+  scatter(Type::float32, out.rows, rows, address, reinterpret_cast<const char*>(roots));
+}
 
 class Worker {
  public:
@@ -74,7 +93,7 @@ class Worker {
   // Adds each row's sum over at most one block of columns to its total.
   LOOP void add_block(Range rows, Range columns, double* totals) {
     a_.read(rows, columns);
-    if (columns.end < kLanes) {
+    if (columns.end < kLanes && rows.size() > 1) {
       return sum_short_rows(a_.starts(), rows.size(), columns.end, ahead_.at(0), totals);
     }
     for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -160,16 +179,14 @@ void run_kernel<kIsa>(const NormPlan& plan, const Addresses& addresses) {
   const int64_t tile_rows = streams ? 1 : Tile::rows_for(plan.a, kBlock);
   Team<Worker> team(threads_on_rows, plan.a, addresses[0], tile_rows);
   team.split(all_rows, [&](Worker& worker, Range share) {
-    Tile out(plan.out, addresses[1], tile_rows, 1);  // never staged, so it allocates nothing
     for (int64_t first = share.begin; first < share.end; first += tile_rows) {
       const Range rows = share.piece(first, tile_rows);
       double totals[Tile::kMaxRows];
-      std::fill_n(totals, rows.size(), 0.0);
+      std::fill_n(totals, round_up(rows.size(), kLanes), 0.0);
       for (int64_t column = 0; column < columns.end; column += kBlock) {
         worker.add_block(rows, columns.piece(column, kBlock), totals);
       }
-      out.place(rows, {0, 1});
-      for (int64_t i = 0; i < rows.size(); ++i) store_root(out.starts()[i], totals[i]);
+      store_roots(totals, plan.out, rows, addresses[1]);
     }
   });
 }

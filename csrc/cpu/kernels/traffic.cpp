@@ -13,8 +13,6 @@ static_assert(sizeof(U32) == kCacheLine);
 constexpr int64_t kLinesPerStep = 8;
 constexpr int64_t kPrefetchBytes = 1024;
 
-struct Idle {};
-
 // The whole cache lines of a buffer.
 struct Stream {
   char* start;

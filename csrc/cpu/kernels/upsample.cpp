@@ -1,4 +1,5 @@
 // Cuts a volume into strips of lines, and feeds them to the loops of upsample_loops.h.
+#include "kernels/upsample_copies.h"
 #include "kernels/upsample_loops.h"
 #include "threads.h"
 #include "tile.h"
@@ -19,11 +20,12 @@ struct Geometry {
   int64_t sums_step, longest_run;
   int64_t lead;  // how many bytes ahead a source line is fetched
   bool near = kCanPickNear;
-  bool halves, doubles;  // a scale of exactly 2 along a line of one channel
+  bool halves;         // a scale of exactly 2 along a line of one channel
+  bool is_plain_copy;  // the loops of upsample_copies.h can make a line
 
-  explicit Geometry(const UpsamplePlan& plan)
-      : halves(plan.channels == 1), doubles(plan.channels == 1) {
+  explicit Geometry(const UpsamplePlan& plan) : halves(plan.channels == 1) {
     const Spans& spans = plan.width;
+    bool doubles = plan.channels == 1;
     constexpr int kRegisterLanes = I32::kPartLanes;
     int64_t step = 1;
     for (int64_t i = 0; i < spans.count(); ++i) {
@@ -33,6 +35,7 @@ struct Geometry {
       doubles &= spans[i].begin == i / 2;
       near &= spans[i + kRegisterLanes - 1].begin - spans[i].begin < 2 * kRegisterLanes;
     }
+    is_plain_copy = plan.copies_bits && (doubles || plan.channels >= kLanes);
     step = std::max(step, longest_span);
     strip_width = std::max<int64_t>(kStripElements / (step * plan.channels), 1);
     if (plan.channels == 1) strip_width = round_up(strip_width, kLanes);
@@ -133,10 +136,9 @@ class Worker {
     }
     const Lines<Format> lines = add_all_but_last_lines(volume, depths, heights, columns, run);
     if constexpr (kCopies) {
-      const char* line = lines.starts[0];
-      if (geometry_.doubles) return double_line<Format::kSize>(line, target, strip.size());
-      if (channels >= kLanes)
-        return copy_positions(line, spans, strip, channels * Format::kSize, target);
+      if (geometry_.is_plain_copy) {
+        return copy_strip<Format::kSize>(lines.starts[0], spans, strip, channels, target, false);
+      }
     } else if (geometry_.halves && strip.size() >= kLanes) {
       return lines.unrolled([&](auto n) { halve_lines<n>(lines, run, target, strip.size()); });
     } else if (channels >= kLanes) {
@@ -216,6 +218,11 @@ void resample(const UpsamplePlan& plan, const Addresses& addresses) {
   const int64_t items = batch * plan.depth.count() * plan.height.count() * geometry.strips;
   const double bytes = extent(plan.depth) * extent(plan.height) * extent(plan.width) * batch *
                        plan.channels * Format::kSize;
+  if constexpr (std::is_integral_v<typename Format::Value::Lane>) {
+    const bool is_dense =
+        plan.source.line.is_dense(plan.source.type) && plan.target.line.is_dense(plan.target.type);
+    if (geometry.is_plain_copy && is_dense) return copy_dense_lines<Format::kSize>(plan, addresses);
+  }
   Team<Worker<Format>> team(threads_for(items, bytes), plan, addresses, geometry);
   team.split({0, items}, [](Worker<Format>& worker, Range share) { worker.run(share); });
 }

@@ -130,24 +130,6 @@ LOOP void pool_channels(const Lines<Format>& first, const Run run, const Spans& 
   });
 }
 
-// Simple enough for the compiler to vectorise.
-template <int64_t kSize>
-LOOP void double_line(const char* __restrict source, char* __restrict target, int64_t count) {
-  for (int64_t i = 0; i < count / 2; ++i) {
-    std::memcpy(target + 2 * i * kSize, source + i * kSize, kSize);
-    std::memcpy(target + (2 * i + 1) * kSize, source + i * kSize, kSize);
-  }
-  std::memcpy(target + (count - 1) * kSize, source + (count - 1) / 2 * kSize, kSize);
-}
-
-// The forward operator, for many channels.
-LOOP inline void copy_positions(const char* source, const Spans& spans, Range strip, int64_t bytes,
-                                char* target) {
-  for (int64_t i = strip.begin; i < strip.end; ++i, target += bytes) {
-    std::memcpy(target, source + (spans[i].begin - spans[strip.begin].begin) * bytes, bytes);
-  }
-}
-
 // One channel: each lane is another target element. Each line of sums has a zero before it.
 // No span is longer than `terms`, which may be a constant.
 template <class Format, bool kNear, class Terms>

@@ -50,8 +50,9 @@ struct BFloat16 : AsFloat32<Type::bfloat16> {
     high_halves(rounded(values)).store(address);
   }
 #ifdef __AVX512F__
-  static INLINE void store_pair(char* address, const F32& first, const F32& second) {
-    high_halves(rounded(first), rounded(second)).store(address);
+  static constexpr int kTogether = 2;
+  static INLINE void store_together(char* address, const F32* values) {
+    high_halves(rounded(values[0]), rounded(values[1])).store(address);
   }
 #endif
 
@@ -112,19 +113,23 @@ INLINE void store(char* row, int64_t index, const typename Format::Value& values
   write_some(row + index * Format::kSize, padded, lanes * Format::kSize);
 }
 
+// Some formats store several vectors in fewer instructions than one at a time.
 template <class Format, class = void>
-constexpr bool kStoresPairs = false;
+constexpr int kStoredTogether = 1;
 template <class Format>
-constexpr bool kStoresPairs<Format, decltype(void(&Format::store_pair))> = true;
+constexpr int kStoredTogether<Format, decltype(void(&Format::store_together))> = Format::kTogether;
 
-// Two whole vectors, end to end. Some formats do that in fewer instructions.
-template <class Format>
-INLINE void store_pair(char* row, int64_t index, const F32& first, const F32& second) {
-  if constexpr (kStoresPairs<Format>) {
-    Format::store_pair(row + index * Format::kSize, first, second);
-  } else {
-    store<Format>(row, index, first);
-    store<Format>(row, index + kLanes, second);
+// Whole vectors, end to end.
+template <class Format, int kCount>
+INLINE void store_vectors(char* address, const typename Format::Value (&values)[kCount]) {
+  constexpr int kTogether = kCount % kStoredTogether<Format> ? 1 : kStoredTogether<Format>;
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; i += kTogether, address += kTogether * kLanes * Format::kSize) {
+    if constexpr (kTogether > 1) {
+      Format::store_together(address, values + i);
+    } else {
+      Format::store(address, values[i]);
+    }
   }
 }
 

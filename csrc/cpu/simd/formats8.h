@@ -8,6 +8,12 @@ inline namespace FOOTHILL_ISA {
 
 struct Int8 : AsFloat32<Type::int8> {
   static INLINE void store(char* address, const F32& values) { store_int8(address, values); }
+#ifdef __AVX2__
+  static constexpr int kTogether = kVectorsPerStep;
+  static INLINE void store_together(char* address, const F32* values) {
+    store_register_of_int8(address, values);
+  }
+#endif
 };
 
 struct UInt8 : AsFloat32<Type::uint8> {
@@ -28,10 +34,21 @@ LOOP void load_row_of_bytes(const char* row, float* values, int64_t count) {
 template <Type kTag, int kMantissaBits, int kMinExponent, int kLargest, int kNan>
 struct Float8 : AsFloat32<kTag> {
   static INLINE void store(char* address, const F32& values) {
+    store_bytes(address, narrow(encode(values)));
+  }
+#ifdef __AVX2__
+  static constexpr int kTogether = kVectorsPerStep;
+  static INLINE void store_together(char* address, const F32* values) {
+    store_register_of_bytes(address, [&](int i) { return encode(values[i]); });
+  }
+#endif
+
+ private:
+  static INLINE I32 encode(const F32& values) {
     const I32 code =
         encode_magnitude<kMantissaBits, kMinExponent>(min(magnitude(values), kLargest));
     const I32 sign = values.as<int32_t>() >> 24 & ~0x7F;
-    store_bytes(address, narrow(select(values != values, I32(kNan), code | sign)));
+    return select(values != values, I32(kNan), code | sign);
   }
 };
 
@@ -46,8 +63,9 @@ struct HiFloat8 : AsFloat32<Type::hifloat8> {
     store_bytes(address, encode(high_halves(values)));
   }
 #ifdef __AVX512F__
-  static INLINE void store_pair(char* address, const F32& first, const F32& second) {
-    store_bytes(address, encode(high_halves(first, second)));
+  static constexpr int kTogether = 2;
+  static INLINE void store_together(char* address, const F32* values) {
+    store_bytes(address, encode(high_halves(values[0], values[1])));
   }
 #endif
 

@@ -19,6 +19,17 @@ using namespace portable;
 namespace foothill {
 inline namespace FOOTHILL_ISA {
 
+// Sixteen bytes of a cache line that will not be read again soon. The address must be aligned.
+#ifdef __x86_64__
+constexpr bool kHasStreamingStores = true;
+INLINE void stream_bytes(void* address, const Bytes& bytes) {
+  _mm_stream_si128(static_cast<__m128i*>(address), (__m128i)bytes.parts[0]);
+}
+#else
+constexpr bool kHasStreamingStores = false;
+INLINE void stream_bytes(void* address, const Bytes& bytes) { bytes.store(address); }
+#endif
+
 INLINE F64 widen(const F32& values) {
   float lanes[kLanes];
   values.store(lanes);

@@ -33,6 +33,9 @@ constexpr Isa kIsa = Isa::FOOTHILL_ISA;
 constexpr int kRegisterBytes = kIsa == Isa::avx512 ? 64 : kIsa == Isa::avx2 ? 32 : 16;
 constexpr int kLanes = 16;
 
+// On x86-64, so many vectors of 8-bit codes fill one register.
+constexpr int kVectorsPerStep = kIsa == Isa::avx512 ? 4 : 2;
+
 template <class T, int kCount>
 struct Native {
   typedef T type __attribute__((vector_size(kCount * sizeof(T))));
@@ -171,15 +174,53 @@ INLINE Part fold(Part part, std::integer_sequence<int, kLane...> lanes) {
   return part;
 }
 
-// Adds the upper half of the lanes to the lower half until one is left.
 template <class T>
-INLINE T sum_lanes(Vec<T> values) {
-  constexpr int kPartLanes = Vec<T>::kPartLanes;
+INLINE typename Vec<T>::Part sum_parts(Vec<T> values) {
 #pragma GCC unroll 4
   for (int half = Vec<T>::kParts / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) values.parts[i] += values.parts[i + half];
   }
-  return fold<kPartLanes / 2>(values.parts[0], std::make_integer_sequence<int, kPartLanes>{})[0];
+  return values.parts[0];
+}
+
+// Adds the upper half of the lanes to the lower half until one is left.
+template <class T>
+INLINE T sum_lanes(const Vec<T>& values) {
+  constexpr int kPartLanes = Vec<T>::kPartLanes;
+  return fold<kPartLanes / 2>(sum_parts(values), std::make_integer_sequence<int, kPartLanes>{})[0];
+}
+
+// Folds several registers at once: after each round, two of them share one, half the lanes each.
+template <int kHalf, int kCount, class Part, int... kLane>
+INLINE Part fold_together(Part* parts, std::integer_sequence<int, kLane...> lanes) {
+  constexpr int kWidth = sizeof...(kLane), kLeft = std::max(kCount / 2, 1);
+#pragma GCC unroll 8
+  for (int i = 0; i < kLeft; ++i) {
+    const Part a = parts[i], b = parts[i + kCount / 2];
+    parts[i] = SHUFFLE(a, b, (kLane + (kLane & kHalf ? kWidth : 0))...) +
+               SHUFFLE(a, b, ((kLane ^ kHalf) + (kLane & kHalf ? kWidth : 0))...);
+  }
+  if constexpr (kHalf > 1) return fold_together<kHalf / 2, kLeft>(parts, lanes);
+  return parts[0];
+}
+
+template <int kSpacing, class Part, int... kLane>
+INLINE Part every_nth_lane(Part part, std::integer_sequence<int, kLane...>) {
+  return SHUFFLE(part, part, (kLane * kSpacing % sizeof...(kLane))...);
+}
+
+// Lane i is sum_lanes(vectors[i]), for a power of two of vectors. The other lanes are not defined.
+template <int kCount, class T>
+INLINE Vec<T> sum_lanes_of_each(const Vec<T>* vectors) {
+  constexpr int kWidth = Vec<T>::kPartLanes, kTogether = std::min(kWidth, kCount);
+  constexpr auto kEachLane = std::make_integer_sequence<int, kWidth>{};
+  return Vec<T>::from_parts([&](int part) {
+    typename Vec<T>::Part parts[kTogether];
+#pragma GCC unroll 16
+    for (int i = 0; i < kTogether; ++i) parts[i] = sum_parts(vectors[(part * kWidth + i) % kCount]);
+    const auto sums = fold_together<kWidth / 2, kTogether>(parts, kEachLane);
+    return every_nth_lane<kWidth / kTogether>(sums, kEachLane);
+  });
 }
 
 template <class Part, int... kLane>
@@ -196,23 +237,6 @@ INLINE Vec<T> add_neighbours(const Vec<T>& low, const Vec<T>& high) {
     return add_neighbours(part(2 * i), part(2 * i + 1),
                           std::make_integer_sequence<int, Vec<T>::kPartLanes>{});
   });
-}
-
-// Lane i is the sum of the lanes of vectors[i], for a power of two of vectors. Neighbouring lanes
-// are added first.
-template <int kCount>
-INLINE F32 sum_lanes_of_each(const F32 (&vectors)[kCount]) {
-  F32 sums[kCount];
-#pragma GCC unroll 16
-  for (int i = 0; i < kCount; ++i) sums[i] = vectors[i];
-#pragma GCC unroll 4
-  for (int left = kLanes / 2; left > 0; left /= 2) {
-    const int pairs = left * kCount / kLanes;
-    if (pairs == 0) sums[0] = add_neighbours(sums[0], F32(0.0f));
-#pragma GCC unroll 8
-    for (int i = 0; i < pairs; ++i) sums[i] = add_neighbours(sums[2 * i], sums[2 * i + 1]);
-  }
-  return sums[0];
 }
 
 // table[indices[lane]] for each lane.
@@ -256,6 +280,7 @@ INLINE Vec<T> pick_near(const T* table, const int32_t* indices, int32_t origin) 
 // Fetches the cache line `bytes` past `address`, which need not exist.
 INLINE void prefetch(const void* address, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes));
+  asm volatile("");  // or GCC drops the call of a lambda that does nothing else
 }
 
 // A lane count known to be kLanes.

@@ -17,8 +17,12 @@ INLINE U32 load_high_halves(const void* address) {
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(words + i)), spread);
   });
 }
+// Saturates, and leaves the middle two quarters swapped.
+INLINE __m256i packed_words(const I32& values) {
+  return _mm256_packs_epi32((__m256i)values.parts[0], (__m256i)values.parts[1]);
+}
 INLINE I16 narrow(const I32& values) {
-  const __m256i packed = _mm256_packs_epi32((__m256i)values.parts[0], (__m256i)values.parts[1]);
+  const __m256i packed = packed_words(values);
   return I16::from_parts([&](int) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); });
 }
 INLINE void store_bytes(void* address, const I16& values) {
@@ -53,11 +57,37 @@ INLINE void store_float16(void* address, const F32& values) {
   }
 }
 
-// Packing saturates, and whatever is too low to convert becomes the lowest integer.
-INLINE void store_int8(void* address, const F32& values) {
+// Packing will saturate these, and whatever is too low to convert becomes the lowest integer.
+INLINE I32 round_for_int8(const F32& values) {
   const F32 bounded = min(127.0f, values);
   const I32 integers = I32::from_parts([&](int i) { return _mm256_cvtps_epi32(bounded.parts[i]); });
-  store_bytes(address, narrow(integers & (bounded == bounded)));
+  return integers & (bounded == bounded);
+}
+INLINE void store_int8(void* address, const F32& values) {
+  store_bytes(address, narrow(round_for_int8(values)));
+}
+
+// Saturates vector(0) and vector(1). Packing stays within 128 bits, and one shuffle mends the
+// order.
+template <class F>
+INLINE void store_register_of_bytes(void* address, F vector) {
+  const __m256i bytes = _mm256_packs_epi16(packed_words(vector(0)), packed_words(vector(1)));
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  _mm256_storeu_si256(static_cast<__m256i*>(address), _mm256_permutevar8x32_epi32(bytes, order));
+}
+
+// Converting NaN, or a value beyond int32, gives the lowest integer. It costs less to look for that
+// afterwards than to prevent it.
+INLINE void store_register_of_int8(void* address, const F32* values) {
+  const auto converted = [&](int i) {
+    return I32::from_parts([&](int part) { return _mm256_cvtps_epi32(values[i].parts[part]); });
+  };
+  const __m256i least = _mm256_min_epi16(packed_words(converted(0)), packed_words(converted(1)));
+  if (__builtin_expect(
+          _mm256_movemask_epi8(_mm256_cmpeq_epi16(least, _mm256_set1_epi16(INT16_MIN))), 0)) {
+    return store_register_of_bytes(address, [&](int i) { return round_for_int8(values[i]); });
+  }
+  store_register_of_bytes(address, converted);
 }
 
 INLINE I16 look_up(const uint8_t* table, const I16& indices) {

@@ -40,11 +40,30 @@ INLINE void store_float16(void* address, const F32& values) {
                       _mm512_cvtps_ph(values.parts[0], _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINE void store_int8(void* address, const F32& values) {
+// Packing will saturate these, and whatever is too low to convert becomes the lowest integer.
+INLINE I32 round_for_int8(const F32& values) {
   const __m512 bounded = min(127.0f, values).parts[0];
   const __mmask16 numbers = _mm512_cmp_ps_mask(bounded, bounded, _CMP_ORD_Q);
+  return I32::from_parts([&](int) { return _mm512_maskz_cvtps_epi32(numbers, bounded); });
+}
+INLINE void store_int8(void* address, const F32& values) {
   _mm_storeu_si128(static_cast<__m128i*>(address),
-                   _mm512_cvtsepi32_epi8(_mm512_maskz_cvtps_epi32(numbers, bounded)));
+                   _mm512_cvtsepi32_epi8((__m512i)round_for_int8(values).parts[0]));
+}
+
+// Saturates vector(0) to vector(3). Packing stays within 128 bits, and one shuffle mends the order.
+template <class F>
+INLINE void store_register_of_bytes(void* address, F vector) {
+  const auto words = [&](int i) {
+    return _mm512_packs_epi32((__m512i)vector(i).parts[0], (__m512i)vector(i + 1).parts[0]);
+  };
+  const __m512i bytes = _mm512_packs_epi16(words(0), words(2));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  _mm512_storeu_si512(address, _mm512_permutexvar_epi32(order, bytes));
+}
+
+INLINE void store_register_of_int8(void* address, const F32* values) {
+  store_register_of_bytes(address, [&](int i) { return round_for_int8(values[i]); });
 }
 
 INLINE I16 look_up(const uint8_t* table, const I16& indices) {
