@@ -8,7 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 test test-arm test-sanitized test-install test-versions: export OMP_WAIT_POLICY := passive
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint gpu gpu-wheels clean
+.PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
+.PHONY: gpu gpu-build gpu-test gpu-bench gpu-wheels
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
@@ -60,19 +61,30 @@ lint: .venv/installed
 	.venv/bin/clang-format --dry-run --Werror $(shell find csrc include tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
 # For a machine with no network, whose Python has NumPy, PyTorch and Triton. Run `make gpu-wheels`
-# elsewhere first, and bring .wheels along.
-GPU_PYTHON := PYTHONPATH=$(CURDIR)/.gpu $(PYTHON)
+# elsewhere first, and bring .wheels along. Each step can be run on its own.
+GPU_PYTHON := PYTHONPATH=$(CURDIR)/.gpu PYTHONUNBUFFERED=1 $(PYTHON)
+GPU_LOG ?= gpu-figures.jsonl
+GPU_SUITES ?= add_rms_norm_quant upsample_nearest3d_backward exp_segsum_backward normf
 gpu:
+	$(MAKE) --keep-going --jobs 1 gpu-bench gpu-test
+
+gpu-build: .gpu/installed
+.gpu/installed: $(BUILD_INPUTS) $(shell find src -name '*.py')
 	$(PYTHON) -m pip install -q --no-index --no-deps --upgrade --target .gpu .wheels/*.whl
 	$(GPU_PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --target .gpu --upgrade .
-	FOOTHILL_BACKEND=triton $(GPU_PYTHON) -m pytest -q
-	$(GPU_PYTHON) -m foothill bench --device cuda --rounds 5 \
-		add_rms_norm_quant upsample_nearest3d_backward exp_segsum_backward normf
+	@touch $@
+
+# The tests spend their time compiling kernels, so each core gets a process.
+gpu-test: gpu-build
+	FOOTHILL_BACKEND=triton OMP_NUM_THREADS=1 $(GPU_PYTHON) -m pytest -q -n auto --dist worksteal
+
+gpu-bench: gpu-build
+	$(GPU_PYTHON) -m foothill bench --device cuda --rounds 5 --log $(GPU_LOG) $(GPU_SUITES)
 
 gpu-wheels:
 	$(PYTHON) -m pip download -q --dest .wheels --only-binary :all: --python-version 3.12 \
 		scikit-build-core nanobind ml_dtypes en_dtypes typer rich safetensors find_libpython \
-		pytest hypothesis
+		pytest pytest-xdist hypothesis
 	rm .wheels/numpy-*
 
 clean:

@@ -83,13 +83,13 @@ class Absent:
 
     __dlpack__ = None
 
-    def __init__(self, name, shape, dtype, device, address=2**40):
+    def __init__(self, name, shape, dtype, device):
         spec = tensor.Spec.dense(name, dtype, shape)._replace(device=device)
-        self.view = tensor.View(spec, address, self)
+        self.view = tensor.View(spec, 2**40, self)
 
 
-def launches(function, arguments, architecture=90, address=2**40):
-    """What a call starts on dense arrays of its arguments' shapes and types, at that address."""
+def launches(function, arguments, architecture=90, addresses=(2**40,)):
+    """What a call starts on dense arrays of its arguments' shapes and types, at each address."""
 
     def prepare(operator, values, out):
         read = {
@@ -99,12 +99,17 @@ def launches(function, arguments, architecture=90, address=2**40):
             for name, value in reading.by_name(operator, values).items()
         }
         plan = Call(operator, read, {}, None).plan
-        inputs = {name: view.address for name, view in read.items() if name in operator.inputs}
-        plan.launch.run(*[inputs.get(name, 2**41) if name else 0 for name in plan.operands])
+        for address in addresses:
+            inputs = {
+                name: address if isinstance(view.owner, Absent) else view.address
+                for name, view in read.items()
+                if name in operator.inputs
+            }
+            plan.launch.run(*[inputs.get(name, 2**41) if name else 0 for name in plan.operands])
         return SimpleNamespace(run=lambda: [None] * len(operator.outputs))
 
     absent = {
-        name: Absent(name, value.shape, str(value.dtype), f"meta:{architecture}", address)
+        name: Absent(name, value.shape, str(value.dtype), f"meta:{architecture}")
         for name, value in arguments.items()
         if isinstance(value, Lazy | np.ndarray)
     }
@@ -135,6 +140,11 @@ def instructions(listing):
     return [each for each in found if each != "NOP"]
 
 
+def shortest_path(listing):
+    """Without what forward branches skip, which is the handling of unusual values."""
+    return re.sub(r"(?s)(BRA\b[^\n]*`\((\S+)\)[^\n]*).*?\n\2:", r"\1", main_body(listing))
+
+
 def has_loop(listing):
     working_part = main_body(listing).rpartition("EXIT")[0]
     return any(
@@ -152,7 +162,7 @@ def load_widths(listing):
 
 def _describe(started, elements):
     listing, threads = started.listing(), 32 * started.metadata.num_warps
-    count = len(instructions(listing))
+    count = len(instructions(listing if has_loop(listing) else shortest_path(listing)))
     share = count * threads * started.programs / elements
     return (
         f"  {started.metadata.name}: {started.programs} programs of {threads} threads, "

@@ -84,6 +84,23 @@ def test_a_lone_row_is_laid_out_like_a_batch(width, architecture):
     assert layouts() == layouts(1) == layouts(3) == layouts(16)
 
 
+@pytest.mark.parametrize("name", ["add_rms_norm_quant numbers", "normf 2^26 float32"])
+def test_a_repeated_call_reaches_the_driver_as_the_first_did(name):
+    """It skips Triton's choice of a kernel, unless its alignment differs."""
+
+    def plain(argument):
+        if isinstance(argument, tuple):
+            return tuple(map(plain, argument))
+        return argument.data_ptr() if hasattr(argument, "data_ptr") else argument
+
+    function, arguments, _ = CALLS[name]
+    started = launches(function, arguments, addresses=[2**40, 2**40 + 4, 2**40, 2**40 + 4])
+    seen = [(each.metadata.hash, each.programs, plain(each.arguments)) for each in started]
+    calls = len(seen) // 4
+    assert seen[: 2 * calls] == seen[2 * calls :]
+    assert seen[0][0] != seen[calls][0]
+
+
 @pytest.mark.parametrize(
     ("environment", "words"),
     [

@@ -14,11 +14,12 @@ from foothill.backends.triton.formats import (
     program_indices,
     store,
 )
-from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.backends.triton.launching import Pointer, Start
 from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
-_STRIP = 256
+# Long matrices come in small batches, so they are cut into narrow strips to fill the device.
+_WIDEST_WHOLE, _STRIP_BYTES = 256, 128
 _TILE = 2048
 
 
@@ -98,7 +99,8 @@ def join_strips(partial, result, length, strips, TYPE: tl.constexpr, COLUMNS: tl
 def _tiling(vectors: Spec) -> tuple[int, int, int, int]:
     """The length, the columns of a strip, the strips of a matrix, and the programs."""
     length = vectors.shape[-1]
-    columns = launching.power_of_two(length, _STRIP)
+    most = _WIDEST_WHOLE if length <= _WIDEST_WHOLE else _STRIP_BYTES // vectors.itemsize
+    columns = launching.power_of_two(length, most)
     strips = launching.blocks(length, columns)
     return length, columns, strips, vectors.size // max(length, 1) * strips
 
@@ -108,12 +110,11 @@ def exp_segsum(x: Spec, out: Spec) -> Launch:
     source, target = launching.matrix_axes(x), launching.matrix_axes(out)
     settings = {"TYPE": x.dtype, "ROWS": min(_TILE // 2 // columns, columns), "COLUMNS": columns}
 
-    @takes_pointers
-    def launch(x_at: Pointer, out_at: Pointer) -> None:
+    def launch(start: Start, x_at: Pointer, out_at: Pointer) -> None:
         operands = (x_at, *source), (out_at, *target)
-        launching.start(forward, programs, x.device, *operands, length, strips, **settings)
+        start(forward, programs, *operands, length, strips, **settings)
 
-    return Launch(launch, (x, out))
+    return launching.launch_of(launch, (x, out))
 
 
 def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> Launch:
@@ -122,14 +123,12 @@ def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> La
     settings = {"TYPE": output.dtype, "COLUMNS": columns}
     tile = {"VECTOR": 16 // output.itemsize, "ROWS": min(_TILE // columns, columns), **settings}
 
-    @takes_pointers
-    def launch(*addresses: Pointer) -> None:
+    def launch(start: Start, *addresses: Pointer) -> None:
         *inputs, result = [(a, *layout) for a, layout in zip(addresses, layouts, strict=True)]
         if strips <= 1:
-            launching.start(
+            start(
                 backward,
                 programs,
-                device,
                 *inputs,
                 result,
                 length,
@@ -140,9 +139,7 @@ def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> La
             return
         partial = launching.scratch(programs * length, torch.float32, device)
         rows = partial, ((programs,), (length,)), ((length,), (1,))
-        launching.start(
-            backward, programs, device, *inputs, rows, length, strips, RESULT="float32", **tile
-        )
-        launching.start(join_strips, programs, device, rows[0], result, length, strips, **settings)
+        start(backward, programs, *inputs, rows, length, strips, RESULT="float32", **tile)
+        start(join_strips, programs, rows[0], result, length, strips, **settings)
 
-    return Launch(launch, (grad_output, output, grad_input))
+    return launching.launch_of(launch, (grad_output, output, grad_input))

@@ -1,11 +1,13 @@
 """Element types in device memory. Kernels compute in float32, or in float64 for float64.
 
-Rounding is integer arithmetic. Triton's own casts to bfloat16 and the 8-bit floats are wrong in its
-interpreter, and sm_80 has no cast to E4M3.
+Rounding is mostly integer arithmetic. Triton's own casts to bfloat16 and the 8-bit floats are wrong
+in its interpreter, and sm_80 has no cast to E4M3.
 """
 
 import triton
 import triton.language as tl
+
+_IS_INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 
 
 @triton.jit
@@ -92,24 +94,9 @@ def _float8(
 
 
 @triton.jit
-def _hifloat8(values, SATURATES: tl.constexpr):
-    """Ties go away from zero, so only the top 16 bits matter. docs/hifloat8.md has the encoding."""
-    top = _bits(values) >> 16
-    # Infinity has the code that 1.5 * 2^15 would have.
-    bounded = tl.minimum(top & 0x7FFF, (142 << 7) + (0 if SATURATES else 64))
-    distance = tl.abs((bounded >> 7) - 127)
-    half_step = tl.where(
-        distance > 7, tl.where(distance > 15, 64, 32), tl.where(distance > 3, 16, 8)
-    )
-    rounded = bounded + half_step
-    exponent = (rounded >> 7) - 127
-    fields = tl.abs(exponent) * 8 + (rounded >> 4 & 7)
-    rank = tl.minimum(tl.minimum(fields - 16, fields >> 1), (fields >> 2) + 16)
-    far = rank + (rank & -16) + tl.where(exponent < 0, 0x30, 0x20)
-    near = fields + tl.where(exponent < 0, 16, 8)
-    code = tl.where(exponent < -15, tl.maximum(exponent + 23, 1), tl.where(fields < 16, near, far))
-    signed = tl.where(bounded < (104 << 7), 0, code | (top >> 8 & -0x80))
-    return tl.where(values != values, -0x80, signed)
+def hifloat8_codes(values, table):
+    """Ties go away from zero, so a float32's top 13 bits decide its code. A NaN must be quiet."""
+    return tl.load(pointer(table, "int8") + (values.to(tl.uint32, bitcast=True) >> 19))
 
 
 @triton.jit
@@ -133,7 +120,9 @@ def _int32(values):
 
 @triton.jit
 def _narrow(values, TYPE: tl.constexpr):
-    if TYPE == "bfloat16":
+    if TYPE == "bfloat16" and not _IS_INTERPRETED:
+        result = values.to(tl.bfloat16).to(tl.int16, bitcast=True)
+    elif TYPE == "bfloat16":
         rounded = (_bits(values) + 0x7FFF + (_bits(values) >> 16 & 1)) >> 16
         result = tl.where(values != values, 0x7FC0, rounded).to(tl.int16)
     elif TYPE == "float16":
@@ -148,8 +137,6 @@ def _narrow(values, TYPE: tl.constexpr):
         result = _float8(values, 2, -14, 57344.0, 0x7E).to(tl.int8)
     elif TYPE == "float8_e4m3fn":
         result = _float8(values, 3, -6, 448.0, 0x7F).to(tl.int8)
-    elif TYPE == "hifloat8" or TYPE == "unbounded hifloat8":
-        result = _hifloat8(values, TYPE == "hifloat8").to(tl.int8)
     else:
         result = values
     return result

@@ -1,7 +1,9 @@
 """Describes operands to Triton, and starts its kernels where PyTorch would."""
 
+import collections
+import ctypes
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,29 +11,31 @@ import torch
 import triton
 from numpy.typing import NDArray
 
+from foothill.core.dtypes import NUMBER
 from foothill.core.errors import AclError
+from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 Axes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 
+# Takes a kernel, a count of programs, and the kernel's arguments.
+Start: TypeAlias = Callable[..., None]
 
 # Each operation rounds on its own, as it does on the CPU.
-OPTIONS = {"enable_fp_fusion": False}
+_OPTIONS = {"enable_fp_fusion": False}
 
 
-@dataclass(frozen=True)
 class Pointer:
     """All that Triton asks of a tensor. It sees this one's alignment, and not an integer's."""
 
-    address: int
+    __slots__ = ("_address",)
     dtype = torch.int8
 
+    def __init__(self, address: int) -> None:
+        self._address = address
+
     def data_ptr(self) -> int:
-        return self.address
-
-
-def takes_pointers(launch: Callable[..., None]) -> Callable[..., None]:
-    return lambda *addresses: launch(*map(Pointer, addresses))
+        return self._address
 
 
 def _interpretable(argument: Any) -> Any:
@@ -39,6 +43,55 @@ def _interpretable(argument: Any) -> Any:
     if isinstance(argument, tuple):
         return tuple(map(_interpretable, argument))
     return argument.data_ptr() if isinstance(argument, Pointer | torch.Tensor) else argument
+
+
+def _interpret(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
+    if programs:
+        with np.errstate(all="ignore"):  # the interpreter computes with NumPy
+            kernel[programs,](*_interpretable(arguments), **constants, **_OPTIONS)
+
+
+class _Starter:
+    """Starts one call's kernels, on the current stream and without waiting.
+
+    Triton takes far longer to choose a kernel's machine code than to start it. So `known` keeps its
+    choices, in the order of starting, for the next call that is like this one.
+    """
+
+    def __init__(self, known: dict[int, tuple[Callable[..., None], list[Any]]]) -> None:
+        self._known, self._count = known, 0
+
+    def __call__(self, kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
+        self._count += 1
+        if found := self._known.get(self._count):
+            found[0](*arguments, *found[1])
+        elif programs >= 2**31:
+            raise AclError(f"the call needs {programs} programs; a launch holds under 2^31")
+        elif programs:
+            compiled = kernel[programs,](*arguments, **constants, **_OPTIONS)
+            rest = [constants[name] for name in kernel.arg_names[len(arguments) :]]
+            self._known[self._count] = compiled[programs, 1, 1], rest
+
+
+def launch_of(body: Callable[..., None], operands: Sequence[Spec | None]) -> Launch:
+    """`body` takes a `Start`, and then a `Pointer` for each operand, or the bits of a number."""
+    device = torch.device(next(spec.device for spec in operands if spec))
+    numbers = [place for place, spec in enumerate(operands) if spec and spec.dtype == NUMBER]
+    known: dict[Any, Any] = collections.defaultdict(dict)
+
+    def run(*addresses: int) -> None:
+        values: list[Any] = list(map(Pointer, addresses))
+        # Triton specialises a kernel on multiples of 16, and on integers that are 1.
+        kinds: list[Any] = [address % 16 == 0 for address in addresses]
+        for place in numbers:
+            values[place] = bits = ctypes.c_int32.from_address(addresses[place]).value
+            kinds[place] = bits % 16 == 0, bits == 1
+        if device.type == "cpu":
+            return body(_interpret, *values)
+        with torch.cuda.device(device.index):
+            body(_Starter(known[tuple(kinds)]), *values)
+
+    return Launch(run, operands)
 
 
 def check_device(device: str) -> None:
@@ -84,18 +137,6 @@ def blocks(size: int, block: int) -> int:
     return -(-size // block)
 
 
-def start(kernel: Any, programs: int, device: str, *arguments: Any, **constants: Any) -> None:
-    """On the device's current stream. It does not wait, so a CUDA graph can capture it."""
-    if programs >= 2**31:
-        raise AclError(f"the call needs {programs} programs; a launch holds under 2^31")
-    if programs and device == "cpu":
-        with np.errstate(all="ignore"):  # the interpreter computes with NumPy
-            kernel[programs,](*_interpretable(arguments), **constants, **OPTIONS)
-    elif programs:
-        with torch.cuda.device(device):
-            kernel[programs,](*arguments, **constants, **OPTIONS)
-
-
 def scratch(count: int, dtype: torch.dtype, device: str) -> torch.Tensor:
     """PyTorch's allocator reuses it only after the stream's earlier work."""
     return torch.empty(count, dtype=dtype, device=device)
@@ -108,7 +149,10 @@ class Table:
     """A plan's constant array, on the device."""
 
     def __init__(self, values: NDArray[Any], device: str) -> None:
-        self._tensor = torch.tensor(values, device=device)
+        # torch.compile warms up a CUDA graph with this thread's allocations sent to the graph's
+        # own pool, where nothing but its outputs may stay.
+        with ThreadPoolExecutor(1) as elsewhere:
+            self._tensor = elsewhere.submit(torch.tensor, values, device=device).result()
 
     def use(self) -> torch.Tensor:
         if self._tensor.is_cuda:

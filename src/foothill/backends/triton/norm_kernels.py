@@ -11,12 +11,12 @@ import triton.language as tl
 
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import offset, pointer, program_indices
-from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.backends.triton.launching import Pointer, Start
 from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _BLOCK = 512
-_BLOCKS_PER_PROGRAM = 8
+_TILE = 4096
 
 
 @triton.jit
@@ -74,10 +74,10 @@ def finish(
     ends = tl.where(live & fits, ends, 0)
     squares = tl.zeros((ROWS,), tl.float64)
     for depth in tl.static_range(len(levels)):
-        part = _sum_block(
-            levels[depth], rows, ends // BLOCK * BLOCK, ends % BLOCK, depth == 0, BLOCK
-        )
-        squares = _sum(tl.join(squares, part))
+        # The top level is one block, which may be full.
+        first = ends * 0 if depth == len(levels) - 1 else ends // BLOCK * BLOCK
+        part = _sum_block(levels[depth], rows, first, ends - first, depth == 0, BLOCK)
+        squares = part if depth == 0 else _sum(tl.join(squares, part))
         ends = ends // BLOCK
     result = tl.where(fits, tl.sqrt(squares), float("nan")).to(tl.float32)
     tl.store(pointer(out[0], "float32") + offset(entries, out[1]), result, live)
@@ -88,23 +88,25 @@ def _norms(a: Spec, n: Spec | None, out: Spec) -> Launch:
     layout, results = launching.matrix_axes(a), launching.matrix_axes(out, 0)[0]
     lengths = launching.axes(n, range(n.rank)) if n else ((1,), (0,))
     kind = (f"int{8 * n.itemsize}", n.dtype.startswith("int")) if n else ("", True)
-    tile = {"ROWS": _BLOCKS_PER_PROGRAM, "BLOCK": _BLOCK}
+    # Narrow rows get a narrow block, and many of them share a program.
+    block = launching.power_of_two(length, _BLOCK)
+    is_one_block = not n and length <= block
+    tile = {"ROWS": min(_TILE // block, 512), "BLOCK": block}
 
-    @takes_pointers
-    def launch(a_at: Pointer, n_at: Pointer, out_at: Pointer) -> None:
+    def launch(start: Start, a_at: Pointer, n_at: Pointer, out_at: Pointer) -> None:
         levels: list[Any] = [(a_at, *layout)]
-        width = length
-        while width := width // _BLOCK:
+        width = 0 if is_one_block else length
+        while width := width // block:
             sums = launching.scratch(height * width, torch.float64, device)
             arguments = levels[-1], sums, height * width, width, len(levels) == 1
-            programs = launching.blocks(height * width, _BLOCKS_PER_PROGRAM)
-            launching.start(sum_blocks, programs, device, *arguments, **tile)
+            programs = launching.blocks(height * width, tile["ROWS"])
+            start(sum_blocks, programs, *arguments, **tile)
             levels.append((sums, ((height,), (width,)), ((width,), (1,))))
         operands = tuple(levels), (n_at, lengths), (out_at, results)
-        programs = launching.blocks(out.size, _BLOCKS_PER_PROGRAM)
-        launching.start(finish, programs, device, *operands, out.size, length, *kind, **tile)
+        programs = launching.blocks(out.size, tile["ROWS"])
+        start(finish, programs, *operands, out.size, length, *kind, **tile)
 
-    return Launch(launch, (a, n, out))
+    return launching.launch_of(launch, (a, n, out))
 
 
 def norm(a: Spec, out: Spec) -> Launch:

@@ -3,7 +3,6 @@
 A wider row is cut into segments: one launch measures them, and a second reads them again.
 """
 
-import ctypes
 import math
 import struct
 
@@ -15,6 +14,7 @@ from foothill.backends import RowOperands
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import (
     from_bits,
+    hifloat8_codes,
     load,
     offset,
     place,
@@ -23,8 +23,9 @@ from foothill.backends.triton.formats import (
     round_to,
     store,
 )
-from foothill.backends.triton.launching import Pointer, takes_pointers
-from foothill.core.dtypes import FLOAT32, NUMBER
+from foothill.backends.triton.hifloat8_kernels import codes_table
+from foothill.backends.triton.launching import Pointer, Start
+from foothill.core.dtypes import FLOAT32, HIFLOAT8
 from foothill.core.operator import Launch
 from foothill.core.tensor import Shape
 
@@ -42,17 +43,30 @@ def _add(x1, x2, rows, columns, mask, X1: tl.constexpr, X2: tl.constexpr, STEP: 
 
 
 @triton.jit
-def _measure(values):
-    """Each row's sum of squares in float64, and a power of two that brings the row near 1."""
-    largest = tl.max(values.to(tl.int32, bitcast=True) & 0x7F800000, 1)
-    scale = from_bits((254 << 23) - tl.minimum(tl.maximum(largest, 1 << 23), 253 << 23))
-    scaled, wide = values * scale[:, None], scale.to(tl.float64)
-    return tl.sum(scaled * scaled, 1).to(tl.float64) / (wide * wide), scale
+def _measure(values, ALWAYS_SCALES: tl.constexpr):
+    """The rows over a power of two each, those powers, and each row's own sum of squares.
+
+    A row is brought near 1 only where float32 would not do for its squares.
+    """
+    squares = tl.sum(values * values, 1)
+    scale = tl.full(squares.shape, 1.0, tl.float32)
+    is_extreme = ~((squares > 2.0**-60) & (squares < 2.0**120)) | ALWAYS_SCALES
+    if tl.max(is_extreme.to(tl.int32)) > 0:
+        largest = tl.max(values.to(tl.int32, bitcast=True) & 0x7F800000, 1)
+        inverse = from_bits((254 << 23) - tl.minimum(tl.maximum(largest, 1 << 23), 253 << 23))
+        scale = tl.where(is_extreme, inverse, 1.0)
+        values *= scale[:, None]
+        squares = tl.sum(values * values, 1)
+    # 254 less its exponent is that of a power of two's reciprocal.
+    undo = from_bits((254 << 23) - scale.to(tl.int32, bitcast=True)).to(tl.float64)
+    return values, undo, squares.to(tl.float64) * undo * undo
 
 
 @triton.jit
 def _parameter(matrix, columns, mask, TYPE: tl.constexpr):
-    if TYPE == "number":  # its bits stand in the address's place
+    if TYPE == "":
+        result = tl.zeros((1, 1), tl.float32)
+    elif TYPE == "number":  # its bits stand in the address's place
         result = from_bits(tl.full((1, 1), 0, tl.int32) + tl.cast(matrix[0], tl.int32))
     else:
         # Loaded in the tile's own shape, so that it needs no trip through shared memory.
@@ -62,15 +76,17 @@ def _parameter(matrix, columns, mask, TYPE: tl.constexpr):
 
 
 @triton.jit
-def _quantize(
-    y, scales, zeros, columns, mask, SCALES: tl.constexpr, ZEROS: tl.constexpr, DIVIDE: tl.constexpr
-):
-    if SCALES != "":
-        scale = tl.broadcast_to(_parameter(scales, columns, mask, SCALES), y.shape)
-        y = tl.div_rn(y, scale) if DIVIDE else y * scale
-        # A missing zero point is added too: that turns -0 into 0.
-        y += _parameter(zeros, columns, mask, ZEROS) if ZEROS != "" else 0.0
-    return y
+def _quantize(y, scales, zeros, DIVIDE: tl.constexpr):
+    """A missing zero point is added too, as 0: that turns -0 into 0."""
+    return (tl.div_rn(y, tl.broadcast_to(scales, y.shape)) if DIVIDE else y * scales) + zeros
+
+
+@triton.jit
+def _store_result(pointers, values, mask, table, TYPE: tl.constexpr):
+    if TYPE == "hifloat8":
+        tl.store(pointers, hifloat8_codes(values, table), mask)
+    else:
+        store(pointers, values, mask, TYPE)
 
 
 @triton.jit
@@ -90,7 +106,8 @@ def measure_segments(
         program_indices(program // segments, 1),
         program_indices(program % segments, COLUMNS),
     )
-    squares, _ = _measure(_add(x1, x2, rows, columns, (columns < width)[None, :], X1, X2, STEP))
+    values = _add(x1, x2, rows, columns, (columns < width)[None, :], X1, X2, STEP)
+    _, _, squares = _measure(values, True)
     tl.store(pointer(partial, "float64") + program_indices(program, 1), squares)
 
 
@@ -107,13 +124,13 @@ def _sum_segments(partial, rows, segments):
 
 @triton.jit(do_not_specialize=["height"])  # or the batch would choose the order of a sum
 def finish_rows(
-    x1, x2, gamma, beta, scales1, zeros1, scales2, zeros2, y1, y2, x, rstd, partial, height, width,
-    segments, epsilon_bits,
+    x1, x2, gamma, beta, scales1, zeros1, scales2, zeros2, y1, y2, x, rstd, partial, table, height,
+    width, segments, epsilon_bits,
     X1: tl.constexpr, X2: tl.constexpr, GAMMA: tl.constexpr, BETA: tl.constexpr,
     SCALES1: tl.constexpr, ZEROS1: tl.constexpr, SCALES2: tl.constexpr, ZEROS2: tl.constexpr,
     Y1: tl.constexpr, Y2: tl.constexpr, X: tl.constexpr, RSTD: tl.constexpr,
-    STEP: tl.constexpr, DIVIDE: tl.constexpr, SEGMENTED: tl.constexpr,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    STEP: tl.constexpr, DIVIDE: tl.constexpr, SEGMENTED: tl.constexpr, ALWAYS_SCALES: tl.constexpr,
+    IS_FULL: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Each operand's type goes by its name in capitals, and is empty if it is absent."""
     segment = tl.program_id(0) % segments
@@ -121,14 +138,21 @@ def finish_rows(
         program_indices(tl.program_id(0) // segments, ROWS),
         program_indices(segment, COLUMNS),
     )
-    mask = (rows < height)[:, None] & (columns < width)[None, :]
+    if IS_FULL:
+        mask = tl.full((ROWS, COLUMNS), True, tl.int1)
+    else:
+        mask = (rows < height)[:, None] & (columns < width)[None, :]
     y = _add(x1, x2, rows, columns, mask, X1, X2, STEP)
+    # These loads are under way while the row is summed.
+    weight = _parameter(gamma, columns, mask, GAMMA)
+    scale = _parameter(scales1, columns, mask, SCALES1)
+    zero = _parameter(zeros1, columns, mask, ZEROS1)
     if X != "":
         tl.debug_barrier()  # x may be x1 or x2, so every thread must have read them
         store(place(x, rows, columns, X), y, mask, X)
 
     if GAMMA != "":
-        squares, scale = _measure(y)
+        y, power, squares = _measure(y, ALWAYS_SCALES)
         if SEGMENTED:
             squares = _sum_segments(partial, rows, segments)
         epsilon = tl.cast(epsilon_bits, tl.int64).to(tl.float64, bitcast=True)
@@ -136,16 +160,16 @@ def finish_rows(
         if RSTD != "":
             pointers = pointer(rstd[0], "float32") + offset(rows, rstd[1])
             tl.store(pointers, factor.to(tl.float32), (rows < height) & (segment == 0))
-        y = y * scale[:, None] * (factor / scale.to(tl.float64)).to(tl.float32)[:, None]
-        y = round_to(round_to(y, STEP) * _parameter(gamma, columns, mask, GAMMA), STEP)
+        y = round_to(round_to(y * (factor * power).to(tl.float32)[:, None], STEP) * weight, STEP)
         if BETA != "":
             y = round_to(y + _parameter(beta, columns, mask, BETA), STEP)
 
-    q = _quantize(y, scales1, zeros1, columns, mask, SCALES1, ZEROS1, DIVIDE)
-    store(place(y1, rows, columns, Y1), q, mask, Y1)
+    q = _quantize(y, scale, zero, DIVIDE) if SCALES1 != "" else y
+    _store_result(place(y1, rows, columns, Y1), q, mask, table, Y1)
     if Y2 != "":
-        q = _quantize(y, scales2, zeros2, columns, mask, SCALES2, ZEROS2, DIVIDE)
-        store(place(y2, rows, columns, Y2), q, mask, Y2)
+        scale2 = _parameter(scales2, columns, mask, SCALES2)
+        q = _quantize(y, scale2, _parameter(zeros2, columns, mask, ZEROS2), DIVIDE)
+        _store_result(place(y2, rows, columns, Y2), q, mask, table, Y2)
 
 
 def row_kernel(
@@ -168,22 +192,23 @@ def row_kernel(
     step, is_segmented = x1.dtype if stepwise else FLOAT32, segments > 1 and bool(operands.gamma)
     (epsilon_bits,) = struct.unpack("q", struct.pack("d", epsilon))
     settings = {"STEP": step, "COLUMNS": columns, "num_warps": rows * columns // 512}
+    flags = {
+        "DIVIDE": divide,
+        "SEGMENTED": is_segmented,
+        # In these cases, a row's squares do not tell whether float32 can hold its factor.
+        "ALWAYS_SCALES": is_segmented or epsilon > 2.0**100,
+        "IS_FULL": rows == 1 and width == segments * columns,
+        "ROWS": rows,
+    }
+    table = codes_table(x1.device, saturates=True) if HIFLOAT8 in types else None
 
-    @takes_pointers
-    def launch(*addresses: Pointer) -> None:
-        matrices = [
-            (
-                ctypes.c_int32.from_address(address.address).value if dtype == NUMBER else address,
-                *layout,
-            )
-            for address, dtype, layout in zip(addresses, types, layouts, strict=True)
-        ]
+    def launch(start: Start, *places: Pointer | int) -> None:
+        matrices = [(each, *layout) for each, layout in zip(places, layouts, strict=True)]
         sums = launching.scratch(programs, torch.float64, x1.device) if is_segmented else 0
         if is_segmented:
             arguments = *matrices[:2], sums, width, segments, *types[:2]
-            launching.start(measure_segments, programs, x1.device, *arguments, **settings)
-        arguments = *matrices, sums, height, width, segments, epsilon_bits, *types
-        flags = {"DIVIDE": divide, "SEGMENTED": is_segmented, "ROWS": rows}
-        launching.start(finish_rows, programs, x1.device, *arguments, **flags, **settings)
+            start(measure_segments, programs, *arguments, **settings)
+        arguments = *matrices, sums, table.use() if table else 0, height, width, segments
+        start(finish_rows, programs, *arguments, epsilon_bits, *types, **flags, **settings)
 
-    return Launch(launch, operands)
+    return launching.launch_of(launch, operands)

@@ -1,6 +1,8 @@
-"""Both directions of upsampling. Each lane is one target element, and gathers its own box."""
+"""Both directions of upsampling. A lane gathers a small box, and a program shares a large one."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import triton
@@ -9,18 +11,26 @@ import triton.language as tl
 from foothill.backends import Spans, lies_channels_last
 from foothill.backends.triton import launching
 from foothill.backends.triton.formats import load, offset, pointer, program_indices, store
-from foothill.backends.triton.launching import Pointer, takes_pointers
+from foothill.backends.triton.launching import Pointer, Start
 from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _TILE = 1024
+_LARGE_BOX = 256
 
 
 @triton.jit
 def _span(table, index, mask):
     """The first source index and the count. The table interleaves them."""
-    pointers = pointer(table, "int32") + 2 * index
+    pointers = pointer(table, "int32") + 2 * index.to(tl.int64)
     return tl.load(pointers, mask, other=0).to(tl.int64), tl.load(pointers + 1, mask, other=0)
+
+
+@triton.jit
+def _line(volume, batch, d, h, TYPE: tl.constexpr):
+    """A volume is (address, batch axes, strides of D, H, W and C)."""
+    start = pointer(volume[0], TYPE) + offset(batch, volume[1])
+    return start + d.to(tl.int64) * volume[2][0] + h.to(tl.int64) * volume[2][1]
 
 
 @triton.jit
@@ -46,21 +56,19 @@ def _sum_lines(
 def resample(
     source, target, tables, sizes, lines, width, strips,
     TYPE: tl.constexpr, LONGEST: tl.constexpr, CHANNELS_LAST: tl.constexpr, HALVES: tl.constexpr,
-    COPIES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    COPIES: tl.constexpr, INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """A volume is (address, batch axes, strides of D, H, W and C). Columns run along C or W."""
+    """Columns run along C or W."""
     strip = tl.program_id(0) % strips
-    rows, columns = (
-        program_indices(tl.program_id(0) // strips, ROWS),
-        program_indices(strip, COLUMNS),
-    )
+    rows = (tl.program_id(0) // strips).to(INDEX) * ROWS + tl.arange(0, ROWS)
+    columns = program_indices(strip, COLUMNS)
     live, inside = rows < lines, columns < width
     mask, rest = live[:, None] & inside[None, :], rows
     if CHANNELS_LAST:
         w, rest = rest % sizes[2], rest // sizes[2]
         first, terms = _span(tables[2], w, live)
         across = first[:, None] * source[2][2] + columns[None, :] * source[2][3]
-        places = w[:, None] * target[2][2] + columns[None, :] * target[2][3]
+        places = w.to(tl.int64)[:, None] * target[2][2] + columns[None, :] * target[2][3]
         terms = terms[:, None]
     else:
         places = columns[None, :] * target[2][2]
@@ -70,13 +78,8 @@ def resample(
     h, d, batch = rest % sizes[1], rest // sizes[1] % sizes[0], rest // sizes[1] // sizes[0]
     top, depths = _span(tables[0], d, live)
     left, heights = _span(tables[1], h, live)
-    line = (
-        pointer(source[0], TYPE)
-        + offset(batch, source[1])
-        + top * source[2][0]
-        + left * source[2][1]
-    )
-    out = pointer(target[0], TYPE) + offset(batch, target[1]) + d * target[2][0] + h * target[2][1]
+    line = _line(source, batch, top, left, TYPE)
+    out = _line(target, batch, d, h, TYPE)
 
     if COPIES:
         total = tl.load(line[:, None] + across, mask)
@@ -103,6 +106,35 @@ def resample(
     store(out[:, None] + places, total, mask, TYPE)
 
 
+@triton.jit
+def sum_large_boxes(
+    source, target, tables, sizes, channels, strips,
+    TYPE: tl.constexpr, HEIGHTS: tl.constexpr, WIDTHS: tl.constexpr, CHANNELS: tl.constexpr,
+):  # fmt: skip
+    """A program takes one box, for a strip of channels, and walks it a patch of lines at a time."""
+    c, rest = program_indices(tl.program_id(0) % strips, CHANNELS), tl.program_id(0) // strips
+    w, rest = rest % sizes[2], rest // sizes[2]
+    h, d, batch = rest % sizes[1], rest // sizes[1] % sizes[0], rest // sizes[1] // sizes[0]
+    top, depths = _span(tables[0], d, True)
+    left, heights = _span(tables[1], h, True)
+    first, widths = _span(tables[2], w, True)
+    strides, inside = source[2], c < channels
+    corner = _line(source, batch, top, left, TYPE) + first * strides[2] + c * strides[3]
+    total = tl.zeros((HEIGHTS, WIDTHS, CHANNELS), tl.float64 if TYPE == "float64" else tl.float32)
+    across, down, patch = tl.cdiv(widths, WIDTHS), tl.cdiv(heights, HEIGHTS), 0
+    while patch < depths * down * across:
+        i = program_indices(patch // across % down, HEIGHTS)[:, None, None]
+        j = program_indices(patch % across, WIDTHS)[None, :, None]
+        steps = (
+            (patch // across // down).to(tl.int64) * strides[0] + i * strides[1] + j * strides[2]
+        )
+        mask = (i < heights) & (j < widths) & inside[None, None, :]
+        total += load(corner[None, None, :] + steps, mask, TYPE)
+        patch += 1
+    out = _line(target, batch, d, h, TYPE) + w.to(tl.int64) * target[2][2] + c * target[2][3]
+    store(out, tl.sum(tl.sum(total, 0), 0), inside, TYPE)
+
+
 def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:
     device, sizes, channels_last = (
         source.device,
@@ -121,25 +153,39 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
         launching.Table(np.stack([s.begin, n], -1), device)
         for s, n in zip(spans, counts, strict=True)
     ]
-    halves = not channels_last and np.array_equal(spans[2].end, 2 * np.arange(1, sizes[2] + 1))
-    columns = launching.power_of_two(width, 128)
-    rows, strips = _TILE // columns, launching.blocks(width, columns)
-    settings = {
-        "TYPE": f"int{8 * source.itemsize}" if copies_bits else source.dtype,
-        "LONGEST": tuple(int(each.max()) for each in counts),
-        "CHANNELS_LAST": channels_last,
-        "HALVES": halves and not copies_bits,
-        "COPIES": copies_bits,
-        "ROWS": rows,
-        "COLUMNS": columns,
+    longest = tuple(int(each.max()) for each in counts)
+    settings: dict[str, Any] = {
+        "TYPE": f"int{8 * source.itemsize}" if copies_bits else source.dtype
     }
+    if math.prod(longest) >= _LARGE_BOX:
+        channels = width if channels_last else 1
+        strip = launching.power_of_two(channels, 32) if channels_last else 1
+        widths = launching.power_of_two(longest[2], _TILE // strip)
+        heights = min(launching.power_of_two(longest[1], _TILE), _TILE // strip // widths)
+        strips = launching.blocks(channels, strip)
+        kernel, programs = sum_large_boxes, target.size // channels * strips
+        extents: tuple[int, ...] = channels, strips
+        settings |= {"HEIGHTS": heights, "WIDTHS": widths, "CHANNELS": strip}
+    else:
+        halves = not channels_last and np.array_equal(spans[2].end, 2 * np.arange(1, sizes[2] + 1))
+        columns = launching.power_of_two(width, 128)
+        rows, strips = _TILE // columns, launching.blocks(width, columns)
+        kernel, programs = resample, launching.blocks(lines, rows) * strips
+        extents = lines, width, strips
+        settings |= {
+            "LONGEST": longest,
+            "CHANNELS_LAST": channels_last,
+            "HALVES": halves and not copies_bits,
+            "COPIES": copies_bits,
+            # A GPU divides 64-bit integers in a long subroutine.
+            "INDEX": tl.int32 if lines + rows < 2**31 else tl.int64,
+            "ROWS": rows,
+            "COLUMNS": columns,
+        }
 
-    @takes_pointers
-    def launch(source_at: Pointer, target_at: Pointer) -> None:
+    def launch(start: Start, source_at: Pointer, target_at: Pointer) -> None:
         operands = (source_at, *volumes[0]), (target_at, *volumes[1])
-        arguments = *operands, tuple(t.use() for t in tables), sizes, lines, width, strips
-        launching.start(
-            resample, launching.blocks(lines, rows) * strips, device, *arguments, **settings
-        )
+        spans = tuple(table.use() for table in tables)
+        start(kernel, programs, *operands, spans, sizes, *extents, **settings)
 
-    return Launch(launch, (source, target))
+    return launching.launch_of(launch, (source, target))
