@@ -14,8 +14,22 @@ import foothill
 
 
 def test_import_is_light():
-    heavy = "{'torch', 'triton', 'typer', 'rich', 'scipy'}"
-    assert run_python(f"import sys, foothill; print({heavy} & set(sys.modules))") == "set()"
+    source = """
+        import sys, numpy, foothill, foothill.acl
+        x = numpy.ones((2, 4), numpy.float16)
+        foothill.add_rms_norm_quant(x, x, x[0], 0.5)
+        print({"torch", "triton", "typer", "rich", "scipy", "ml_dtypes"} & set(sys.modules))
+    """
+    assert run_python(source) == "set()"
+
+
+def test_a_result_brings_its_own_type():
+    source = """
+        import numpy, foothill
+        x = numpy.ones((1, 4), numpy.float16)
+        print(repr(foothill.add_rms_norm_quant(x, x, x[0], 0.5, dtype="float8_e5m2")[0]))
+    """
+    assert run_python(source) == "array([[2, 2, 2, 2]], dtype=float8_e5m2)"
 
 
 @pytest.mark.parametrize(

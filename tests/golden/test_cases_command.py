@@ -22,7 +22,7 @@ def run_kernel(kernel, outputs):
     """As a user would: from the manifest alone, to raw dumps."""
     for case in manifest()["cases"]:
         inputs = {
-            name: np.fromfile(Path("suite", t["file"]), dtypes.STORAGE[t["dtype"]]).reshape(
+            name: np.fromfile(Path("suite", t["file"]), dtypes.storage(t["dtype"])).reshape(
                 t["shape"]
             )
             for name, t in case["inputs"].items()

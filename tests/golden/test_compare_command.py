@@ -88,7 +88,7 @@ def test_the_residual_must_be_exact(y1):
 @pytest.mark.parametrize("dtype", [*QUANTIZED, "float16", "bfloat16"])
 def test_neighbouring_values_are_one_step_apart(dtype):
     size = dtypes.SIZES[dtype]
-    codes = np.arange(256**size, dtype=f"u{size}").view(dtypes.STORAGE[dtype])
+    codes = np.arange(256**size, dtype=f"u{size}").view(dtypes.storage(dtype))
     values = from_type(codes, dtype)
     order = np.argsort(values)[: (~np.isnan(values)).sum()]
     distances = steps.between(codes[order[:-1]], codes[order[1:]], dtype)
@@ -127,7 +127,7 @@ def test_a_large_sum_hides_no_fault_in_a_small_one(length):
 
 @pytest.mark.parametrize("dtype", ["float8_e5m2", "float16"])
 def test_an_infinity_is_not_next_to_the_largest_value(dtype):
-    infinite = np.full(1, np.inf, dtypes.STORAGE[dtype])
+    infinite = np.full(1, np.inf, dtypes.storage(dtype))
     assert compared((bits(infinite) - 1).view(infinite.dtype), infinite)["outside"] == 1
 
 

@@ -223,7 +223,7 @@ def write_results(kernel, fault, folder, cases):
     """As a user would: from the manifest alone, to raw dumps."""
     for case in cases:
         inputs = {
-            name: np.fromfile(folder / t["file"], dtypes.STORAGE[t["dtype"]]).reshape(t["shape"])
+            name: np.fromfile(folder / t["file"], dtypes.storage(t["dtype"])).reshape(t["shape"])
             for name, t in case["inputs"].items()
         }
         with np.errstate(all="ignore"):

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from foothill import hifloat8, reference
 from foothill.catalog import quant_cases
 from foothill.catalog.arrays import Lazy, normal, uniform
-from foothill.catalog.record import Arguments, Golden, Peers, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import EXACT, MOST_FLOORS, Tolerance, with_floors
 from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
 from foothill.core import attributes, dtypes, products
@@ -90,7 +89,11 @@ def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolera
             floor = share * 2 * (beta * factors + zeros)
             if is_stepwise:
                 # Among the subnormals, a rounding moves a value by more than a share of itself.
-                floor += float(ml_dtypes.finfo(x_type).smallest_subnormal) * (gamma + 2) * factors
+                floor += (
+                    float(dtypes.float_limits(x_type.name).smallest_subnormal)
+                    * (gamma + 2)
+                    * factors
+                )
             # Where the floor spans a step of an 8-bit float, the last rounding can double it.
             yield floor * (2 if is_stepwise and not is_integer else 1)
 
@@ -223,6 +226,29 @@ def _peers(arguments: Arguments) -> Peers:
     return {"eager": in_steps}
 
 
+def _race(kernels: Any, arguments: Arguments) -> Race | None:
+    """The sum replaces the residual. vLLM has one scale and one zero point for all columns."""
+    import torch
+
+    if arguments["dtype"] != INT8:
+        return None
+    x1, x2, gamma = arguments["x1"], arguments["x2"], arguments["gamma"]
+    scale, zero_point = arguments["scales1"][:1], arguments["zero_points1"][:1]
+    hidden, residual, codes = x1.clone(), x2.clone(), torch.empty_like(x1, dtype=torch.int8)
+    own_residual = x2.clone()
+    out = torch.empty_like(codes), None, own_residual
+
+    def vllm() -> Any:
+        kernels.fused_add_rms_norm(hidden, residual, gamma, 1e-6)
+        kernels.static_scaled_int8_quant(codes, hidden, scale, zero_point)
+        return codes, None, residual
+
+    def own() -> Any:
+        return add_rms_norm_quant(x1, own_residual, gamma, scale, zero_point, out=out)
+
+    return Race(vllm, own, {"scales1": scale, "zero_points1": zero_point})
+
+
 def _workload(shape: Shape, x_type: str = FLOAT16, dtype: str = INT8) -> Workload:
     row = shape[-1:]
     arguments = {
@@ -271,6 +297,7 @@ RECORDS = [
             "layers": lambda: [_workload((2048, 4096), BFLOAT16, dtype) for dtype in QUANTIZED],
         },
         peers=_peers,
+        vllm=_race,
         error_unit="ppm",
     )
 ]

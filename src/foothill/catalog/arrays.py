@@ -12,13 +12,13 @@ from foothill.core.tensor import Shape
 
 def normal(shape: Shape | int, dtype: str = dtypes.FLOAT32, seed: int = 0) -> NDArray[Any]:
     values = np.random.default_rng(seed).standard_normal(shape, np.float32)
-    return np.asarray(values).astype(dtypes.STORAGE[dtype], copy=False)
+    return np.asarray(values).astype(dtypes.storage(dtype), copy=False)
 
 
 def uniform(
     shape: Shape | int, low: float, high: float, dtype: str = dtypes.FLOAT32, seed: int = 0
 ) -> NDArray[Any]:
-    return np.random.default_rng(seed).uniform(low, high, shape).astype(dtypes.STORAGE[dtype])
+    return np.random.default_rng(seed).uniform(low, high, shape).astype(dtypes.storage(dtype))
 
 
 class Lazy(NamedTuple):

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,13 +53,9 @@ def with_special_values(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def type_limits(dtype: str) -> Any:
-    return ml_dtypes.finfo(dtypes.STORAGE[dtype])
-
-
 def ties(count: int, dtype: str) -> NDArray[Any]:
     """Pairs whose sums lie halfway between two values of the type."""
-    step = float(type_limits(dtype).eps)
+    step = float(dtypes.float_limits(dtype).eps)
     return typed([[1 + index * step, step / 2] for index in range(count)], dtype)
 
 

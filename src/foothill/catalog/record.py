@@ -31,6 +31,14 @@ class Refusal(NamedTuple):
     reads_values: bool = False  # so only a kernel on the CPU can see the fault
 
 
+class Race(NamedTuple):
+    """vLLM and foothill on the same work. Each has outputs of its own, and may overwrite inputs."""
+
+    vllm: Callable[[], Any]  # its first call returns what the record's function would
+    own: Callable[[], Any]
+    changes: Mapping[str, Any] = {}  # to a workload's arguments, for what vLLM cannot do
+
+
 @dataclass(frozen=True)
 class Golden:
     """What `foothill run`, `cases` and `compare` need."""
@@ -65,6 +73,8 @@ class Record:
     # Each sees a workload's arguments. The first kind needs PyTorch, and the second only NumPy.
     peers: Callable[[Arguments], Peers] = lambda arguments: {}
     array_peers: Callable[[Arguments], Peers] = lambda arguments: {}
+    # It takes vLLM's kernels and a workload's arguments, and gives None if no kernel fits.
+    vllm: Callable[[Any, Arguments], Race | None] | None = None
     error_unit: Literal["ppm", "ulp", "relative"] = "relative"
 
     @property

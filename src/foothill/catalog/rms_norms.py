@@ -8,7 +8,7 @@ import numpy as np
 from foothill import reference
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.recipe import Draws, Recipe, named, typed, with_special_values, without_a_page
-from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import EXACT, Tolerance
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
@@ -135,6 +135,14 @@ def _functional(x: Any, gamma: Any) -> tuple[Any, None]:
     return torch.nn.functional.rms_norm(x, gamma.shape, gamma, 1e-6), None
 
 
+def _race(kernels: Any, arguments: Arguments) -> Race:
+    x, gamma = arguments["x"], arguments["gamma"]
+    y, out = x.clone(), rms_norm(x, gamma)
+    return Race(
+        lambda: (y, kernels.rms_norm(y, x, gamma, 1e-6)), lambda: rms_norm(x, gamma, out=out)
+    )
+
+
 def _workload(shape: Shape) -> Workload:
     x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
     return Workload(f"{shape_label(shape)} bfloat16", {"x": x, "gamma": gamma})
@@ -156,6 +164,7 @@ RECORDS = [
             "layers": lambda: [_workload((2048, 4096))],
         },
         peers=lambda _: {"eager": _functional},
+        vllm=_race,
         error_unit="ulp",
     ),
     Record(

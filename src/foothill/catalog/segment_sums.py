@@ -17,7 +17,6 @@ from foothill.catalog.recipe import (
     Recipe,
     named,
     ties,
-    type_limits,
     typed,
     with_special_values,
     without_a_page,
@@ -98,7 +97,7 @@ def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     special = call((1, 3, 37))
     special["grad_output"][0, [0, 1, 2], [9, 20, 36], [4, 19, 30]] = np.inf, np.nan, -np.inf
     yield Recipe("special-values", special, (NON_FINITE,))
-    huge = typed(np.outer([1, -1, 0.25], [1, 1]) * float(type_limits(dtype).max), dtype)
+    huge = typed(np.outer([1, -1, 0.25], [1, 1]) * float(dtypes.float_limits(dtype).max), dtype)
     for name, pairs in [("ties", ties(16, dtype)), ("overflow", huge)]:
         grad = np.zeros((1, len(pairs), 3, 3), pairs.dtype)
         grad[0, :, 2, :2] = pairs

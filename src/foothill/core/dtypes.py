@@ -1,8 +1,8 @@
 """Element types. Inside foothill a type is its name, whichever library the array came from."""
 
+import functools
 from typing import Any, Final
 
-import ml_dtypes
 import numpy as np
 
 FLOAT16: Final = "float16"
@@ -28,21 +28,39 @@ INTEGERS: Final = (INT8, "int16", INT32, INT64, UINT8, "uint16", "uint32", "uint
 # The most dimensions that a NumPy array can have.
 MOST_AXES: Final = 64 if int(np.__version__[0]) > 1 else 32
 
-_NATIVE: dict[str, np.dtype[Any]] = {
+_BUILT_IN: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in (FLOAT16, FLOAT32, FLOAT64, "bool", *INTEGERS)},
-    **{name: np.dtype(getattr(ml_dtypes, name)) for name in (BFLOAT16, E5M2, E4M3FN)},
+    HIFLOAT8: np.dtype(UINT8),
+    NUMBER: np.dtype(FLOAT32),
 }
-_NAMES = {dtype: name for name, dtype in _NATIVE.items()}
 
-# The NumPy type that holds each type's elements.
-STORAGE: Final = {**_NATIVE, HIFLOAT8: _NATIVE[UINT8], NUMBER: _NATIVE[FLOAT32]}
-SIZES: Final = {name: dtype.itemsize for name, dtype in STORAGE.items()}
+# In bytes.
+SIZES: Final = {BFLOAT16: 2, E5M2: 1, E4M3FN: 1} | {n: t.itemsize for n, t in _BUILT_IN.items()}
 
 
+@functools.cache
+def storage(name: str) -> np.dtype[Any]:
+    """The NumPy type that holds a type's elements."""
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
+    import ml_dtypes  # only now, since it takes several times as long to load as NumPy
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+@functools.cache
+def float_limits(name: str) -> "np.finfo[Any]":
+    if name in _BUILT_IN:
+        return np.finfo(_BUILT_IN[name])
+    import ml_dtypes
+
+    return ml_dtypes.finfo(storage(name))
+
+
+@functools.lru_cache(maxsize=256)
 def numpy_name(dtype: np.dtype[Any]) -> str:
-    if not dtype.isnative and dtype.itemsize > 1:
-        return f"byte-swapped {dtype.name}"
-    return _NAMES.get(dtype) or dtype.name
+    return dtype.name if dtype.isnative or dtype.itemsize == 1 else f"byte-swapped {dtype.name}"
 
 
 def name_of(dtype: object) -> str | None:

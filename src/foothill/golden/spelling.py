@@ -35,7 +35,7 @@ def find(what: str, name: str, choices: Iterable[str]) -> str:
     return known[key(name)]
 
 
-TYPES = tuple(name for name in dtypes.STORAGE if name != dtypes.NUMBER)
+TYPES = tuple(name for name in dtypes.SIZES if name != dtypes.NUMBER)
 
 _NICKNAMES = {
     dtypes.FLOAT16: "fp16 f16 half",

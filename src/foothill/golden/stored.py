@@ -56,14 +56,14 @@ class Stored:
             if shape not in (None, self.array.shape):
                 held, given = map(spelling.shape_text, (self.array.shape, shape or ()))
                 raise AclError(f"{self.origin} has shape {held}, and not {given}")
-            return replace(self, array=self.array.view(dtypes.STORAGE[dtype]), dtype=dtype)
+            return replace(self, array=self.array.view(dtypes.storage(dtype)), dtype=dtype)
         if shape is None and length % size:
             raise AclError(f"{self.origin} has {length} bytes; {dtype} takes a multiple of {size}")
         if shape is not None and length != (needed := math.prod(shape) * size):
             wanted = f"{spelling.shape_text(shape)} {dtype}"
             raise AclError(f"{self.origin} {held_bytes}; {wanted} takes {needed}")
         try:
-            array = self.array.view(dtypes.STORAGE[dtype]).reshape(-1 if shape is None else shape)
+            array = self.array.view(dtypes.storage(dtype)).reshape(-1 if shape is None else shape)
         except ValueError as failure:  # too many dimensions, or an empty shape that overflows
             raise AclError(f"{self.origin} cannot have that shape: {failure}") from None
         return replace(self, array=array, dtype=dtype, is_dump=shape is None)

@@ -2,7 +2,6 @@
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,7 +36,7 @@ def _to_hifloat8(values: Float64) -> NDArray[np.uint8]:
 
 def ulp(values: Float64, dtype: str) -> Float64:
     """The gap between neighbours of an IEEE-like type, at each value."""
-    limits = ml_dtypes.finfo(dtypes.STORAGE[dtype])
+    limits = dtypes.float_limits(dtype)
     exponents = np.where(values == 0, limits.minexp, np.frexp(values)[1] - 1)
     return np.asarray(np.ldexp(1.0, np.maximum(exponents, limits.minexp) - limits.nmant))
 
@@ -51,11 +50,11 @@ def to_type(values: Float64, dtype: str) -> NDArray[Any]:
         limits = np.iinfo(dtype)
         return np.asarray(np.rint(np.clip(np.nan_to_num(values), limits.min, limits.max)), dtype)
     if dtype in dtypes.QUANTIZED:
-        largest = float(ml_dtypes.finfo(dtypes.STORAGE[dtype]).max)
+        largest = float(dtypes.float_limits(dtype).max)
         values = np.clip(values, -largest, largest)
     step = ulp(values, dtype)
     nearest = np.where(np.isnan(values), np.nan, np.rint(values / step) * step)
-    return nearest.astype(dtypes.STORAGE[dtype])
+    return nearest.astype(dtypes.storage(dtype))
 
 
 @np.errstate(all="ignore")
@@ -65,7 +64,7 @@ def from_type(stored: NDArray[Any], dtype: str) -> Float64:
 
 def values_of_codes(dtype: str) -> Float64:
     """What each of an 8-bit type's 256 bit patterns stands for."""
-    return from_type(np.arange(256, dtype=np.uint8).view(dtypes.STORAGE[dtype]), dtype)
+    return from_type(np.arange(256, dtype=np.uint8).view(dtypes.storage(dtype)), dtype)
 
 
 def nearest(values: Float64, dtype: str) -> Float64:

@@ -81,7 +81,7 @@ def read_listed(name: str, values: Any, dtype: str) -> View:
 
 @standard_floats
 def _converted(name: str, values: Any, dtype: str) -> NDArray[Any]:
-    storage = dtypes.STORAGE[dtype]
+    storage = dtypes.storage(dtype)
     try:
         array = np.asarray(values)
         numeric = array.size == 0 or array.dtype.kind in ("iuf" if storage.kind == "f" else "iu")
@@ -114,7 +114,7 @@ def allocator(spec: Spec, like: Array) -> Callable[[], Array]:
     """Makes tensors if `like` is one, and otherwise NumPy arrays, which must be row-major."""
     if is_pytorch(like):
         return cast(Callable[[], Array], _pytorch().allocator(spec, like.device))
-    return functools.partial(np.empty, spec.shape, dtypes.STORAGE[spec.dtype])
+    return functools.partial(np.empty, spec.shape, dtypes.storage(spec.dtype))
 
 
 def allocate(spec: Spec, like: Array) -> View:

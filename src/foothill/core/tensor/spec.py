@@ -78,7 +78,7 @@ class View(NamedTuple):
 
     def numpy(self) -> NDArray[Any]:
         """The same memory as a NumPy array. Only CPU memory may be read through it."""
-        storage = dtypes.STORAGE[self.spec.dtype]
+        storage = dtypes.storage(self.spec.dtype)
         if self.spec.size == 0:
             return np.empty(self.spec.shape, storage)
         interface = {

@@ -30,7 +30,7 @@ def read(path: Path) -> Archive:
             raise ValueError(f"{name} is {entry['dtype']}, which no operator uses")
         begin, end = entry["data_offsets"]
         data = np.fromfile(path, np.uint8, end - begin, offset=start + begin)
-        return Stored(data.view(dtypes.STORAGE[dtype]).reshape(entry["shape"]), dtype, str(path))
+        return Stored(data.view(dtypes.storage(dtype)).reshape(entry["shape"]), dtype, str(path))
 
     readers = {name: functools.partial(read_tensor, name) for name in sorted(names)}
     archive = with_record(path, readers, metadata.get(_KEY), f"the record in {path}")
