@@ -1,16 +1,20 @@
 """The benchmark's own parts. Nothing here asserts a speed."""
 
 import functools
+import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from commands import command_json
 from support import QUANTIZED, run_python
 from typer.testing import CliRunner
 
 from foothill import _native
-from foothill.bench import floor, gpu, peers
+from foothill.bench import floor, gpu, peers, vllm
+from foothill.bench import measure as cpu
 from foothill.bench.job import Job
 from foothill.catalog import RECORDS, add_rms_norm_quant, norms, rms_norms, segment_sums, upsampling
 from foothill.catalog.workload import as_views
@@ -99,6 +103,48 @@ def test_json_and_the_plot(tmp_path, monkeypatch):
     assert row["label"] in (tmp_path / "speed.svg").read_text()
 
 
+def test_rows_are_logged_as_they_come_and_headlines_first(tmp_path, monkeypatch):
+    def measure_three(job, rounds, measure=cpu.measure):
+        if job.workload.label.startswith("2^7"):
+            raise KeyboardInterrupt
+        return measure(job, rounds)
+
+    record = RECORDS["normf"]
+    for name in list(RECORDS):
+        monkeypatch.delitem(RECORDS, name)
+    workloads = {
+        "normf": lambda: map(MAKERS["normf"], (4, 5)),
+        "shapes": lambda: map(MAKERS["normf"], (6, 7)),
+    }
+    monkeypatch.setitem(RECORDS, "normf", replace(record, workloads=workloads))
+    monkeypatch.setattr(cpu, "measure", measure_three)
+    log = tmp_path / "rows.jsonl"
+    CliRunner().invoke(app, ["bench", "normf", "shapes", "--rounds", "1", "--log", str(log)])
+    labels = [json.loads(line)["label"] for line in log.read_text().splitlines()]
+    assert labels == ["2^4 float32", "normf 2^6 float32", "2^5 float32"]
+
+
+def test_the_race_with_vllm_gives_both_the_same_work(monkeypatch):
+    """vLLM is no dependency, so its kernels' formulas stand in for them."""
+
+    def fused_add_rms_norm(hidden, residual, gamma, epsilon):
+        residual += hidden
+        hidden[:] = torch.nn.functional.rms_norm(residual, gamma.shape, gamma, epsilon)
+
+    def static_scaled_int8_quant(codes, hidden, scale, zero_point):
+        codes[:] = (hidden / scale + zero_point).round().clamp(-128, 127)
+
+    kernels = SimpleNamespace(**locals())
+    monkeypatch.setattr(vllm, "_library", lambda: "present")
+    monkeypatch.setattr(vllm, "_kernels", lambda: kernels)
+    job, _ = peers.enter(small("add_rms_norm_quant", (64, 256), "float32"))
+    assert vllm.race(job, rounds=1).verdict.misrounded <= 2
+    calls = job.record.vllm(kernels, job.arguments)
+    (theirs, _, their_sum), (ours, _, our_sum) = calls.vllm(), calls.own()
+    assert (theirs != ours).sum() <= 2
+    assert torch.equal(their_sum, our_sum)
+
+
 def test_missing_peers_are_named():
     source = """
         import sys
@@ -107,7 +153,9 @@ def test_missing_peers_are_named():
         app(["bench", "normf", "--match", "2^20", "--rounds", "1"])
     """
     text = run_python(source, FOOTHILL_PRODUCT="a2")
-    assert all(word in text for word in ("NumPy", "GB/s", "needs torch", "needs scipy"))
+    assert all(
+        word in text for word in ("NumPy", "GB/s", "needs torch", "needs scipy", "peer: vLLM")
+    )
 
 
 def test_the_gpu_method_with_the_cpu_standing_in(monkeypatch):

@@ -1,12 +1,12 @@
 """One workload's figures."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from foothill.backends.cpu import settings
-from foothill.bench import floor, peers, timing
+from foothill.bench import floor, peers, timing, vllm
 from foothill.bench.floor import Stream
 from foothill.bench.job import Job
 from foothill.core import tensor
@@ -30,6 +30,7 @@ class Figures:
     peers: list[Peer]  # fastest first
     broken_peers: list[str]
     twin_seconds: float | None = None  # preallocated
+    race: vllm.Outcome | None = None
 
 
 def processor() -> str:
@@ -80,4 +81,5 @@ def measure(job: Job, rounds: int) -> Figures:
     own, least, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
     timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]
     timed.sort(key=lambda peer: peer.seconds)
-    return Figures(size, seconds["foothill"], own, least, copy, verdict, timed, broken, *twins)
+    figures = Figures(size, seconds["foothill"], own, least, copy, verdict, timed, broken, *twins)
+    return replace(figures, race=vllm.race(job, rounds))

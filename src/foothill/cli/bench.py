@@ -1,7 +1,9 @@
 """foothill bench."""
 
 import itertools
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +12,7 @@ from rich.console import Console
 
 import foothill
 from foothill.bench import measure as cpu_timer
-from foothill.bench import peers
+from foothill.bench import peers, vllm
 from foothill.bench.job import Job
 from foothill.bench.measure import Figures
 from foothill.bench.suites import SUITES, jobs
@@ -22,11 +24,12 @@ from foothill.golden import spelling
 
 _COLUMNS = (
     *("time", "GB/s", "error"),
-    *("fastest peer", "its error", "ratio"),
+    *("fastest peer", "its error", "ratio", "vLLM"),
     *("of floor", "floor GB/s", "memcpy GB/s", "beside"),
 )
 _LEGEND = """\
 ratio: the fastest peer's time over foothill's; both allocate their outputs.
+vLLM: its time over foothill's; both work in place or into ready outputs.
 floor: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
 beside: foothill's time over that of a plainer call, both preallocated.
 error: against float64. Codes that differ per million (ppm), the worst error in units of the
@@ -42,6 +45,12 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
     if job.workload.twin and figures.twin_seconds:
         ratio = figures.preallocated_seconds / figures.twin_seconds
         twin = {"name": job.workload.twin[0], "ratio": ratio}
+    race = figures.race and {
+        "seconds": figures.race.seconds,
+        "own_seconds": figures.race.own_seconds,
+        "ratio": figures.race.seconds / figures.race.own_seconds,
+        "error": job.describe_error(figures.race.verdict),
+    }
     return {
         "suite": suite,
         "label": _label(suite, job),
@@ -55,6 +64,7 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
         "accurate": job.accepts(figures.verdict),
         "peers": timed,
         "ratio": figures.peers[0].seconds / figures.seconds if timed else None,
+        "vllm": race,
         "beside": twin,
     }
 
@@ -81,6 +91,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
         bandwidth(size, row["seconds"]),
         row["error"] if row["accurate"] else f"WRONG {row['error']}",
         *versus,
+        f"{row['vllm']['ratio']:.2f}x" if row["vllm"] else "",
         f"{row['share_of_floor']:.0%}",
         bandwidth(size, row["floor_seconds"]),
         bandwidth(size, row["memcpy_seconds"]),
@@ -99,8 +110,17 @@ def _timer(device: str) -> Any:
 
 
 def _workloads(suites: Sequence[str], match: str) -> Iterator[tuple[str, Job]]:
-    for suite in suites:
-        yield from ((suite, w) for w in jobs(suite) if match.lower() in _label(suite, w).lower())
+    """Each suite's first workload is its headline. Those come first, in case a run is cut short."""
+    for part in (slice(1), slice(1, None)):
+        for suite in suites:
+            found = (job for job in jobs(suite) if match.lower() in _label(suite, job).lower())
+            yield from ((suite, job) for job in itertools.islice(found, part.start, part.stop))
+
+
+def _append(log: Path | None, *records: dict[str, Any]) -> None:
+    if log:
+        with log.open("a") as file:
+            file.writelines(f"{json.dumps(each)}\n" for each in records)
 
 
 def _progress_bar() -> progress.Progress:
@@ -123,6 +143,10 @@ def bench(
     match: Annotated[str, typer.Option(help="Only workloads whose label holds this text.")] = "",
     device: Annotated[str, typer.Option(help="cpu, or cuda for the Triton kernels.")] = "cpu",
     rounds: Annotated[int, typer.Option(min=1, help="Timed samples of each call.")] = 11,
+    log: Annotated[
+        Path | None,
+        typer.Option(help="Append each row to this file, as JSON, once it is measured."),
+    ] = None,
     plot: options.Plot = None,
     as_json: options.Json = False,
 ) -> None:
@@ -137,8 +161,9 @@ def bench(
             plots.check(plot)
         timer = _timer(device)
         machine = timer.machine()
+        _append(log)  # a path that cannot be written fails now
         rows: list[dict[str, Any]] = []
-        missing = peers.missing() if timer is cpu_timer else []
+        missing = peers.missing() + vllm.missing() if timer is cpu_timer else []
         with _progress_bar() as bar:
             task = bar.add_task("", total=total)
             for suite, job in _workloads(chosen, match):
@@ -146,7 +171,9 @@ def bench(
                 bar.update(task, completed=len(rows), description=label, refresh=True)
                 figures = timer.measure(job, rounds)
                 rows.append(_row(suite, job, figures))
+                _append(log, {"machine": machine, **rows[-1]})
                 missing += [peer for peer in figures.broken_peers if peer not in missing]
+        rows.sort(key=lambda row: chosen.index(row["suite"]))
 
         if as_json:
             output.say_json({"machine": machine, "workloads": rows, "missing_peers": missing})
