@@ -30,3 +30,6 @@ target_link_options(foothill_acl PRIVATE LINKER:--version-script=${capi_exports}
 
 install(TARGETS foothill_acl LIBRARY DESTINATION foothill/lib)
 install(DIRECTORY include DESTINATION foothill)
+
+# The npu device ships as source, and is compiled against the user's PyTorch on first use.
+install(DIRECTORY csrc/device DESTINATION foothill/csrc)

@@ -9,7 +9,7 @@ test test-arm test-sanitized test-install test-versions: export OMP_WAIT_POLICY 
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
 .PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
-.PHONY: gpu gpu-build gpu-test gpu-bench gpu-wheels
+.PHONY: test-device-sanitized gpu gpu-build gpu-test gpu-bench gpu-wheels
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
@@ -38,6 +38,14 @@ test-sanitized: .venv/installed .venv-sanitized/installed
 		.venv-sanitized/bin/python $(PYTEST) $(KERNEL_TESTS) \
 		$(if $(FULL_TESTS),tests/generic/test_shortcut.py) tests/acl/test_c_interface.py::test_scenario
 
+# The device is compiled on first use, so it needs no environment of its own.
+test-device-sanitized: export FOOTHILL_NPU_CXXFLAGS := $(SANITIZE) -g1 -Wall -Wextra -Werror
+test-device-sanitized: .venv/installed
+	.venv/bin/foothill npu true
+	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 FULL_TESTS= \
+		.venv/bin/python -m pytest -q tests/npu/device -k 'test_on_device or ranks or exiting'
+
 test-install: .venv/installed
 	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)
 
@@ -48,7 +56,7 @@ test-versions:
 
 # The benchmark checks every large workload's result against float64.
 test-all:
-	$(MAKE) lint test test-arm test-sanitized test-install bench FULL_TESTS=1
+	$(MAKE) lint test test-arm test-sanitized test-device-sanitized test-install bench FULL_TESTS=1
 	$(MAKE) test-versions
 
 bench: .venv/installed

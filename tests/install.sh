@@ -20,6 +20,8 @@ for form in "$@"; do
   "${pip[@]}" install --no-compile "${package[0]}" 'numpy==1.26.*' 'ml_dtypes==0.5.*'
 
   test -f environment/lib/*/site-packages/foothill/py.typed
+  test -f environment/lib/*/site-packages/foothill/csrc/device/device.cpp
+  test ! -e "$(echo environment/lib/*/site-packages)/torch_npu"
   printf '\0\0\100\100\0\0\200\100' > a.bin  # 3 and 4
   printf '\0\0\240\100' > five.bin
   environment/bin/foothill run normf a=a.bin:float32:2 --set n=2 -o golden.safetensors

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from foothill import acl, hifloat8, reference
+from foothill import acl, hifloat8, npu, reference
 from foothill.backends.cpu.settings import get_num_threads, set_num_threads
 from foothill.core.errors import AclError
 from foothill.core.products import product
@@ -25,6 +25,7 @@ __all__ = [
     "hifloat8",
     "norm",
     "normf",
+    "npu",
     "product",
     "reference",
     "rms_norm",

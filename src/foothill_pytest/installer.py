@@ -1,4 +1,4 @@
-"""Keeps the four torch_npu calls computing while a suite installs its own mocks.
+"""Keeps the four released torch_npu calls computing while a suite installs its own mocks.
 
 Until collection ends, whatever a conftest or a test module assigns to them is overridden. From then
 on, each new torch_npu module gets the calls once, so that a test's own patch stays in place.

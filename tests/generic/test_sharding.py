@@ -13,7 +13,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.debug import CommDebugMode
 
 import foothill
-from foothill.npu import npu_calls as npu
+from foothill.npu.calls import released as npu
 
 
 def test_two_ranks(tmp_path):

@@ -26,7 +26,7 @@ from support import (
 )
 
 import foothill
-from foothill.npu import npu_calls as npu
+from foothill.npu.calls import released as npu
 from foothill.reference import rounding
 
 pytestmark = pytest.mark.contract

@@ -18,7 +18,7 @@ def _sends_everything_to_triton() -> bool:
 
 def backend_for(operand: Spec) -> Backend:
     """The back end for a call's first input. The others are on the same device."""
-    if operand.device == "cpu" and not _sends_everything_to_triton():
+    if operand.is_virtual or (operand.device == "cpu" and not _sends_everything_to_triton()):
         return cpu
     try:
         from foothill.backends import triton

@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from foothill.cli import output
+from foothill.cli import npu, output
 from foothill.cli.bench import bench
 from foothill.cli.build import cc, config
 from foothill.cli.cases import cases
@@ -30,6 +30,7 @@ for command in (run, compare, cases, info, bench):
     app.command()(command)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(cc)
 app.command()(config)
+app.command(context_settings=npu.CONTEXT)(npu.npu)
 
 
 @app.callback()

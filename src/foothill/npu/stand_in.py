@@ -1,20 +1,26 @@
-"""Makes `import torch_npu` and `torch.ops.npu` offer foothill's four calls."""
+"""Makes `import torch_npu` and `torch.ops.npu` offer foothill's calls, on host tensors.
+
+The four released calls compute whatever a suite has mocked. Every other name gives way to a mock,
+to a fallback, and to the suite's own operator of that name.
+"""
 
 import functools
+import importlib
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
+from torch.library import Library
 
-from foothill.core.errors import AclError, listing
-from foothill.npu.npu_calls import SCHEMAS, TYPE_NUMBERS
-from foothill.torch.tracing import refusals_break_the_graph
-
-_CALLS = {function.__name__: function for function in SCHEMAS}
+from foothill.core.errors import AclError
+from foothill.npu import calls
+from foothill.npu.calls.declaration import device_is_on
+from foothill.npu.calls.released_operators import ReleasedOperator
+from foothill.npu.calls.type_numbers import TYPE_NUMBERS
 
 
 class _StandIn(ModuleType):
@@ -22,8 +28,7 @@ class _StandIn(ModuleType):
         if not name.startswith("__") and (found := _from_fallback(self, name)):
             return found[0]
         raise AttributeError(
-            f"foothill's stand-in for torch_npu has no {name!r}; it has {listing(_CALLS, 'and')}, "
-            "and install_npu(fallback=...) can supply more"
+            f"{calls.missing_name_message(name)}, or pass it in install_npu(fallback=...)"
         )
 
 
@@ -35,52 +40,64 @@ def _from_fallback(module: ModuleType, name: str) -> list[Any]:
     return [getattr(fallback, name)] if fallback is not None and hasattr(fallback, name) else []
 
 
-@functools.cache
-def _library() -> torch.library.Library:
-    """Cached, since its operators last only as long as it does."""
-    return torch.library.Library("npu", "FRAGMENT")
+def _released() -> dict[str, ReleasedOperator]:
+    operators = calls.registered().items()
+    return {name: each for name, each in operators if isinstance(each, ReleasedOperator)}
 
 
-@functools.cache
-def _operator(name: str) -> Any:
-    """Defines npu::NAME and returns it, or returns None if the suite has defined it already."""
-    if torch._C._jit_get_schemas_for_operator(f"npu::{name}"):
-        return None
-    _library().define(name + SCHEMAS[_CALLS[name]])
-    _library().impl(name, refusals_break_the_graph()(_CALLS[name]), "CompositeImplicitAutograd")
-    # The suite may have mocked torch.ops.npu, or this name in it. A new namespace has neither.
-    return getattr(torch._ops._OpNamespace("npu"), name)
-
-
-def _computing_operator(name: str) -> Any:
-    """npu::NAME, or None if a call to it would reach a stub that the suite has registered."""
-    operator, has_kernel = _operator(name), torch._C._dispatch_has_kernel_for_dispatch_key
-    if operator is None or any(has_kernel(f"npu::{name}", key) for key in ("CPU", "CUDA")):
-        return None
-    return operator
-
-
-def _function(name: str) -> Callable[..., Any]:
-    """torch_npu.NAME. Graph passes compare a node's target with its `default` overload."""
-    function, operator = _CALLS[name], _computing_operator(name)
-    vars(function).update(
-        default=operator.default if operator else function, overloads=lambda: ["default"]
-    )
-    return function
-
-
-def _names_to_set(holder: Any, overrides: bool) -> list[str]:
+def _released_to_set(holder: Any, overrides: bool) -> dict[str, ReleasedOperator]:
     # A mock lists only the attributes that have been assigned or used.
-    return [name for name in _CALLS if overrides or name not in dir(holder)]
+    chosen = {
+        name: each for name, each in _released().items() if overrides or name not in dir(holder)
+    }
+    for each in chosen.values():
+        each.look_up()  # the suite may have registered a stub since
+    return chosen
+
+
+@functools.cache
+def _give_way_to_later_definitions() -> None:
+    """PyTorch refuses to define a name twice, so foothill's must go just before a suite's comes."""
+    define = Library.define
+    yielding = {
+        each.qualified_name: each
+        for name, each in calls.registered().items()
+        if name not in _released()
+    }
+
+    @functools.wraps(define)
+    def withdraw_then_define(self: Library, schema: str, *args: Any, **kwargs: Any) -> Any:
+        name = schema.partition("(")[0].rpartition("::")[2].partition(".")[0].strip()
+        if device_is_on() or not (operator := yielding.get(f"{self.ns}::{name}")):
+            return define(self, schema, *args, **kwargs)
+        operator.withdraw()
+        defined = define(self, schema, *args, **kwargs)
+        operator.look_up()
+        return defined
+
+    Library.define = withdraw_then_define  # type: ignore[method-assign]
 
 
 def equip_operators(*, overrides: bool = True) -> None:
-    """Gives torch.ops.npu the four calls. Without `overrides`, it keeps any that it has."""
+    """Gives torch.ops.npu the calls. Without `overrides`, it keeps any released one that it has."""
+    _give_way_to_later_definitions()
     namespace = torch.ops.npu
     is_mocked = not isinstance(namespace, torch._ops._OpNamespace)
-    for name in _names_to_set(namespace, overrides):
-        operator = None if is_mocked else _computing_operator(name)
-        setattr(namespace, name, operator or _function(name))
+    for name, each in _released_to_set(namespace, overrides).items():
+        setattr(
+            namespace, name, each.packet if each.is_computing and not is_mocked else each.function
+        )
+
+
+def _offer_other_names(module: Any) -> None:
+    """Sets each name beyond the released ones, unless a mock or the fallback has it."""
+    for name, value in calls.public_names().items():
+        if name in TYPE_NUMBERS or name in _released():
+            continue
+        if vars(module).get(name) is value and _from_fallback(module, name):
+            delattr(module, name)
+        elif not hasattr(module, name):
+            setattr(module, name, value)
 
 
 def _set_type_numbers(module: Any) -> None:
@@ -100,13 +117,13 @@ def _set_type_numbers(module: Any) -> None:
 
 
 def equip(module: Any, fallback: Any = None, *, overrides: bool = True) -> None:
-    """Gives a module or a mock the four calls. Without `overrides`, it keeps any that it has."""
+    """Gives a module or a mock the calls. Without `overrides`, it keeps all that it has."""
     if path := vars(module).get("__file__"):
         raise AclError(f"the real torch_npu is imported already, from {path}; use that instead")
     if fallback is not None and type(module) is SimpleNamespace:
         raise AclError("fallback cannot extend a torch_npu that is a SimpleNamespace; add to it")
-    for name in _names_to_set(module, overrides):
-        setattr(module, name, _function(name))
+    for name, each in _released_to_set(module, overrides).items():
+        setattr(module, name, each.function)
     # importlib.util.find_spec raises for a loaded module that has none.
     if not getattr(module, "__spec__", None):
         module.__spec__ = ModuleSpec("torch_npu", None)
@@ -115,6 +132,7 @@ def equip(module: Any, fallback: Any = None, *, overrides: bool = True) -> None:
         if type(module) is ModuleType:
             module.__class__ = _StandIn
     _set_type_numbers(module)
+    _offer_other_names(module)
 
 
 def new_module() -> ModuleType:
@@ -123,6 +141,8 @@ def new_module() -> ModuleType:
 
 
 def install(fallback: Any) -> ModuleType:
+    if device_is_on():
+        return importlib.import_module("torch_npu")
     module = sys.modules.get("torch_npu") or new_module()
     equip(module, fallback)
     equip_operators()

@@ -121,6 +121,8 @@ def allocate(spec: Spec, like: Array) -> View:
     try:
         array = allocator(spec, like)()
     except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
+        if is_pytorch(like) and _pytorch().is_virtual(like):
+            raise  # the device's own words: it is full, or the type is past a limit
         raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
     address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()
     if is_in_host_memory(array):

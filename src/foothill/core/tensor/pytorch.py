@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from foothill import _native
 from foothill.core import dtypes
 from foothill.core.errors import AclError
-from foothill.core.tensor.spec import Spec, View
+from foothill.core.tensor.spec import VIRTUAL_DEVICES, Spec, View
 
 _NAMES = {
     dtype: str(dtypes.name_of(dtype))
@@ -50,8 +50,12 @@ def autocast_type(data: Sequence[Any], wanted: str | None) -> torch.dtype | None
     return target if any(each != target for each in types) else None
 
 
+def is_virtual(tensor: torch.Tensor) -> bool:
+    return tensor.device.type in VIRTUAL_DEVICES
+
+
 def refuse_unsupported(name: str, tensor: torch.Tensor) -> None:
-    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
+    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta or is_virtual(tensor)):
         raise AclError(f"{name} is on {tensor.device}; it must be on the CPU or a CUDA device")
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         raise AclError(f"{name} is sparse, nested or quantised; it must be an ordinary tensor")

@@ -14,6 +14,10 @@ from foothill.core import dtypes
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
+# The types of PyTorch device, besides the CPU, whose memory is the host's. The virtual npu device
+# adds itself; a real one has the same name, and its memory must never be read.
+VIRTUAL_DEVICES: set[str] = set()
+
 
 class Spec(NamedTuple):
     """All that a plan may depend on."""
@@ -46,6 +50,10 @@ class Spec(NamedTuple):
     @property
     def itemsize(self) -> int:
         return dtypes.SIZES[self.dtype]
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.device.partition(":")[0] in VIRTUAL_DEVICES
 
     def permuted(self, axes: Sequence[int]) -> "Spec":
         return self._replace(

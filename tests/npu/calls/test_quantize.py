@@ -20,7 +20,7 @@ from support import (
 )
 
 import foothill
-from foothill.npu import npu_calls
+from foothill.npu.calls import released as npu_calls
 
 
 @pytest.fixture(params=["torch_npu", "torch.ops.npu"])

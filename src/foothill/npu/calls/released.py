@@ -1,58 +1,27 @@
-"""The four torch_npu calls, under torch_npu's names and argument order."""
+"""The calls that run directly on kernel operators. released_operators.py declares them."""
 
-import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from foothill.core import attributes, tensor
-from foothill.core.dtypes import E4M3FN, E5M2, HIFLOAT8, INT8, INT32, UINT8
+from foothill.core import attributes, products, tensor
+from foothill.core.dtypes import INT8, INT32, QUANTIZED, UINT8
 from foothill.core.errors import AclError, describe, listing, require
 from foothill.core.tensor import Shape
+from foothill.npu import limits
+from foothill.npu.calls import quantization, type_numbers
+from foothill.npu.calls.type_numbers import INT4
 from foothill.ops import add_rms_norm_quant, quantize, rms_norm
 
-Result = TypeVar("Result")
-
-# torch_npu's own types, which are attributes of the module.
-TYPE_NUMBERS = {
-    "hifloat8": 290,
-    "float8_e5m2": 291,
-    "float8_e4m3fn": 292,
-    "float8_e8m0fnu": 293,
-    "float4_e2m1fn_x2": 296,
-    "float4_e1m2fn_x2": 297,
-}
-
-_INT4 = "int4"
-_INT4S_IN_A_WORD = 8
-
-# Every way to name each output type. Through torch.ops a dtype arrives as PyTorch's number for it.
-_DST_TYPES: dict[str, tuple[Any, ...]] = {
-    INT8: (torch.int8, 1),
-    HIFLOAT8: (TYPE_NUMBERS[HIFLOAT8],),
-    E5M2: (torch.float8_e5m2, 23, TYPE_NUMBERS[E5M2]),
-    E4M3FN: (torch.float8_e4m3fn, 24, TYPE_NUMBERS[E4M3FN]),
-}
-_QUANTIZE_TYPES = {
-    **_DST_TYPES,
-    INT8: (*_DST_TYPES[INT8], torch.qint8, 12),
-    UINT8: (torch.uint8, 0, torch.quint8, 13),
-    INT32: (torch.int32, 3, torch.qint32, 14),
-    _INT4: (torch.quint4x2, 16),
-}
-
-
-def _output_type(name: str, value: Any, known: dict[str, tuple[Any, ...]]) -> str:
-    is_a_type = isinstance(value, int | torch.dtype)
-    for dtype, spellings in known.items():
-        if is_a_type and value in spellings:
-            return dtype
-    accepted = [f"{dtype} ({listing(spellings)})" for dtype, spellings in known.items()]
-    given = value if is_a_type else describe(value)
-    raise AclError(f"{name} is {given}; it must name {listing(accepted)}")
+PAGE_LIMIT = limits.Limit(
+    "npu_add_rms_norm_quant",
+    "the types, the shapes and div_mode must be ones that the product takes for AddRmsNormQuant",
+    "the reference page of AddRmsNormQuant",
+    tuple(products.PRODUCTS),
+)
 
 
 def _schema_int(value: Any) -> Any:
@@ -65,18 +34,24 @@ def _require_tensor(name: str, value: Any) -> None:
         raise AclError(f"{name} is {describe(value)}; it must be a tensor")
 
 
-def _takes_input_for_self(call: Callable[..., Result]) -> Callable[..., Result]:
-    """Newer releases of torch_npu call the first argument `input`, where the schema says `self`."""
-
-    @functools.wraps(call)
-    def with_either_name(*args: Any, **kwargs: Any) -> Result:
-        if "input" not in kwargs:
-            return call(*args, **kwargs)
-        if args or "self" in kwargs:
-            raise AclError("input and self are both given; they are two names for one argument")
-        return call(kwargs.pop("input"), **kwargs)
-
-    return with_either_name
+def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:
+    """Runs a kernel operator that makes a product's checks itself, and treats those as a limit."""
+    if torch.compiler.is_compiling():
+        return compute()
+    on_device = x1.device.type == "npu"
+    try:
+        if not on_device or products.current():
+            return compute()
+        with products.product(limits.DEVICE_PRODUCT):
+            return compute()
+    except AclError as refusal:
+        if not on_device and limits.mode() == "refuse":
+            raise
+        detail = str(refusal)
+    with products.product(None):
+        results = compute()  # a fault that is no product's raises again
+    limits.meet(PAGE_LIMIT, detail, on_device)
+    return results
 
 
 def npu_add_rms_norm_quant(
@@ -94,30 +69,65 @@ def npu_add_rms_norm_quant(
     div_mode: bool = True,
     dst_type: int | torch.dtype | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """(y1, y2, x), as foothill.add_rms_norm_quant. Without `scales2`, y2 is zeros."""
+    """x = x1 + x2;  y = rms_norm(x) * gamma + beta;  y1 = round(y / scales1 + zero_points1).
+
+    It is foothill.add_rms_norm_quant, under torch_npu's names.
+
+    Args:
+        x1, x2: floats of one type and shape.
+        gamma, beta: floats, with the trailing dimensions of x1 that the mean runs over.
+        scales1, zero_points1, scales2, zero_points2: of gamma's shape. A missing zero point is 0.
+        div_mode: if it is false, the scales multiply.
+        dst_type: int8, which is the default, or an 8-bit float.
+
+    Returns:
+        y1, y2: as x1, in `dst_type`.
+        x: as x1.
+
+    Readings:
+        Without scales2, y2 is zeros. One source takes scales2 to be 1.
+    """
     require(x1=x1, x2=x2, gamma=gamma, scales1=scales1)
     arrays = x1, x2, gamma, beta, scales1, zero_points1, scales2, zero_points2
-    dtype = INT8 if dst_type is None else _output_type("dst_type", dst_type, _DST_TYPES)
+    dtype = INT8 if dst_type is None else type_numbers.read("dst_type", dst_type, QUANTIZED)
     _require_tensor("x1", x1)
     axis = _schema_int(axis)
-    y1, y2, x = add_rms_norm_quant.run(*arrays, epsilon, div_mode, dtype, "fused", axis, None)
+    y1, y2, x = _within_the_page_limit(
+        lambda: add_rms_norm_quant.run(*arrays, epsilon, div_mode, dtype, "fused", axis, None), x1
+    )
     return y1, torch.zeros_like(y1) if y2 is None else y2, x
 
 
 def npu_add_rms_norm(
     x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-06
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """(y, rstd, x): x = x1 + x2, rstd = 1 / sqrt(mean(x**2) + epsilon), y = x * rstd * gamma."""
+    """x = x1 + x2, and then npu_rms_norm of x.
+
+    Args:
+        x1, x2: floats of one type and shape.
+        gamma: floats, with the trailing dimensions of x1 that the mean runs over.
+
+    Returns:
+        y, rstd: as from npu_rms_norm.
+        x: as x1.
+    """
     return rms_norm.add_rms_norm(x1, x2, gamma, epsilon=epsilon)
 
 
-@_takes_input_for_self
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-06) -> tuple[Tensor, Tensor]:
-    """(y, rstd), as npu_add_rms_norm with nothing to add."""
+    """rstd = 1 / sqrt(mean(self**2) + epsilon);  y = self * rstd * gamma.
+
+    Args:
+        self: floats.
+        gamma: floats, with the trailing dimensions of `self` that the mean runs over.
+
+    Returns:
+        y: as `self`.
+        rstd: float32, with 1s in place of gamma's dimensions.
+    """
     return rms_norm.rms_norm(self, gamma, epsilon=epsilon)
 
 
-@_takes_input_for_self
 def npu_quantize(
     self: Tensor,
     scales: Tensor,
@@ -128,21 +138,28 @@ def npu_quantize(
 ) -> Tensor:
     """self / scales + zero_points, or with * if div_mode is false, rounded to `dtype`.
 
-    The scales and zero points lie along `axis`. But if div_mode is false, every axis above -2
-    means the last dimension. torch.quint4x2 gives int32, with eight codes in each element.
+    Args:
+        self: floats.
+        scales, zero_points: each a vector along `axis`, the same with the rank of `self` and 1s
+            elsewhere, or one element.
+        dtype: int8, uint8, int32, quint4x2 or an 8-bit float.
+        axis: if div_mode is false, every axis above -2, the default too, means the last dimension.
+
+    Returns:
+        y: as `self`, in `dtype`. For quint4x2 it is int32, with eight codes in each element.
     """
     require(self=self, scales=scales, dtype=dtype)
-    name = _output_type("dtype", dtype, _QUANTIZE_TYPES)
+    name = type_numbers.read("dtype", dtype, (*QUANTIZED, UINT8, INT32, INT4))
     axis = attributes.integer("axis", _schema_int(axis))
     divide = attributes.flag("div_mode", div_mode)
-    if name == _INT4:
+    if name == INT4:
         _check_packable(self)
     parameters = {"scales": scales, "zero_points": zero_points}
     vectors, axis = _along_an_axis(self, parameters, axis, divide)
     codes: Tensor = quantize.quantize(
-        self, vectors[0], vectors[1], INT8 if name == _INT4 else name, axis, divide
+        self, vectors[0], vectors[1], INT8 if name == INT4 else name, axis, divide
     )
-    return _packed_int4(codes) if name == _INT4 else codes
+    return quantization.packed_int4(codes) if name == INT4 else codes
 
 
 def _shape(name: str, value: Any) -> Shape:
@@ -202,32 +219,5 @@ def _as_vector(parameter: Any, shape: Shape) -> Any:
 
 def _check_packable(x: Any) -> None:
     _require_tensor("self", x)
-    if (shape := _shape("self", x)) and shape[-1] % _INT4S_IN_A_WORD:
-        raise AclError(
-            f"self has shape {shape}; for torch.quint4x2 its last dimension must be a multiple of "
-            f"{_INT4S_IN_A_WORD}"
-        )
-
-
-def _packed_int4(codes: Tensor) -> Tensor:
-    """Saturates int8 codes to [-8, 7], and packs each eight into an int32, the first lowest."""
-    codes = codes.clamp(-8, 7)
-    *lower, highest = [codes[..., i::_INT4S_IN_A_WORD] for i in range(_INT4S_IN_A_WORD)]
-    # The highest code keeps its sign, which becomes the word's, so nothing overflows.
-    words = highest.int()
-    for code in reversed(lower):
-        words = words * 16 + (code & 15)
-    return words
-
-
-SCHEMAS: dict[Callable[..., Any], str] = {
-    npu_add_rms_norm_quant: "(Tensor x1, Tensor x2, Tensor gamma, Tensor scales1, "
-    "Tensor? zero_points1, Tensor? beta=None, Tensor? scales2=None, Tensor? zero_points2=None, *, "
-    "int axis=-1, float epsilon=1e-06, bool div_mode=True, int? dst_type=None) "
-    "-> (Tensor, Tensor, Tensor)",
-    npu_add_rms_norm: "(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) "
-    "-> (Tensor, Tensor, Tensor)",
-    npu_rms_norm: "(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)",
-    npu_quantize: "(Tensor self, Tensor scales, Tensor? zero_points, int dtype, int axis=1, "
-    "bool div_mode=True) -> Tensor",
-}
+    if shape := _shape("self", x):
+        quantization.codes_like("self", shape, INT4)

@@ -19,7 +19,7 @@ from support import (
 )
 
 import foothill
-from foothill.npu import npu_calls
+from foothill.npu.calls import released as npu_calls
 from foothill.reference import rounding
 
 
@@ -282,11 +282,11 @@ def test_other_names_and_other_libraries():
         from transformers import LlamaForCausalLM
         from diffusers import AutoencoderKLCogVideoX
         try:
-            torch_npu.npu_fusion_attention
+            torch_npu.npu_mla_prolog
         except AttributeError as error:
             print(error)
     """
-    assert "npu_rms_norm and npu_quantize" in run_python(source)
+    assert "torch_npu.npu_mla_prolog = your_function, or pass it in" in run_python(source)
 
 
 @pytest.mark.parametrize("mock", ["mock.MagicMock()", "types.ModuleType('torch_npu')"])

@@ -1,0 +1,79 @@
+// Notices when one of PyTorch's operators meets a product's limit. The limits themselves, and what
+// happens next, are in foothill/npu/device/operator_limits.py, under the names used here.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <string_view>
+
+#include "guard.h"
+
+namespace foothill::npu {
+
+using Arguments = c10::ArrayRef<c10::IValue>;
+using LimitCheck = void (*)(Arguments);
+
+// Throws, unless the product or the mode lets the call go on.
+inline void meet(const char* limit, std::string detail) {
+  static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("_foothill_npu::meet", "");
+  torch::jit::Stack stack{limit, std::move(detail)};
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+}
+
+inline std::string type_name(const at::Tensor& tensor) {
+  return std::string(c10::getDtypeNames(tensor.scalar_type()).first);
+}
+
+inline void check_new_tensor(at::ScalarType type) {
+  if (type == at::kFloat8_e4m3fn) meet("float8", "");
+}
+
+inline void check_view_as_type(Arguments arguments) {
+  check_new_tensor(arguments[1].toScalarType());
+}
+
+// A contiguous transfer to or from the host moves plain bytes, whatever the shape.
+inline void check_copy(Arguments arguments) {
+  const at::Tensor &to = arguments[0].toTensor(), &from = arguments[1].toTensor();
+  if (to.dim() <= 8) return;
+  const at::Tensor& on_device = to.is_privateuseone() ? to : from;
+  if (to.device() == from.device() || !on_device.is_contiguous()) {
+    meet("copy", c10::str("the tensor has ", to.dim(), " dimensions, ", to.sizes()));
+  }
+}
+
+inline void check_index(Arguments arguments) {
+  const at::Tensor& self = arguments[0].toTensor();
+  if (self.is_complex()) meet("index", "the tensor is " + type_name(self));
+}
+
+inline void check_repeat_interleave(Arguments arguments) {
+  if (arguments[0].toTensor().scalar_type() == at::kDouble) meet("repeat_interleave", "");
+}
+
+inline void check_where(Arguments arguments) {
+  for (const auto& [position, name] : {std::pair{1, "input"}, {2, "other"}}) {
+    const at::Tensor& value = arguments[position].toTensor();
+    const bool was_a_number = value.unsafeGetTensorImpl()->is_wrapped_number();
+    if (value.is_cpu() && value.dim() == 0 && !was_a_number) {
+      return meet("where", c10::str(name, " is a 0-d CPU tensor"));
+    }
+  }
+}
+
+// For the operators that the boxed kernel runs. Null for one that has no limit.
+inline LimitCheck limit_check_for(std::string_view name) {
+  if (name == "aten::copy_") return check_copy;
+  if (name == "aten::index" || name == "aten::gather") return check_index;
+  if (name == "aten::where") return check_where;
+  return nullptr;
+}
+
+// The boxed kernel never sees a composite operator, so its limit needs a kernel of its own.
+template <LimitCheck check, c10::DispatchKey composite>
+void check_then_decompose(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  check(torch::jit::last(*stack, op.schema().arguments().size()));
+  op.callBoxedForDispatchKey(composite, *stack);
+}
+
+}  // namespace foothill::npu

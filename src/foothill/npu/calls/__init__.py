@@ -1,0 +1,52 @@
+"""torch_npu's calls, a module for each family. declaration.py says how one is declared."""
+
+import functools
+from typing import Any
+
+from foothill.npu.calls import (  # noqa: F401 (importing a family declares its calls)
+    activations,
+    caches,
+    formats,
+    fusion_attention,
+    gating,
+    grouped_matmul,
+    infer_attention,
+    loss,
+    norms,
+    paged_attention,
+    permutation,
+    quant_matmul,
+    quantization,
+    rotary,
+    routing,
+)
+from foothill.npu.calls.declaration import CALLS
+from foothill.npu.calls.operators import Operator
+from foothill.npu.calls.released_operators import ReleasedCall, ReleasedOperator
+from foothill.npu.calls.type_numbers import TYPE_NUMBERS
+
+NAMES = sorted({call.name for call in CALLS.values()}, key=lambda name: name.lstrip("_"))
+
+
+@functools.cache
+def registered() -> dict[str, Operator]:
+    """Registers the operators in torch.ops.npu and torch.ops.atb, and returns them by name."""
+    return {
+        name: (ReleasedOperator if isinstance(CALLS[name], ReleasedCall) else Operator)(name)
+        for name in NAMES
+    }
+
+
+def public_names() -> dict[str, Any]:
+    """Registers the operators, and returns each function and constant of the torch_npu module."""
+    functions = {name: each.function for name, each in registered().items()}
+    aliases = {"fast_gelu": functions["npu_fast_gelu"]}
+    return {**functions, **aliases, "Format": formats.Format, **TYPE_NUMBERS}
+
+
+def missing_name_message(name: str) -> str:
+    """For the AttributeError of a torch_npu module."""
+    return (
+        f"foothill's torch_npu has no {name!r}; `foothill info` lists the calls that it has. To "
+        f"supply your own, assign it before its first use: torch_npu.{name} = your_function"
+    )

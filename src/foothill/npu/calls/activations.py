@@ -1,0 +1,130 @@
+"""Activations, gated and plain."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from foothill.core.errors import AclError
+from foothill.npu.calls import a2, rules
+from foothill.npu.calls.declaration import Gradients, composite
+from foothill.npu.calls.rules import Result, like
+
+FAST_GELU_SLOPE = 1.702
+_GELU_FORMS = {0: "none", 1: "tanh"}
+
+
+def _halved(self: Tensor, dim: int) -> Result:
+    rules.floats(self=self)
+    rules.rank("self", self, 1)
+    rules.between("dim", dim, -self.ndim, self.ndim - 1)
+    shape = list(self.shape)
+    if shape[dim] % 2:
+        raise AclError(f"self has shape {tuple(shape)}; its size along dim {dim} must be even")
+    shape[dim] //= 2
+    return Result(shape, self.dtype)
+
+
+def _halves(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    x, size = x.float(), x.shape[dim] // 2
+    return x.narrow(dim, 0, size), x.narrow(dim, size, size)
+
+
+def _silu_slope(x: Tensor) -> Tensor:
+    sigmoid = x.sigmoid()
+    return sigmoid * (1 + x * (1 - sigmoid))
+
+
+def _swiglu_backward(self: Tensor, dim: int, grad: Tensor) -> Gradients:
+    a, b = _halves(self, dim)
+    return {"self": torch.cat([grad * b * _silu_slope(a), grad * functional.silu(a)], dim)}
+
+
+@composite(
+    "npu_swiglu(Tensor self, int dim=-1) -> Tensor",
+    rule=_halved,
+    limits=[a2.ranks("self", 1, 8)],
+    backward=_swiglu_backward,
+)
+def npu_swiglu(self: Tensor, dim: int) -> Tensor:
+    """y = a * sigmoid(a) * b, where a is the first half of `self` along `dim` and b the second.
+
+    Args:
+        self: floats, with an even size along `dim`.
+
+    Returns:
+        y: as `self`, with that size halved.
+
+    Readings:
+        An empty tensor gives an empty one, as a rank with no tokens needs.
+    """
+    a, b = _halves(self, dim)
+    return functional.silu(a).mul_(b)
+
+
+def _fast_gelu_rule(self: Tensor) -> Result:
+    rules.floats(self=self)
+    return like(self)
+
+
+def _fast_gelu_backward(self: Tensor, grad: Tensor) -> Gradients:
+    return {"self": grad * _silu_slope(FAST_GELU_SLOPE * self.float())}
+
+
+@composite(
+    "npu_fast_gelu(Tensor self) -> Tensor",
+    rule=_fast_gelu_rule,
+    limits=[a2.ranks("self", 0, 8)],
+    backward=_fast_gelu_backward,
+)
+def npu_fast_gelu(self: Tensor) -> Tensor:
+    """y = self * sigmoid(1.702 * self). `torch_npu.fast_gelu` is another name for it.
+
+    Args:
+        self: floats of any shape.
+
+    Returns:
+        y: as `self`.
+    """
+    return (FAST_GELU_SLOPE * self.float()).sigmoid_().mul_(self)
+
+
+def _geglu_rule(self: Tensor, dim: int, approximate: int) -> tuple[Result, Result]:
+    rules.choice("approximate", approximate, _GELU_FORMS)
+    half = _halved(self, dim)
+    return half, half
+
+
+def _geglu_backward(
+    self: Tensor, dim: int, approximate: int, activate_left: bool, grad: Tensor
+) -> Gradients:
+    form, order = _GELU_FORMS[approximate], 1 if activate_left else -1
+    gate, other = _halves(self, dim)[::order]
+    grad_gate = torch.ops.aten.gelu_backward(grad * other, gate, approximate=form)
+    grad_other = grad * functional.gelu(gate, approximate=form)
+    return {"self": torch.cat([grad_gate, grad_other][::order], dim)}
+
+
+@composite(
+    "npu_geglu(Tensor self, int dim=-1, int approximate=1, bool activate_left=False) "
+    "-> (Tensor, Tensor)",
+    rule=_geglu_rule,
+    limits=[a2.ranks("self", 1, 8)],
+    backward=_geglu_backward,
+)
+def npu_geglu(self: Tensor, dim: int, approximate: int, activate_left: bool) -> tuple[Tensor, ...]:
+    """g = gelu(one half of `self` along `dim`);  y = g * the other half.
+
+    Args:
+        self: floats, with an even size along `dim`.
+        approximate: 1 for GELU's tanh form, and 0 for its erf form.
+        activate_left: by default it is the second half that is activated.
+
+    Returns:
+        y, g: each as `self`, with that size halved.
+
+    Readings:
+        The second result is taken to be exactly g.
+    """
+    gate, other = _halves(self, dim)[:: 1 if activate_left else -1]
+    activated = functional.gelu(gate, approximate=_GELU_FORMS[approximate])
+    return activated * other, activated

@@ -1,0 +1,157 @@
+"""A call's autograd kernel: its backward, or a node that refuses to be differentiated.
+
+torch.library.register_autograd will not do, since it takes neither keyword-only tensors nor calls
+that work in place.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+
+from foothill.core.errors import AclError
+from foothill.npu.calls.by_name import Arguments
+from foothill.npu.calls.declaration import Call
+
+# Holds the operators that are foothill's own business, and no part of torch_npu.
+private_library = torch.library.Library("foothill_npu", "DEF")
+
+
+def _refuse(grad: Tensor, message: str, size: list[int], dtype: torch.dtype) -> Tensor:
+    raise AclError(message)
+
+
+# The refusal is an operator because torch.compile traces a backward pass that may never run.
+private_library.define(
+    "refuse(Tensor grad, str message, SymInt[] size, ScalarType dtype) -> Tensor"
+)
+private_library.impl("refuse", _refuse, "CompositeExplicitAutograd")
+private_library.impl("refuse", torch.library.fallthrough_kernel, "Autograd")
+
+
+@torch.library.register_fake("foothill_npu::refuse", lib=private_library)
+def _(grad: Tensor, message: str, size: list[int], dtype: torch.dtype) -> Tensor:
+    if not torch._subclasses.fake_tensor.is_fake(grad):
+        raise AclError(message)
+    return grad.new_empty(size, dtype=dtype)
+
+
+def _note_inputs(ctx: Any, call: Call, inputs: list[tuple[str, Tensor]]) -> None:
+    ctx.call, ctx.inputs = call, [(name, each.shape, each.dtype) for name, each in inputs]
+
+
+def _gradients(ctx: Any, grad: Tensor, found: dict[str, Tensor | None]) -> list[Tensor | None]:
+    """A gradient for each tensor argument. One that is needed but was not found is refused."""
+    gradients: list[Tensor | None] = []
+    needed = ctx.needs_input_grad[-len(ctx.inputs) :]
+    for (name, shape, dtype), is_needed in zip(ctx.inputs, needed, strict=True):
+        if is_needed and name not in found:
+            message = f"{ctx.call.name} has no backward for {name}, so a device cannot train this"
+            gradients.append(torch.ops.foothill_npu.refuse(grad, message, shape, dtype))
+        else:
+            gradient = found[name] if is_needed else None
+            gradients.append(None if gradient is None else gradient.to(dtype))
+    return gradients
+
+
+class _Differentiated(_SingleLevelFunction):
+    """Unlike torch.autograd.Function, this base serves inside the dispatcher under torch.func."""
+
+    @staticmethod
+    def forward(ctx: Any, call: Call, arguments: Arguments, run: Callable[[], Any], *_: Any) -> Any:
+        with torch.enable_grad():  # for the outer levels of nested torch.func transforms
+            returned = run()
+        results = tuple(returned) if isinstance(returned, list | tuple) else (returned,)
+        _note_inputs(ctx, call, list(call.tensors(arguments)))
+        if call.backward:
+            others = [each for i, each in enumerate(results) if i not in call.differentiable]
+            ctx.mark_non_differentiable(*[each for each in others if isinstance(each, Tensor)])
+            _save(ctx, call, arguments, results)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        call, found = ctx.call, {}
+        if call.backward:
+            needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
+            wanted = {name for (name, *_), is_needed in needed if is_needed}
+            arguments = {**_saved(ctx), "grad": grads[0], "grads": grads, "wanted": wanted}
+            call.meet_limits(call.backward_limits, arguments, grads[0].device)
+            with torch._C._DisableAutocast():
+                found = call.backward(arguments)
+        grad = next(each for each in grads if each is not None and each.is_floating_point())
+        return None, None, None, *_gradients(ctx, grad, found)
+
+
+def _save(ctx: Any, call: Call, arguments: Arguments, results: tuple[Any, ...]) -> None:
+    """Keeps what the backward names. Tensors go through autograd, for checkpointing's sake."""
+    assert call.backward
+    names = {
+        *call.backward.names,
+        *(n for _, need in call.backward_limits for n in need.holds.names),
+    }
+    kept: dict[str | int, Any] = {name: arguments[name] for name in call.names if name in names}
+    kept.update(enumerate(results if "results" in names else ()))
+    ctx.tensor_keys = [key for key, value in kept.items() if isinstance(value, Tensor)]
+    ctx.save_for_backward(*[kept.pop(key) for key in ctx.tensor_keys])
+    ctx.others = kept
+
+
+def _saved(ctx: Any) -> dict[str, Any]:
+    kept = {**ctx.others, **dict(zip(ctx.tensor_keys, ctx.saved_tensors, strict=True))}
+    results = [kept.pop(index) for index in sorted(key for key in kept if isinstance(key, int))]
+    return {**kept, "results": results}
+
+
+class _Overwritten(torch.autograd.Function):
+    """Records that a call with no backward has written to a tensor."""
+
+    @staticmethod
+    def forward(ctx: Any, target: Tensor, call: Call, inputs: Any, *_: Tensor) -> Tensor:
+        _note_inputs(ctx, call, inputs)
+        ctx.mark_dirty(target)
+        return target
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        return None, None, None, *_gradients(ctx, grads[0], {})
+
+
+def run_with_autograd(call: Call, operator: Any, args: Any, kwargs: Arguments) -> Any:
+    """Runs `operator`, which is the call's, and records it if any argument needs a gradient."""
+
+    def run() -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*args, **kwargs)
+
+    if forward_ad._current_level >= 0:
+        for name, tensor in call.tensors(call.bind(args, kwargs)):
+            if forward_ad.unpack_dual(tensor).tangent is not None:
+                raise AclError(f"{name} has a forward-mode tangent; {call.name} has no such mode")
+    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs)):
+        return run()
+    arguments = call.bind(args, kwargs)
+    if call.written:
+        return _run_in_place(call, arguments, run)
+    tensors = [tensor for _, tensor in call.tensors(arguments)]
+    with enable_single_level_autograd_function():
+        results = _Differentiated.apply(call, arguments, run, *tensors)  # type: ignore[attr-defined]
+    if len(call.schema.returns) > 1:
+        return results
+    return list(results) if isinstance(call.schema.returns[0].type, torch.ListType) else results[0]
+
+
+def _run_in_place(call: Call, arguments: Arguments, run: Callable[[], Any]) -> Any:
+    inputs = [(name, tensor) for name, tensor in call.tensors(arguments) if tensor.requires_grad]
+    for name, tensor in inputs:
+        if name in call.written and (tensor if tensor._base is None else tensor._base).is_leaf:
+            raise AclError(f"{name} requires a gradient, and would be written; use torch.no_grad()")
+    run()
+    for target in (arguments[name] for name in call.written):
+        if target.is_floating_point():
+            _Overwritten.apply(target, call, inputs, *[tensor for _, tensor in inputs])
+    return call.written_results(arguments)

@@ -1,0 +1,166 @@
+"""A mixture of experts' router: which experts each token goes to, and with what weights."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from foothill.core.errors import AclError
+from foothill.npu.calls import a2, rules
+from foothill.npu.calls.declaration import Gradients, composite
+from foothill.npu.calls.rules import Result
+
+_SOFTMAX, _SIGMOID = 0, 1
+
+
+def _best(scores: Tensor, count: int) -> Tensor:
+    """The places of the largest, in descending order. Unlike topk, ties go to the lower place."""
+    return scores.argsort(dim=-1, descending=True, stable=True)[..., :count]
+
+
+def _softmax_rule(x: Tensor, finished: Tensor | None, k: int) -> tuple[Result, ...]:
+    rules.floats(x=x)
+    rules.rank("x", x, 1)
+    rules.dtype("finished", finished, torch.bool)
+    rules.shape("finished", finished, x.shape[:-1])
+    rules.between("k", k, 1, x.shape[-1])
+    return tuple(Result((*x.shape[:-1], k), each) for each in (x.dtype, torch.int32, torch.int32))
+
+
+@composite(
+    "npu_moe_gating_top_k_softmax(Tensor x, Tensor? finished=None, int k=1) "
+    "-> (Tensor, Tensor, Tensor)",
+    rule=_softmax_rule,
+    limits=[a2.ranks("x", 2, 3), a2.needs("k must be at most 1024", lambda k: k <= 1024)],
+)
+def npu_moe_gating_top_k_softmax(x: Tensor, finished: Tensor | None, k: int) -> tuple[Tensor, ...]:
+    """The k largest of softmax(x), in descending order. They are not renormalised.
+
+    Args:
+        x: floats, (..., E), for T tokens in all. A float16 softmax is rounded before the choice.
+        finished: bool, of shape x.shape[:-1]. Where it is True, every id is E.
+
+    Returns:
+        weights: (..., k), in x's type.
+        ids: int32, (..., k). Of equal weights, the lower id comes first.
+        row_idx: int32, (..., k), with j * T + t at [t, j].
+    """
+    p = x.softmax(-1, dtype=torch.float32)
+    ids = _best(p.half() if x.dtype == torch.float16 else p, k)
+    weights = p.gather(-1, ids)
+    if finished is not None:
+        ids = ids.masked_fill(finished[..., None], x.shape[-1])
+    rows = torch.arange(ids.numel(), device=x.device).view(k, ids.numel() // k).T
+    return weights, ids, rows
+
+
+class _Gating(NamedTuple):
+    x: Tensor
+    k: int
+    bias: Tensor | None
+    k_group: int
+    group_count: int
+    group_select_mode: int
+    renorm: int
+    norm_type: int
+    routed_scaling_factor: float
+    eps: float
+
+    def probabilities(self) -> Tensor:
+        x = self.x.float()
+        return x.sigmoid() if self.norm_type == _SIGMOID else x.softmax(-1)
+
+    @property
+    def renormalises(self) -> bool:
+        return self.norm_type == _SIGMOID or self.renorm == 1
+
+
+def _rule(a: _Gating) -> tuple[Result, ...]:
+    rules.floats(x=a.x, bias=a.bias)
+    rules.shape("x", a.x, (None, None))
+    tokens, experts = a.x.shape
+    rules.shape("bias", a.bias, (experts,))
+    for name in ("group_select_mode", "renorm", "norm_type"):
+        rules.choice(name, getattr(a, name), (0, 1))
+    if a.group_count < 1 or experts % a.group_count:
+        raise AclError(f"group_count is {a.group_count}; it must divide the {experts} experts")
+    if a.group_count > 1 and a.group_select_mode == 1 and experts < 2 * a.group_count:
+        raise AclError("group_select_mode is 1, which needs two experts in each group")
+    rules.between("k_group", a.k_group, 1, a.group_count)
+    rules.between("k", a.k, 1, a.k_group * (experts // a.group_count))
+    chosen = tokens, a.k
+    return Result(chosen, a.x.dtype), Result(chosen, torch.int32), Result(a.x.shape, torch.float32)
+
+
+def _backward(a: _Gating, results: Sequence[Tensor], grad: Tensor) -> Gradients:
+    p, ids = a.probabilities(), results[1].long()
+    grad = grad.float() * a.routed_scaling_factor
+    if a.renormalises:
+        chosen = p.gather(1, ids)
+        total = chosen.sum(1, keepdim=True) + a.eps
+        grad = (grad - (grad * chosen).sum(1, keepdim=True) / total) / total
+    grad_p = torch.zeros_like(p).scatter(1, ids, grad)
+    if a.norm_type == _SIGMOID:
+        grad_x = grad_p * p * (1 - p)
+    else:
+        grad_x = p * (grad_p - (grad_p * p).sum(1, keepdim=True))
+    return {"x": grad_x, "bias": None}  # the bias only steers the choice
+
+
+def _groups_fit(x: Tensor, group_count: int) -> bool:
+    size = x.shape[1] // group_count
+    return size > 2 and math.ceil(size / 32) * 32 * group_count <= 2048
+
+
+@composite(
+    "npu_moe_gating_top_k(Tensor x, int k, *, Tensor? bias=None, Tensor? input_ids=None, "
+    "Tensor? tid2eid=None, int k_group=1, int group_count=1, int group_select_mode=0, "
+    "int renorm=0, int norm_type=0, bool out_flag=False, float routed_scaling_factor=1.0, "
+    "float eps=1e-20) -> (Tensor, Tensor, Tensor)",
+    rule=_rule,
+    limits=[
+        a2.one_type("x bias"),
+        a2.needs(
+            "a group must have more than 2 experts, and that number, rounded up to a multiple of "
+            "32, times group_count must be at most 2048",
+            _groups_fit,
+        ),
+    ],
+    backward=_backward,
+)
+def npu_moe_gating_top_k(a: _Gating, out_flag: bool) -> tuple[Tensor, ...]:
+    """Chooses the k experts with the largest p + bias, among the best `k_group` groups.
+
+    Args:
+        x: floats, (T, E).
+        bias: floats, (E,). It steers the choice, and is no part of the weights.
+        norm_type: p is softmax(x) for 0, and sigmoid(x) for 1.
+        group_count: how many runs of equal length the experts form.
+        group_select_mode: a group's score is its largest (0), or the sum of its two largest (1).
+        renorm: 1 divides the weights by their sum + `eps`. With sigmoid, they always are.
+        routed_scaling_factor: multiplies the weights last.
+
+    Returns:
+        weights: (T, k), in x's type.
+        ids: int32, (T, k), the best first. Of equals, the lower id comes first.
+        p: float32, (T, E). Zeros without `out_flag`.
+
+    Readings:
+        One source allows only renorm 0, but callers pass 1, so that is accepted.
+    """
+    p = a.probabilities()
+    scores = p if a.bias is None else p + a.bias
+    if a.group_count == 1:
+        ids = _best(scores, a.k)
+    else:
+        groups = scores.unflatten(1, (a.group_count, -1))
+        size = groups.shape[-1]
+        kept = _best(groups.topk(a.group_select_mode + 1).values.sum(-1), a.k_group).sort().values
+        candidates = (kept[..., None] * size + torch.arange(size, device=p.device)).flatten(1)
+        ids = candidates.gather(1, _best(scores.gather(1, candidates), a.k))
+    weights = p.gather(1, ids)
+    if a.renormalises:
+        weights /= weights.sum(1, keepdim=True) + a.eps
+    return weights * a.routed_scaling_factor, ids, p if out_flag else torch.zeros_like(p)

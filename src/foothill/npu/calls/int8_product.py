@@ -1,0 +1,48 @@
+"""The exact product of int8 matrices, at the best speed that the processor allows."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+# A longer sum of int8 products could overflow int32.
+LONGEST_SUM = 2**17 - 1
+
+# No product exceeds 2**14, so float32, with its 24 bits, sums this many exactly.
+_EXACT_TERMS = 1024
+# So many weights are converted to float32 at a time, which keeps them in the cache.
+_PANEL = 2**19
+
+
+@functools.cache
+def _int_mm_serves() -> bool:
+    """Without VNNI, torch._int_mm is either a slow loop, or saturates pairs of products."""
+    if not (torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()):
+        return False
+    # oneDNN can be told to avoid VNNI, so try the values that would saturate.
+    extremes = torch.full((64, 64), 127, dtype=torch.int8, device="cpu")
+    return bool((torch._int_mm(extremes, extremes) == 64 * 127**2).all())
+
+
+def exact_product(x: Tensor, weight: Tensor) -> Tensor:
+    """(M, K) @ (K, N), as int32."""
+    is_dense = weight.is_contiguous() or weight.mT.is_contiguous()
+    # oneDNN reads the strides of a dimension of size 1, which may be anything.
+    if is_dense and min(weight.shape) > 1 and len(x) and not x.is_cuda and _int_mm_serves():
+        return torch._int_mm(x.contiguous().view(-1).view(x.shape), weight)
+    return _in_float32(x.float(), weight)
+
+
+def _in_float32(x: Tensor, weight: Tensor) -> Tensor:
+    depth, width = weight.shape
+    total = x.new_zeros(len(x), width, dtype=torch.int32)
+    panel_depth = max(min(depth, _EXACT_TERMS), 1)
+    panel_width = _PANEL // panel_depth
+    buffer = torch.empty_like(weight[:panel_depth, :panel_width], dtype=torch.float32)
+    for column in range(0, width, panel_width):
+        columns = slice(column, column + panel_width)
+        for row in range(0, depth, panel_depth):
+            part = weight[row : row + panel_depth, columns]
+            panel = buffer[: part.shape[0], : part.shape[1]].copy_(part)
+            total[:, columns].add_((x[:, row : row + panel_depth] @ panel).int())
+    return total

@@ -1,0 +1,176 @@
+"""Makes each declared call an operator in torch.ops, and a function of the torch_npu module."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._ops import OpOverloadPacket, _OpNamespace
+from torch.library import Library
+
+from foothill.core.errors import AclError
+from foothill.npu.calls.autograd import private_library, run_with_autograd
+from foothill.npu.calls.by_name import Arguments
+from foothill.npu.calls.declaration import CALLS, Call, Function
+from foothill.torch.tracing import refusals_break_the_graph
+
+
+def renamed_input(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Newer releases of torch_npu call the first argument `input`, where the schema says `self`.
+
+    Moves it from `kwargs`, under either name, to the positional arguments that it returns.
+    """
+    if "input" in kwargs and (args or "self" in kwargs):
+        raise AclError("input and self are both given; they are two names for one argument")
+    if args or not ("input" in kwargs or "self" in kwargs):
+        return args
+    return (kwargs.pop("input" if "input" in kwargs else "self"),)
+
+
+@contextlib.contextmanager
+def _unmocked(call: Call) -> Iterator[None]:
+    """A suite may have mocked torch.ops.npu, or this name in it, and torch.library reads both."""
+    namespace = getattr(torch.ops, call.namespace)
+    attribute = vars(namespace).get(call.name)
+    if not (isinstance(namespace, _OpNamespace) and isinstance(attribute, OpOverloadPacket | None)):
+        setattr(torch.ops, call.namespace, _OpNamespace(call.namespace))
+    try:
+        yield
+    finally:
+        setattr(torch.ops, call.namespace, namespace)
+
+
+def packet(call: Call) -> Any:
+    """The operator that has the call's name, whatever is mocked."""
+    with _unmocked(call):
+        return getattr(getattr(torch.ops, call.namespace), call.name)
+
+
+class Operator:
+    """One name in torch.ops, with all of its overloads. It is defined unless someone has already.
+
+    `function` is the same call as the torch_npu module offers it.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.overloads = [call for call in CALLS.values() if call.name == name]
+        self.call = self.overloads[0]
+        self.qualified_name = f"{self.call.namespace}::{name}"
+        self.library: Library | None = None
+        self.packet: Any = None
+        self.function = self.make_function()
+        self.function.__name__ = self.function.__qualname__ = name
+        self.function.__doc__ = f"{self.call.schema_text}\n\n{self.call.doc}"
+        if not torch._C._jit_get_schemas_for_operator(self.qualified_name):
+            self._define()
+        self.look_up()
+
+    def _define(self) -> None:
+        self.library = Library(self.call.namespace, "FRAGMENT")
+        with _unmocked(self.call):
+            for call in self.overloads:
+                self.library.define(call.schema_text, tags=[torch.Tag.pt2_compliant_tag])
+            self.packet = packet(self.call)
+            for call in self.overloads:
+                self.implement(self.library, call)
+
+    def look_up(self) -> None:
+        """Gives `function` the overloads of the operator that has this name now."""
+        self.packet = self.packet if self.library else packet(self.call)
+        # Graph passes compare a node's target with an overload of the function.
+        overloads = {each: getattr(self.packet, each) for each in self.packet.overloads()}
+        vars(self.function).update(overloads, overloads=lambda: list(overloads))
+
+    def implement(self, library: Library, call: Call) -> None:
+        overload = getattr(self.packet, call.schema.overload_name or "default")
+
+        def taking_a_schemas_arguments(method: Callable[[Arguments], Any]) -> Function:
+            return lambda *args, **kwargs: method(call.bind(args, kwargs))
+
+        def autograd_kernel(*args: Any, **kwargs: Any) -> Any:
+            return self.run_with_autograd(call, overload, args, kwargs)
+
+        name, fake = (
+            call.full_name,
+            refusals_break_the_graph()(taking_a_schemas_arguments(call.fake)),
+        )
+        kernel = taking_a_schemas_arguments(call.run)
+        # After a graph break, torch.compile would go on to compile the insides of a kernel.
+        library.impl(name, torch._disable_dynamo(kernel), "CompositeExplicitAutograd")
+        library.impl(name, torch._disable_dynamo(autograd_kernel), "Autograd")
+        torch.library.register_fake(f"{call.namespace}::{name}", fake, lib=library)
+        if call.returns_written:
+            library.impl(name, taking_a_schemas_arguments(_on_copies(call)), "Functionalize")
+
+    def run_with_autograd(self, call: Call, overload: Any, args: Any, kwargs: Arguments) -> Any:
+        return run_with_autograd(call, overload, args, kwargs)
+
+    def make_function(self) -> Function:
+        """torch.compile traces the function that this returns, down to the one operator."""
+        name, takes_self = self.call.name, self.call.names[0] == "self"
+        out_names = [n for call in self.overloads[1:] for n in call.written]
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            if takes_self:
+                args = renamed_input(args, kwargs)
+            if out_names and (out := kwargs.pop("out", None)) is not None:
+                if not isinstance(out, list | tuple) or len(out) != len(out_names):
+                    raise AclError(f"out must be a list of tensors: [{', '.join(out_names)}]")
+                kwargs.update({each: out[index] for index, each in enumerate(out_names)})
+            if self.library is None:  # a suite's own operator, which may come and go
+                return packet(self.call)(*args, **kwargs)
+            if torch.compiler.is_compiling():
+                return self.packet(*args, **kwargs)
+            try:
+                return self.packet(*args, **kwargs)
+            except RuntimeError as error:
+                if type(error) is RuntimeError and f"{name}()" in str(error):
+                    raise AclError(_without_schemas(str(error))) from None
+                raise
+
+        return function
+
+    def withdraw(self) -> None:
+        """Frees the name for a suite's own definition."""
+        if self.library:
+            with _unmocked(self.call):
+                self.library._destroy()
+            self.library = None
+            for each in self.overloads:
+                vars(self.function).pop(each.schema.overload_name or "default")
+
+
+def _without_schemas(message: str) -> str:
+    """The lines of PyTorch's complaint about a schema that say which argument does not fit."""
+    lines = [line.split(" Declaration:")[0] for line in message.splitlines() if "() " in line]
+    return " Or: ".join(dict.fromkeys(lines))
+
+
+@functools.cache
+def _on_copies(call: Call) -> Callable[[Arguments], Any]:
+    """A form with no aliased result, which torch.compile needs: it writes to copies, then back."""
+    name = call.full_name.replace(".", "_") + "_on_copies"
+    signature = call.schema_text.removeprefix(call.full_name).split(" -> ")[0]
+    private_library.define(name + re.sub(r"\(\w!\)", "", signature) + " -> Tensor[]")
+
+    def kernel(method: Callable[[Arguments], Any], /, *args: Any, **kwargs: Any) -> Any:
+        arguments = call.bind(args, kwargs)
+        copies = {each: arguments[each].clone() for each in call.written}
+        method({**arguments, **copies})
+        return list(copies.values())
+
+    private_library.impl(name, functools.partial(kernel, call.run), "CompositeExplicitAutograd")
+    fake = functools.partial(kernel, call.fake)
+    torch.library.register_fake(f"foothill_npu::{name}", fake, lib=private_library)
+
+    def write_back(arguments: Arguments) -> Any:
+        first, *rest = call.names  # Python reserves the keyword `self`
+        operator = getattr(torch.ops.foothill_npu, name)
+        copies = operator(arguments[first], **{each: arguments[each] for each in rest})
+        for each, copy in zip(call.written, copies, strict=True):
+            arguments[each].copy_(copy)
+        return call.written_results(arguments)
+
+    return write_back

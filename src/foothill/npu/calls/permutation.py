@@ -1,0 +1,150 @@
+"""Sorts tokens by expert for training, and brings them back.
+
+There are T tokens, each with K choices. Choice k of token t is the route t * K + k.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from foothill.npu.calls import a2, rules
+from foothill.npu.calls.declaration import Gradients, composite
+from foothill.npu.calls.rules import Result
+
+# A device sorts ids as float32 values.
+_SORTABLE = 2**24 - 1
+
+
+def inverse(order: Tensor) -> Tensor:
+    """Of a permutation."""
+    return torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
+
+
+def weighted_sum(rows: Tensor, index: Tensor, weights: Tensor | None) -> Tensor:
+    """out[t] = the sum over k of weights[t, k] * rows[index[t, k]], in float32.
+
+    It takes one choice at a time, so that it needs no tensor of T * K rows.
+    """
+    out = rows.new_zeros(index.shape[0], rows.shape[1], dtype=torch.float32)
+    for k in range(index.shape[1]):
+        chosen = rows.index_select(0, index[:, k])
+        out = out.add_(chosen) if weights is None else out.addcmul_(chosen, weights[:, k, None])
+    return out
+
+
+def _choices(indices: Tensor) -> int:
+    return indices.shape[1] if indices.ndim == 2 else 1
+
+
+def _permute_rule(
+    tokens: Tensor, indices: Tensor, num_out_tokens: int | None
+) -> tuple[Result, Result]:
+    rules.floats(tokens=tokens)
+    rules.shape("tokens", tokens, (None, None))
+    rules.dtype("indices", indices, *rules.INDICES)
+    rules.shape("indices", indices, (tokens.shape[0], None), tokens.shape[:1])
+    kept = routes = indices.numel()
+    if num_out_tokens:
+        rules.between("num_out_tokens", num_out_tokens, -routes)
+        kept = min(num_out_tokens, routes) if num_out_tokens > 0 else routes + num_out_tokens
+    return Result((kept, tokens.shape[1]), tokens.dtype), Result((routes,), torch.int32)
+
+
+def _permute_backward(indices: Tensor, results: Sequence[Tensor], grad: Tensor) -> Gradients:
+    if dropped := indices.numel() - grad.shape[0]:
+        grad = torch.cat([grad, grad.new_zeros(dropped, grad.shape[1])])
+    rows = results[1].view(indices.shape[0], _choices(indices))
+    return {"tokens": weighted_sum(grad, rows, None)}
+
+
+@composite(
+    "npu_moe_token_permute(Tensor tokens, Tensor indices, int? num_out_tokens=None, "
+    "bool padded_mode=False) -> (Tensor, Tensor)",
+    rule=_permute_rule,
+    limits=[
+        a2.each("indices", "have at most 512 choices a token", lambda x: _choices(x) <= 512),
+        a2.needs(
+            f"the size of indices, and each id in it, must be below {_SORTABLE}",
+            lambda indices: indices.numel() < _SORTABLE and (indices < _SORTABLE).all(),
+            reads_values=True,
+        ),
+    ],
+    backward=_permute_backward,
+)
+def npu_moe_token_permute(
+    tokens: Tensor, indices: Tensor, num_out_tokens: int | None
+) -> tuple[Tensor, Tensor]:
+    """Gives each route a copy of its token, sorted stably by expert.
+
+    Args:
+        tokens: floats, (T, H).
+        indices: int32 or int64, (T, K) or (T,): the experts.
+        num_out_tokens: keeps the first so many rows or, if it is negative, drops the last.
+            None and 0 keep them all.
+
+    Returns:
+        permuted_tokens: (T * K, H), less the rows dropped.
+        sorted_indices: int32, (T * K,): the row that each route went to. This is the inverse of
+            what Megatron's function of the same name returns.
+
+    Readings:
+        One source lists only bfloat16. Every float type passes.
+    """
+    order = indices.flatten().argsort(stable=True)
+    sources = order[: num_out_tokens or None] // max(_choices(indices), 1)
+    return tokens.index_select(0, sources), inverse(order)
+
+
+def _unpermute_rule(
+    permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None
+) -> Result:
+    rules.floats(permuted_tokens=permuted_tokens, probs=probs)
+    rules.shape("permuted_tokens", permuted_tokens, (None, None))
+    rules.shape("probs", probs, (None, None))
+    rules.dtype("sorted_indices", sorted_indices, *rules.INDICES)
+    rules.shape("sorted_indices", sorted_indices, (None if probs is None else probs.numel(),))
+    tokens = (sorted_indices if probs is None else probs).shape[0]
+    return Result((tokens, permuted_tokens.shape[1]), permuted_tokens.dtype)
+
+
+def _unpermute_backward(
+    permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None, grad: Tensor
+) -> Gradients:
+    grad, grad_rows = grad.float(), torch.zeros_like(permuted_tokens, dtype=torch.float32)
+    if probs is None:
+        return {"permuted_tokens": grad_rows.index_add(0, sorted_indices, grad)}
+    index, grad_probs = sorted_indices.reshape(probs.shape), torch.zeros_like(probs)
+    for k in range(probs.shape[1]):
+        grad_rows.index_add_(0, index[:, k], grad * probs[:, k, None])
+        grad_probs[:, k] = (grad * permuted_tokens.index_select(0, index[:, k])).sum(1)
+    return {"permuted_tokens": grad_rows, "probs": grad_probs}
+
+
+@composite(
+    "npu_moe_token_unpermute(Tensor permuted_tokens, Tensor sorted_indices, Tensor? probs=None, "
+    "bool padded_mode=False, int[]? restore_shape=None) -> Tensor",
+    rule=_unpermute_rule,
+    backward=_unpermute_backward,
+    no_effect=("restore_shape",),
+)
+def npu_moe_token_unpermute(
+    permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None
+) -> Tensor:
+    """out[t] = the sum over k of probs[t, k] * permuted_tokens[sorted_indices[t * K + k]].
+
+    Args:
+        permuted_tokens: floats, (rows, H).
+        sorted_indices: int32 or int64, (T * K,): the row of each route.
+        probs: floats, (T, K). Without it K is 1, and the call is a plain gather.
+
+    Returns:
+        out: (T, H), in the type of permuted_tokens.
+
+    Readings:
+        What a device does with an index of -1, or one past the end, is unknown. Both are refused.
+    """
+    rules.indices("sorted_indices", sorted_indices, 0, len(permuted_tokens))
+    if probs is None:
+        return permuted_tokens.index_select(0, sorted_indices)
+    return weighted_sum(permuted_tokens, sorted_indices.reshape(probs.shape), probs)

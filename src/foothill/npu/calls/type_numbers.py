@@ -1,0 +1,61 @@
+"""Element types as a schema's `int` holds them. A torch.dtype arrives as PyTorch's number."""
+
+from collections.abc import Sequence
+
+import torch
+
+from foothill.core.dtypes import (
+    BFLOAT16,
+    E4M3FN,
+    E5M2,
+    FLOAT16,
+    FLOAT32,
+    HIFLOAT8,
+    INT8,
+    INT32,
+    UINT8,
+)
+from foothill.core.errors import AclError, describe, listing
+
+# torch_npu's own types, which are attributes of the module.
+TYPE_NUMBERS = {
+    "hifloat8": 290,
+    "float8_e5m2": 291,
+    "float8_e4m3fn": 292,
+    "float8_e8m0fnu": 293,
+    "float4_e2m1fn_x2": 296,
+    "float4_e1m2fn_x2": 297,
+}
+
+INT4 = "int4"
+
+# Every way to name each type.
+SPELLINGS: dict[str, tuple[torch.dtype | int, ...]] = {
+    INT8: (torch.int8, 1, torch.qint8, 12),
+    UINT8: (torch.uint8, 0, torch.quint8, 13),
+    INT32: (torch.int32, 3, torch.qint32, 14),
+    INT4: (torch.quint4x2, 16),
+    HIFLOAT8: (TYPE_NUMBERS[HIFLOAT8],),
+    E5M2: (torch.float8_e5m2, 23, TYPE_NUMBERS[E5M2]),
+    E4M3FN: (torch.float8_e4m3fn, 24, TYPE_NUMBERS[E4M3FN]),
+    FLOAT16: (torch.float16, 5),
+    BFLOAT16: (torch.bfloat16, 15),
+    FLOAT32: (torch.float32, 6),
+}
+
+
+def read(name: str, value: object, accepted: Sequence[str]) -> str:
+    """The name of the type that the argument `name` stands for."""
+    is_a_type = isinstance(value, int | torch.dtype)
+    for dtype in accepted:
+        if is_a_type and value in SPELLINGS[dtype]:
+            return dtype
+    choices = [f"{dtype} ({listing(SPELLINGS[dtype])})" for dtype in accepted]
+    given = value if is_a_type else describe(value)
+    raise AclError(f"{name} is {given}; it must name {listing(choices)}")
+
+
+def storage(dtype: str) -> torch.dtype:
+    """The PyTorch type that holds a type's elements."""
+    held_as: torch.dtype = getattr(torch, {HIFLOAT8: UINT8, INT4: INT32}.get(dtype, dtype))
+    return held_as

@@ -1,0 +1,50 @@
+"""The compiled part, as Python sees it: a few C functions, and operators in a private namespace."""
+
+import ctypes
+import functools
+from typing import Any
+
+import torch
+
+from foothill.core.errors import AclError
+from foothill.npu.device import build
+
+# device.cpp defines its operators when the device is registered.
+operators = torch.ops._foothill_npu
+
+AccountValues = ctypes.c_int64 * 7
+
+# The result's type, and then the arguments'. Each name follows "foothill_npu_".
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "register": (ctypes.c_char_p, [ctypes.c_int64]),
+    "backward_has_run": (ctypes.c_bool, []),
+    "drain": (None, []),
+    "set_device_count": (None, [ctypes.c_int]),
+    "read_account": (None, [ctypes.c_int, AccountValues]),
+    "reset_peaks": (None, [ctypes.c_int]),
+    "reset_totals": (None, [ctypes.c_int]),
+}
+
+
+@functools.cache
+def functions() -> ctypes.CDLL:
+    """Loads the library, which changes nothing in PyTorch. Its calls release the GIL."""
+    path = build.library()
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as failure:
+        raise AclError(
+            f"cannot load the npu device ({failure}); delete that file to have it compiled again, "
+            "or set XDG_CACHE_HOME to a folder from which programs may run"
+        ) from None
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = library[f"foothill_npu_{name}"]
+        function.restype, function.argtypes = result, arguments
+        setattr(library, name, function)
+    return library
+
+
+@functools.cache
+def library_for(namespace: str) -> torch.library.Library:
+    """Where Python kernels are registered. Cached, since they last only as long as it does."""
+    return torch.library.Library(namespace, "IMPL")

@@ -1,0 +1,33 @@
+"""torch.npu, which is also torch_npu.npu. Its functions are those of torch.cuda."""
+
+import functools
+import sys
+
+from .._missing import missing
+from . import amp, config, devices, memory, mstx, random, streams
+from .devices import *
+from .devices import _lazy_init as _lazy_init
+from .memory import *
+from .random import *
+from .streams import *
+
+__all__ = [*devices.__all__, *memory.__all__, *random.__all__, *streams.__all__]
+__all__ += ["amp", "config", "memory", "mstx", "random"]
+
+__getattr__ = functools.partial(missing, "torch.npu")
+
+# Checkpointing replays a device's random numbers only if this is set. Without it, the gradients of
+# a model with dropout would be silently wrong.
+_initialized = True
+
+
+def _is_in_bad_fork() -> bool:
+    return False
+
+
+def _attach() -> None:
+    """Finishes the module, once the device is registered."""
+    random._adopt_generators()
+    # Otherwise `import torch.npu.amp` would load a second copy.
+    for module in (amp, config, devices, memory, mstx, random, streams):
+        sys.modules[module.__name__.replace("torch_npu", "torch", 1)] = module

@@ -1,0 +1,152 @@
+"""Which devices there are, and which one is current."""
+
+from dataclasses import dataclass
+
+import torch
+
+from foothill.npu.device import native, options, registration
+
+__all__ = [
+    "current_device",
+    "device",
+    "device_count",
+    "device_of",
+    "get_amp_supported_dtype",
+    "get_device_name",
+    "get_device_properties",
+    "get_soc_version",
+    "init",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "set_compile_mode",
+    "set_device",
+    "synchronize",
+]
+
+# An index, a string such as "npu:1", or a device. None and "npu" mean the current device.
+Device = torch.device | str | int | None
+
+# None until a device is first used.
+_fixed_count: int | None = None
+
+
+def started_with() -> options.Options:
+    chosen = registration.started_with()
+    assert chosen is not None
+    return chosen
+
+
+def device_count() -> int:
+    """A program may still set ASCEND_RT_VISIBLE_DEVICES until it first uses a device."""
+    if _fixed_count is not None:
+        return _fixed_count
+    count = options.visible_count(started_with().devices)
+    native.functions().set_device_count(count)
+    return count
+
+
+def init() -> None:
+    """Fixes the number of devices. PyTorch calls it before it first uses one."""
+    global _fixed_count
+    _fixed_count = device_count()
+
+
+_lazy_init = init
+
+
+def is_initialized() -> bool:
+    return True
+
+
+def is_available() -> bool:
+    return device_count() > 0
+
+
+def current_device() -> int:
+    return torch.accelerator.current_device_index()
+
+
+def index_of(device: Device) -> int:
+    """Checks that the device exists."""
+    init()
+    if isinstance(device, str):
+        device = torch.device(device)
+    if isinstance(device, torch.device):
+        if device.type != "npu":
+            raise ValueError(f"expected an npu device, but got {device}")
+        device = device.index
+    if device is None:
+        device = current_device()
+    if not isinstance(device, int):
+        raise TypeError(f"a device is an int, a str or a torch.device, not {type(device).__name__}")
+    if not 0 <= device < device_count():
+        raise RuntimeError(
+            f"npu:{device} does not exist; the device count is {device_count()} (see `foothill npu "
+            "--devices` and ASCEND_RT_VISIBLE_DEVICES)"
+        )
+    return device
+
+
+def set_device(device: Device) -> None:
+    """Makes a device current in this thread. A negative index does nothing."""
+    if not (isinstance(device, int) and device < 0):
+        torch.accelerator.set_device_index(index_of(device))
+
+
+class device:
+    """Makes a device current within a `with` block. A negative index does nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self.idx = device if isinstance(device, int) and device < 0 else index_of(device)
+        self._previous: list[int] = []
+
+    def __enter__(self) -> None:
+        self._previous.append(current_device())
+        set_device(self.idx)
+
+    def __exit__(self, *exception: object) -> None:
+        set_device(self._previous.pop())
+
+
+class device_of(device):
+    """Makes a tensor's or a storage's device current within a `with` block, if it is an npu."""
+
+    def __init__(self, holder: torch.Tensor | torch.UntypedStorage) -> None:
+        super().__init__(holder.device if holder.device.type == "npu" else -1)
+
+
+def synchronize(device: Device = None) -> None:
+    """Waits for collectives. Every other call has finished by the time it returns."""
+    torch.accelerator.synchronize(index_of(device))
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    total_memory: int  # in bytes
+
+
+def get_device_properties(device: Device = None) -> DeviceProperties:
+    index_of(device)
+    return DeviceProperties(options.chip().name, started_with().memory)
+
+
+def get_device_name(device: Device = None) -> str:
+    return get_device_properties(device).name
+
+
+def get_soc_version() -> int:
+    return options.chip().soc_version
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    return True
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    """Has no effect: on a device, it chooses between compiling kernels and using ready ones."""

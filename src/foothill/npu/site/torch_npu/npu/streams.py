@@ -1,0 +1,143 @@
+"""Streams and events. Work is done at once, so a stream is a number, and an event holds a time."""
+
+from typing import Any, NoReturn
+
+import torch
+
+from .devices import Device, current_device, index_of, set_device
+
+__all__ = [
+    "Event",
+    "ExternalEvent",
+    "NPUGraph",
+    "Stream",
+    "current_stream",
+    "default_stream",
+    "graph",
+    "is_current_stream_capturing",
+    "set_stream",
+    "stream",
+]
+
+
+def _check(value: object, kind: type) -> None:
+    """Some versions of PyTorch crash on an argument of the wrong type."""
+    if not isinstance(value, kind):
+        raise TypeError(f"expected a {kind.__name__}, but got {type(value).__name__}")
+
+
+class Stream(torch.Stream):
+    """A new stream on a device, by default the current one."""
+
+    def __new__(cls, device: Device = None, priority: int = 0, **identity: int) -> "Stream":
+        new: Any = super().__new__
+        if identity:
+            made: Stream = new(cls, **identity)
+        else:
+            made = new(cls, torch.device("npu", index_of(device)), priority=priority)
+        return made
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def wait_event(self, event: torch.Event) -> None:
+        _check(event, torch.Event)
+        super().wait_event(event)
+
+    def wait_stream(self, stream: torch.Stream) -> None:
+        _check(stream, torch.Stream)
+        super().wait_stream(stream)
+
+    def record_event(self, event: torch.Event | None = None) -> torch.Event:
+        event = torch.Event("npu") if event is None else event
+        _check(event, torch.Event)
+        event.record(self)
+        return event
+
+
+class _MakesPlainEvents(type):
+    """torch.Event's elapsed_time refuses a subclass, so Event() returns a plain torch.Event."""
+
+    def __call__(
+        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
+    ) -> torch.Event:
+        if interprocess:
+            raise NotImplementedError("the virtual npu device shares no events between processes")
+        return torch.Event("npu", enable_timing=enable_timing, blocking=blocking)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == "npu"
+
+
+class Event(torch.Event, metaclass=_MakesPlainEvents):
+    """Event(enable_timing=False, blocking=False) marks a moment in a stream."""
+
+
+def _numbered(number: int, like: torch.Stream) -> Stream:
+    return Stream(stream_id=number, device_index=like.device_index, device_type=like.device_type)
+
+
+def current_stream(device: Device = None) -> Stream:
+    plain = torch.accelerator.current_stream(index_of(device))
+    return _numbered(plain.stream_id, plain)
+
+
+def default_stream(device: Device = None) -> Stream:
+    return _numbered(0, current_stream(device))
+
+
+def set_stream(stream: torch.Stream | None) -> None:
+    """Makes a stream and its device current in this thread. None does nothing."""
+    if stream is not None:
+        _check(stream, torch.Stream)
+        index_of(stream.device)
+        torch.accelerator.set_stream(stream)
+
+
+class stream:
+    """Makes a stream and its device current within a `with` block. None does nothing."""
+
+    def __init__(self, stream: torch.Stream | None) -> None:
+        if stream is not None:
+            _check(stream, torch.Stream)
+        self.stream = stream
+        self._previous: list[tuple[int, Stream]] = []
+
+    def __enter__(self) -> None:
+        if self.stream is not None:
+            self._previous.append((current_device(), current_stream(self.stream.device)))
+            set_stream(self.stream)
+
+    def __exit__(self, *exception: object) -> None:
+        if self.stream is not None:
+            device, previous = self._previous.pop()
+            set_stream(previous)
+            set_device(device)
+
+
+def is_current_stream_capturing() -> bool:
+    return False
+
+
+def _cannot_capture() -> NoReturn:
+    raise NotImplementedError("the virtual npu device cannot capture graphs; run the model eagerly")
+
+
+class NPUGraph:
+    """It exists for annotations. Capturing raises."""
+
+    def capture_begin(self, *args: Any, **kwargs: Any) -> None:
+        _cannot_capture()
+
+    capture_end = replay = capture_begin
+
+
+class ExternalEvent:
+    """It exists for annotations. It belongs to a captured graph, so making one raises."""
+
+    def __init__(self) -> None:
+        _cannot_capture()
+
+
+def graph(npu_graph: NPUGraph, *args: Any, **kwargs: Any) -> NoReturn:
+    _cannot_capture()

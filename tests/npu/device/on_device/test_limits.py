@@ -1,0 +1,88 @@
+"""The limits of PyTorch's own operators."""
+
+import pytest
+import torch
+from support import ROOT
+from torch.testing import assert_close
+
+import foothill
+from foothill.npu import limits
+from foothill.npu.device.operator_limits import LIMITS
+
+
+def values(device, dtype=torch.float32):
+    return torch.arange(512.0).to(device, dtype)
+
+
+def reversed_axes(device, rank):
+    return values(device)[: 2**rank].view([2] * rank).permute(*reversed(range(rank)))
+
+
+def indices(device):
+    return torch.tensor([2, 0], device=device)
+
+
+PAST_A_LIMIT = [
+    ("copy", lambda d: reversed_axes(d, 9).contiguous()),
+    ("copy", lambda d: reversed_axes(d, 9).reshape(-1)),
+    ("index", lambda d: values(d, torch.complex64)[indices(d)]),
+    ("index", lambda d: values(d, torch.complex64).gather(0, indices(d))),
+    ("repeat_interleave", lambda d: values(d, torch.float64).repeat_interleave(2)),
+    ("repeat_interleave", lambda d: values(d, torch.float64)[:2].repeat_interleave(indices(d))),
+    ("where", lambda d: torch.where(values(d) > 3, values(d), torch.tensor(1.0))),
+    ("where", lambda d: torch.where(values(d) > 3, torch.tensor(1.0), values(d))),
+    ("float8", lambda d: values(d)[:9].to(torch.float8_e4m3fn).float()),
+    ("float8", lambda d: torch.ones(2).to(torch.float8_e4m3fn).to(d).float()),
+    ("float8", lambda d: indices(d).byte().view(torch.float8_e4m3fn).float()),
+]
+
+
+@pytest.mark.parametrize(("name", "call"), PAST_A_LIMIT)
+def test_a_limit_in_each_mode(name, call, monkeypatch):
+    limit, expected = LIMITS[name], call("cpu")
+    for mode in (torch.enable_grad, torch.inference_mode):
+        with mode(), pytest.raises(RuntimeError, match=f"{limit.source}.*--limits"):
+            call("npu")
+    with foothill.product("950"):
+        assert_close(call("npu").cpu(), expected)
+
+    monkeypatch.setattr(limits, "_met", {})
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")
+    assert_close(call("npu").cpu(), expected)
+    assert limits.report() == ""
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
+    assert_close(call("npu").cpu(), expected)
+    assert limit.source in limits.report()
+    assert f"test_limits.py:{call.__code__.co_firstlineno} in <lambda> (1 call)" in limits.report()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda d: reversed_axes(d, 8).contiguous(),
+        lambda d: reversed_axes(d, 9)[0],
+        lambda d: values("cpu").view([2] * 9).to(d),
+        lambda d: values(d, torch.complex64)[2:5] * 2,
+        lambda d: values(d, torch.float64).cumsum(0),
+        lambda d: torch.where(values(d) > 3, values(d), 1.0),
+        lambda d: torch.where(values(d) > 3, 0, 1),
+        lambda d: torch.where(values(d) > 3, values(d), values(d)[0]),
+    ],
+)
+def test_calls_just_within_the_limits(call):
+    assert_close(call("npu").cpu(), call("cpu"))
+
+
+def test_repeat_interleave_keeps_its_gradient():
+    x = torch.ones(2, device="npu", requires_grad=True)
+    x.repeat_interleave(indices("npu")).sum().backward()
+    assert x.grad.tolist() == [2, 0]
+
+
+def test_the_manual_s_table_is_the_data():
+    rows = [
+        f"| {each.subject} | {each.text} | {', '.join(each.products)} | {each.source} |"
+        for each in LIMITS.values()
+    ]
+    table = "\n".join(["| Operator | Limit | Products | Source |", "|---|---|---|---|", *rows])
+    assert f"\n\n{table}\n\n" in (ROOT / "docs/npu.md").read_text(), f"paste this:\n{table}"
