@@ -2,8 +2,12 @@
 #pragma once
 
 #include "kernels/add_rms_norm_quant.h"
+#include "kernels/dynamic_quant.h"
 #include "kernels/exp_segsum.h"
 #include "kernels/hifloat8.h"
 #include "kernels/norm.h"
+#include "kernels/rms_norm_backward.h"
+#include "kernels/rotary.h"
+#include "kernels/swiglu.h"
 #include "kernels/traffic.h"
 #include "kernels/upsample.h"

@@ -51,6 +51,25 @@ class AddRmsNormQuant(Kernel):
         /,
     ) -> None: ...
 
+class DynamicQuant(Kernel):
+    def __init__(
+        self, operands: Sequence[Matrix | None], epsilon: float, largest_code: float, /
+    ) -> None: ...
+
+class RmsNormBackward(Kernel):
+    def __init__(self, *matrices: Matrix) -> None: ...
+
+class Swiglu(Kernel):
+    def __init__(self, x: Matrix, y: Matrix, /) -> None: ...
+
+class SwigluBackward(Kernel):
+    def __init__(self, grad_y: Matrix, x: Matrix, grad_x: Matrix, /) -> None: ...
+
+class Rotary(Kernel):
+    def __init__(
+        self, x: Matrix, cos: Matrix, sin: Matrix, y: Matrix, interleaves: bool, transposes: bool, /
+    ) -> None: ...
+
 class Upsample(Kernel):
     def __init__(
         self,

@@ -17,7 +17,10 @@ from foothill.backends import cpu
 from foothill.core import dtypes
 
 # In the order of replay.cpp's cases.
-KERNELS = "AddRmsNormQuant Upsample ExpSegsum ExpSegsumBackward Norm PrefixNorms HiFloat8".split()  # noqa: SIM905
+KERNELS = [
+    *("AddRmsNormQuant", "Upsample", "ExpSegsum", "ExpSegsumBackward", "Norm", "PrefixNorms"),
+    *("HiFloat8", "DynamicQuant", "RmsNormBackward", "Swiglu", "SwigluBackward", "Rotary"),
+]
 
 
 class Part:
@@ -77,7 +80,7 @@ def extents(name, fields):
         return [reads, volume_extent(target, *map(len, ends))]
     if name == "PrefixNorms":
         return [matrix_extent(fields[0]), (0, 8 * fields[1]), (0, 4 * fields[1])]
-    matrices = fields[0] if name == "AddRmsNormQuant" else fields
+    matrices = fields[0] if type(fields[0]) is list else [e for e in fields if type(e) is Part]
     return [matrix and matrix_extent(matrix) for matrix in matrices]
 
 
@@ -98,7 +101,7 @@ class Driver:
 
     def kernel(self, name, fields):
         run, spans = Part(name, fields).native, extents(name, fields)
-        if name == "AddRmsNormQuant":  # its operands are optional, and epsilon may be an int
+        if type(fields[0]) is list:  # the operands are optional, and epsilon may be an int
             operands = [(True, each) if each else False for each in fields[0]]
             fields = operands, float(fields[1]), *fields[2:]
         plan = encode((KERNELS.index(name), *fields))

@@ -140,6 +140,11 @@ int main() {
       case 4: replay(NormPlan{next, next}); break;
       case 5: replay(PrefixNormsPlan{next, next}); break;
       case 6: replay(HiFloat8Plan{next, next}); break;
+      case 7: replay(DynamicQuantPlan{next, next, next}); break;
+      case 8: replay(RmsNormBackwardPlan{next, next, next, next, next, next}); break;
+      case 9: replay(SwigluPlan{next, next}); break;
+      case 10: replay(SwigluBackwardPlan{next, next, next}); break;
+      case 11: replay(RotaryPlan{next, next, next, next, next, next}); break;
       default: return 1;
     }
   }

@@ -16,7 +16,7 @@ from foothill import _native
 from foothill.bench import floor, gpu, peers, vllm
 from foothill.bench import measure as cpu
 from foothill.bench.job import Job
-from foothill.catalog import RECORDS, add_rms_norm_quant, norms, rms_norms, segment_sums, upsampling
+from foothill.catalog import RECORDS, add_rms_norm_quant, norms, dynamic_quant, rms_norm_backward, rotary, swiglu, rms_norms, segment_sums, upsampling
 from foothill.catalog.workload import as_views
 from foothill.cli import app
 
@@ -35,6 +35,13 @@ MAKERS = {
     "normf": norms._normf_workload,
     "norm": norms._norm_workload,
     "rms_norm": rms_norms._workload,
+    "rms_norm_backward": rms_norm_backward._workload,
+    "swiglu": functools.partial(swiglu._workload, True),
+    "swiglu_backward": functools.partial(swiglu._workload, False),
+    "rotary": rotary._workload,
+    "rotary_backward": rotary._backward_workload,
+    "dynamic_quant": functools.partial(dynamic_quant._workload, False),
+    "add_rms_norm_dynamic_quant": functools.partial(dynamic_quant._workload, True),
 }
 
 
@@ -63,6 +70,21 @@ def test_peers_compute_the_same_thing(job):
     for call in calls.values():
         verdict = job.verdict(call())
         assert verdict.misrounded <= 2 or verdict.relative_error < 1e-5
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        *(small(name, (64, 256)) for name in MAKERS if "swiglu" in name or "dynamic" in name),
+        small("rms_norm_backward", (64, 256)),
+        *(small(name, (2, 3, 5, 16)) for name in ("rotary", "rotary_backward")),
+    ],
+    ids=lambda job: job.record.name,
+)
+def test_peers_that_round_each_step_to_bfloat16_come_close(job):
+    job, calls = peers.enter(job)
+    assert job.verdict(job.bound()()).passed
+    assert job.verdict(calls["eager"]()).relative_error < 2**-6
 
 
 def test_the_floor_moves_every_line():

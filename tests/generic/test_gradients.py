@@ -20,7 +20,8 @@ def functions_and_inputs(sample):
         def results(*inputs):
             found = function(**tensors | dict(zip(names, inputs, strict=True)), **sample.options)
             found = found if isinstance(found, tuple) else [found]
-            return tuple(each for each in found if each is not None and each.element_size() > 1)
+            outputs = sample.record.operator.outputs.values()
+            return tuple(each for each, kind in zip(found, outputs, strict=True) if kind.has_gradient)
 
         return results
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from foothill.backends import RowOperands, triton
+from foothill.backends import DynamicOperands, RowOperands, triton
 from foothill.core.tensor import Spec, View
 
 
@@ -34,13 +34,15 @@ def _through(device, specs, launch):
 
 def install(patch, device):
     def moved(value):
-        if isinstance(value, RowOperands):
-            return RowOperands(*map(moved, value))
-        return value._replace(device=device) if isinstance(value, Spec) else value
+        if isinstance(value, Spec):
+            return value._replace(device=device)
+        if isinstance(value, RowOperands | DynamicOperands):
+            return value._make(map(moved, value))
+        return list(map(moved, value)) if isinstance(value, list) else value
 
     def wrap(make):
         def planned(*args, **kwargs):
-            first = args[0][0] if isinstance(args[0], RowOperands) else args[0]
+            first = args[0] if isinstance(args[0], Spec) else args[0][0]
             if first.device != "cpu":
                 return make(*args, **kwargs)
             launch = make(*map(moved, args), **kwargs)

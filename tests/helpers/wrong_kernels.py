@@ -114,6 +114,72 @@ def rms_norm(fault, x, gamma, epsilon):
     return {"y": _rounded(y, x.dtype.name, fault).reshape(x.shape), "rstd": rstd.astype(F32)}
 
 
+def rms_norm_backward(fault, grad_y, x, gamma, rstd):
+    grad, rows = (each.astype(F32).reshape(-1, gamma.size) for each in (grad_y, x))
+    weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
+    x_hat = rows * rstd.reshape(-1, 1)
+    terms = (grad * weights * x_hat)[:, : gamma.size - (fault == "stops one short")]
+    projection = _sum_backwards(terms)[:, None] / F32(gamma.size)
+    grad_x = (grad * weights - x_hat * projection) * rstd.reshape(-1, 1)
+    grad_gamma = _sum_backwards((grad * x_hat)[int(fault == "skips the first row") :].T)
+    return {
+        "grad_x": _rounded(grad_x, x.dtype.name, fault).reshape(x.shape),
+        "grad_gamma": _rounded(grad_gamma, gamma.dtype.name, fault).reshape(gamma.shape),
+    }
+
+
+def _gate(fault, x, axis):
+    """a, b and sigmoid(a)."""
+    a, b = np.split(x.astype(F32), 2, axis)[:: -1 if fault == "gates with the second half" else 1]
+    return a, b, np.exp(a) / (1 + np.exp(a)) if fault == "overflows in exp" else 1 / (1 + np.exp(-a))
+
+
+def swiglu(fault, x, axis):
+    a, b, sigmoid = _gate(fault, x, axis)
+    return {"y": _rounded(a * b * sigmoid, x.dtype.name, fault)}
+
+
+def swiglu_backward(fault, grad_y, x, axis):
+    grad, (a, b, sigmoid) = grad_y.astype(F32), _gate(fault, x, axis)
+    halves = grad * b * (sigmoid + a * sigmoid * (1 - sigmoid)), grad * a * sigmoid
+    return {"grad_x": _rounded(np.concatenate(halves, axis), x.dtype.name, fault)}
+
+
+def _turned(fault, x, mode):
+    width = x.shape[-1]
+    columns = np.arange(width)
+    partners = (columns + width // 2) % width if mode == "half" or fault == "ignores mode" else columns ^ 1
+    return x[..., partners] * np.sign(columns - partners).astype(F32)
+
+
+def rotary(fault, x, cos, sin, mode):
+    values, cos, sin = (each.astype(F32) for each in (x, cos, sin))
+    sin = np.roll(sin, 1, -1) if fault == "shifts sin" else sin
+    return {"y": _rounded(values * cos + _turned(fault, values, mode) * sin, x.dtype.name, fault)}
+
+
+def rotary_backward(fault, grad_y, cos, sin, mode):
+    grad, cos, sin = (each.astype(F32) for each in (grad_y, cos, sin))
+    turned = _turned(fault, grad, mode) * sin if fault == "shifts sin" else _turned(fault, grad * sin, mode)
+    return {"grad_x": _rounded(grad * cos - turned, grad_y.dtype.name, fault)}
+
+
+def dynamic_quant(fault, x, dtype, smooth_scales=None):
+    is_smoothed = smooth_scales is not None and fault != "ignores smooth_scales"
+    t = x.astype(F32) * (smooth_scales.astype(F32) if is_smoothed else 1)
+    counted = abs(t[..., : t.shape[-1] - (fault == "stops one short")])
+    scales = counted.max(-1, keepdims=True) / F32(dtypes.LARGEST[dtype])
+    reciprocals = 1 / np.where(scales == 0, F32(1), scales)
+    return {"y": _rounded(t * reciprocals, dtype, fault), "scales": scales[..., 0]}
+
+
+def add_rms_norm_dynamic_quant(fault, x1, x2, gamma, epsilon, beta=None, **rest):
+    x = x1.astype(F32) + x2.astype(F32)
+    y = rms_norm(fault if "ignores" in str(fault) else None, x, gamma, epsilon)["y"]
+    y = y if beta is None or fault == "ignores beta" else y + beta.astype(F32)
+    return {**dynamic_quant(fault, y, **rest), "x": x.astype(x1.dtype)}
+
+
 def _spatial_axes(source, size, scales, layout, fault):
     scales = [None] * 3 if fault == "ignores scales" or not scales else scales
     axes = [layout.index(letter) for letter in "DHW"]
@@ -250,6 +316,19 @@ _OF_NORMS = [
     Fault("clamps", OVERFLOW),
     Fault("squares in float32", OVERFLOW),
 ]
+_OF_FLOATS = [*_COMMON, Fault("truncates", TRUNCATION, harmless_in=("float32",))]
+_OF_GATES = [
+    *_OF_FLOATS,
+    Fault("gates with the second half", TRANSPOSED),
+    Fault("overflows in exp", OVERFLOW),
+]
+_OF_ROTATIONS = [*_OF_FLOATS, Fault("shifts sin", BOUNDARY), Fault("ignores mode", IGNORED)]
+_OF_DYNAMIC_SCALES = [
+    *_COMMON,
+    Fault("truncates", TRUNCATION),
+    Fault("stops one short", BOUNDARY),
+    Fault("ignores smooth_scales", IGNORED),
+]
 _PARAMETERS = "gamma", "scales1", "zero_points1", "scales2", "zero_points2", "epsilon", "div_mode"
 
 FAULTS = {
@@ -262,13 +341,27 @@ FAULTS = {
         *(Fault(f"ignores {name}", IGNORED) for name in _PARAMETERS),
     ],
     rms_norm: [
-        *_COMMON,
-        Fault("truncates", TRUNCATION, harmless_in=("float32",)),
+        *_OF_FLOATS,
         Fault("squares in float32", OVERFLOW, harmless_in=("float16",)),
         Fault("shifts gamma", BOUNDARY),
         Fault("stops one short", BOUNDARY),
         Fault("ignores gamma", IGNORED),
         Fault("ignores epsilon", IGNORED),
+    ],
+    rms_norm_backward: [
+        *_OF_FLOATS,
+        Fault("stops one short", BOUNDARY),
+        Fault("skips the first row", BOUNDARY),
+        Fault("ignores gamma", IGNORED),
+    ],
+    swiglu: _OF_GATES,
+    swiglu_backward: _OF_GATES,
+    rotary: _OF_ROTATIONS,
+    rotary_backward: _OF_ROTATIONS,
+    dynamic_quant: _OF_DYNAMIC_SCALES,
+    add_rms_norm_dynamic_quant: [
+        *_OF_DYNAMIC_SCALES,
+        *(Fault(f"ignores {name}", IGNORED) for name in ("gamma", "beta", "epsilon")),
     ],
     upsample_nearest3d: [
         *_COMMON,

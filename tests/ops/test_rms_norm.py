@@ -31,3 +31,13 @@ def test_against_pytorch(module, dtype, row):
 def test_squares_that_leave_float32(size):
     x, gamma = (normal((3, 1031), np.float64) * size).astype(F32), normal(1031)
     assert accuracy.rms_norm(foothill.rms_norm(x, gamma, epsilon=0), x, gamma, epsilon=0).passed
+
+
+@pytest.mark.parametrize("shape", [(0, 4), (3, 0), (1,), (70, 1), (sized(5000, 40), 3, 33)])
+def test_the_backward_kernel_against_autograd(shape):
+    x, gamma = (to_torch(normal(s, seed=len(s))).requires_grad_() for s in (shape, shape[-1:]))
+    grad, wide = to_torch(normal(shape, seed=5)), (x.double(), gamma.double())
+    actual = torch.autograd.grad(foothill.rms_norm(x, gamma)[0], (x, gamma), grad)
+    y = wide[0] * (wide[0].square().mean(-1, keepdim=True) + 1e-6).rsqrt() * wide[1]
+    expected = torch.autograd.grad(y, (x, gamma), grad.double())
+    torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-4)

@@ -4,6 +4,7 @@
 
 #include "kernels/row_loops.h"
 #include "kernels/row_parameter.h"
+#include "kernels/row_statistics.h"
 #include "threads.h"
 #include "tile.h"
 
@@ -21,26 +22,13 @@ constexpr int64_t kGroupElements = 2048;
 // No group has more blocks than this in all.
 constexpr int64_t kMostBlocks = kSegment / kBlock;
 
-LOOP double sum_squares_in_float64(const float* values, int64_t count) {
-  F64 total = 0.0;
-  for (int64_t i = 0; i < count; i += kLanes) total = add_square(total, load_doubles(values + i));
-  return sum_lanes(total);
-}
-
-LOOP void scale_in_float64(float* values, int64_t count, double factor) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    narrow(load_doubles(values + i) * factor).store(values + i);
-  }
-}
-
 // Calls mend(i) for each value that is NaN or not between the bounds. Seldom is there one.
 template <class F>
-INLINE void for_each_outside(const double* values, int64_t count, double low, double high, F mend) {
-  const auto is_inside = [&](int64_t i) { return (values[i] > low) & (values[i] < high); };
+INLINE void for_each_outside(const double* values, int64_t count, Bounds bounds, F mend) {
   int64_t inside = 0;
-  for (int64_t i = 0; i < count; ++i) inside += is_inside(i);
+  for (int64_t i = 0; i < count; ++i) inside += bounds.hold(values[i]);
   for (int64_t i = 0; inside < count && i < count; ++i) {
-    if (!is_inside(i)) mend(i);
+    if (!bounds.hold(values[i])) mend(i);
   }
 }
 
@@ -152,7 +140,9 @@ class Worker {
 
   RowParameter parameter(const Addresses& addresses, Plan::Operand operand, int64_t segment) const {
     const int64_t rows = plan_.operands[Plan::kX1]->rows.count();
-    return {plan_.operands[operand], addresses[operand], rows, segment, operand >= Plan::kScales1};
+    const std::optional<Matrix>& matrix = plan_.operands[operand];
+    const bool may_be_uniform = operand >= Plan::kScales1;
+    return {matrix ? &*matrix : nullptr, addresses[operand], rows, segment, may_be_uniform};
   }
 
   Addends addends(char* const* x, bool streams) const {
@@ -180,8 +170,7 @@ class Worker {
             std::accumulate(block_totals + i * blocks, block_totals + (i + 1) * blocks, 0.0);
       }
     }
-    const double least = sums.width * 0x1p-120;
-    for_each_outside(totals, rows.size(), least, INFINITY, [&](int64_t i) {
+    for_each_outside(totals, rows.size(), usual_totals(sums.width), [&](int64_t i) {
       if (x && std::isnan(totals[i])) {
         loops_.store_x(x[rows.begin + i], sums.row(i), sums.width);  // again, with quiet NaNs
       }
@@ -198,7 +187,7 @@ class Worker {
       write_rstd(plan_, rstd_, rows.begin + i, exact[i]);
     }
     narrow(F64::load(exact)).store(rstds);
-    for_each_outside(exact, rows.size(), 0x1p-120, 0x1p120, [&](int64_t i) {
+    for_each_outside(exact, rows.size(), kUsualRstds, [&](int64_t i) {
       scale_in_float64(sums.row(i), sums.width, exact[i]);
       rstds[i] = 1;
     });

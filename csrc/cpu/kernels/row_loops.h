@@ -14,14 +14,11 @@
 #include <cmath>
 
 #include "kernels/add_rms_norm_quant.h"
+#include "rows.h"
 #include "simd/formats8.h"
-#include "streaming.h"
-#include "tile.h"
 
 namespace foothill {
 inline namespace FOOTHILL_ISA {
-
-constexpr int64_t kStepColumns = kVectorsPerStep * kLanes;
 
 // Squares are summed in float32 over this many columns, and from there on in float64.
 constexpr int64_t kBlock = 512;

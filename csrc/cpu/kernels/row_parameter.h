@@ -9,7 +9,7 @@ inline namespace FOOTHILL_ISA {
 class RowParameter {
  public:
   // `rows` rows will use it. If it `may_be_uniform`, its only reader is `per_column`.
-  RowParameter(const std::optional<Matrix>& matrix, char* address, int64_t rows, int64_t width,
+  RowParameter(const Matrix* matrix, char* address, int64_t rows, int64_t width,
                bool may_be_uniform = false)
       : matrix_(matrix),
         is_read_once_(rows == 1),
@@ -57,7 +57,7 @@ class RowParameter {
         matrix_->type, [&](auto format) { load_row<decltype(format)>(row, values, count); });
   }
 
-  const std::optional<Matrix>& matrix_;
+  const Matrix* matrix_;  // null if the operand is absent
   std::optional<Tile> tile_;
   bool is_read_once_, is_uniform_;
   int64_t width_;

@@ -36,6 +36,19 @@ class RowOperands(NamedTuple):
         return self._replace(**{name: spec.broadcast(row) for name, spec in specs.items() if spec})
 
 
+class DynamicOperands(NamedTuple):
+    """Of the dynamic quantisations. The add and the normalisation drop out with x2, gamma and x."""
+
+    x1: Spec
+    x2: Spec | None
+    gamma: Spec | None
+    beta: Spec | None
+    smooth_scales: Spec | None
+    y: Spec
+    scales: Spec  # with a last axis of 1
+    x: Spec | None
+
+
 class Spans(NamedTuple):
     """Along one axis, target index i draws on the source indices from begin[i] up to end[i]."""
 
@@ -55,6 +68,20 @@ class Backend(Protocol):
         stepwise: bool = False,
     ) -> Launch:
         """`row` is the shape of the trailing axes that make up one row."""
+
+    def rms_norm_backward(self, operands: Sequence[Spec], row: Shape) -> Launch:
+        """They are grad_y, x, gamma, rstd, grad_x and grad_gamma."""
+
+    def dynamic_quant(self, operands: DynamicOperands, epsilon: float) -> Launch:
+        """Along the last axis."""
+
+    def swiglu(self, x: Spec, y: Spec, column_axes: int) -> Launch:
+        """x has the shape (2, *y.shape): its two halves."""
+
+    def swiglu_backward(self, grad_y: Spec, x: Spec, grad_x: Spec, column_axes: int) -> Launch: ...
+
+    def rotary(self, operands: Sequence[Spec], interleaves: bool, transposes: bool) -> Launch:
+        """They are x, cos, sin and y, all of one shape."""
 
     def upsample(
         self, source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool

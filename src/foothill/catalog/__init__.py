@@ -3,14 +3,18 @@
 from foothill.catalog import (
     add_rms_norm_quant,
     conversions,
+    dynamic_quant,
     norms,
+    rms_norm_backward,
     rms_norms,
+    rotary,
     segment_sums,
+    swiglu,
     upsampling,
 )
 
-RECORDS = {
-    record.name: record
-    for family in (add_rms_norm_quant, upsampling, segment_sums, norms, rms_norms, conversions)
-    for record in family.RECORDS
-}
+_FAMILIES = (
+    *(add_rms_norm_quant, upsampling, segment_sums, norms),
+    *(rms_norms, rms_norm_backward, swiglu, rotary, dynamic_quant, conversions),
+)
+RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

@@ -199,7 +199,8 @@ def _refusals() -> Iterator[Refusal]:
     yield Refusal(half, ["x1 has rows of 16 bytes"], product="inference")
 
 
-def _converter(dtype: str, device: Any) -> Callable[[Any], Any]:
+def converter(dtype: str, device: Any) -> Callable[[Any], Any]:
+    """Rounds float32 tensors to codes, for a peer."""
     import torch
 
     if dtype == INT8:
@@ -215,7 +216,7 @@ def _converter(dtype: str, device: Any) -> Callable[[Any], Any]:
 
 
 def _peers(arguments: Arguments) -> Peers:
-    convert = _converter(arguments["dtype"], arguments["x1"].device)
+    convert = converter(arguments["dtype"], arguments["x1"].device)
 
     def in_steps(x1: Any, x2: Any, gamma: Any, scales1: Any, zero_points1: Any, dtype: str) -> Any:
         x = x1 + x2

@@ -1,7 +1,7 @@
 """What the cases of `foothill cases` are made from."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Draws:
         """Values of their own for a newer case, so that a seed's older cases keep theirs."""
         return Draws(*self._seeds, zlib.crc32(name.encode()))
 
-    def uniform(self, shape: Shape, low: float, high: float, dtype: str) -> NDArray[Any]:
+    def uniform(self, shape: Shape, low: Any, high: Any, dtype: str) -> NDArray[Any]:
         shares = (self._bits.random_raw(shape) >> np.uint64(11)) * 2.0**-53
         return typed(low + (high - low) * shares, dtype)
 
@@ -61,6 +61,13 @@ def ties(count: int, dtype: str) -> NDArray[Any]:
 
 def without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:
     return (recipe._replace(readings=(_NO_PAGE,)) for recipe in recipes)
+
+
+def in_each_float(cases: Callable[[Draws, str], Iterator[Recipe]]) -> Callable[[Draws], Iterator[Recipe]]:
+    """The suite of an operator that has no page, from its cases for one input type."""
+    return lambda draws: without_a_page(
+        recipe for dtype in dtypes.FLOATS for recipe in named(dtype, cases(draws, dtype))
+    )
 
 
 def named(prefix: str, recipes: Iterator[Recipe]) -> Iterator[Recipe]:

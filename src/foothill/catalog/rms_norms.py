@@ -7,7 +7,7 @@ import numpy as np
 
 from foothill import reference
 from foothill.catalog.arrays import Lazy, normal
-from foothill.catalog.recipe import Draws, Recipe, named, typed, with_special_values, without_a_page
+from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import EXACT, Tolerance
 from foothill.catalog.workload import Workload, shape_label
@@ -53,7 +53,7 @@ def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolera
     return Tolerance(int(ROW_SLACK * 2**24) if dtype == FLOAT32 else 1)
 
 
-def _cases_of_type(draws: Draws, dtype: str) -> Iterator[Recipe]:
+def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     def call(shape: Shape, row_rank: int = 1, size: float = 2, epsilon: float = 1e-6) -> Arguments:
         x, gamma = (
             draws.uniform(shape, -size, size, dtype),
@@ -78,11 +78,6 @@ def _cases_of_type(draws: Draws, dtype: str) -> Iterator[Recipe]:
     gamma = np.append(draws.uniform((70,), -4, 4, FLOAT32), typed([3.4e38, -3.4e38], FLOAT32))
     ones = typed(np.ones((2, 72)), dtype)
     yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, tolerance=EXACT)
-
-
-def _cases(draws: Draws) -> Iterator[Recipe]:
-    for dtype in FLOATS:
-        yield from without_a_page(named(dtype, _cases_of_type(draws, dtype)))
 
 
 def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
@@ -158,7 +153,7 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=_formula,
-        golden=Golden(_tolerance, _cases),
+        golden=Golden(_tolerance, in_each_float(_cases)),
         workloads={
             "rms_norm": lambda: [_workload((8192, 4096))],
             "layers": lambda: [_workload((2048, 4096))],

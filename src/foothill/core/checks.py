@@ -70,5 +70,5 @@ def same_device(specs: Sequence[Spec]) -> None:
 
 def fits(output: Spec, dtype: str, shape: Shape) -> None:
     dtype_in(output, [dtype])
-    if output.shape != shape:
+    if differ(output.shape, shape):
         raise AclError(f"{output.name} has shape {output.shape}; it must be {shape}")

@@ -25,6 +25,9 @@ FLOATS: Final = (FLOAT16, BFLOAT16, FLOAT32)
 QUANTIZED: Final = (INT8, HIFLOAT8, E5M2, E4M3FN)
 INTEGERS: Final = (INT8, "int16", INT32, INT64, UINT8, "uint16", "uint32", "uint64")
 
+# Each 8-bit type's largest finite value.
+LARGEST: Final = {INT8: 127.0, HIFLOAT8: 32768.0, E5M2: 57344.0, E4M3FN: 448.0}
+
 # The most dimensions that a NumPy array can have.
 MOST_AXES: Final = 64 if int(np.__version__[0]) > 1 else 32
 

@@ -95,7 +95,33 @@ class AddRmsNorm(Operator):
         return backend_for(self.x1).row_kernel(operands, row_shape(self.gamma.shape), self.epsilon)
 
 
-_norm, _add_and_norm = entry(RmsNorm), entry(AddRmsNorm)
+class RmsNormBackward(Operator):
+    """It has no batch axes, since gamma's gradient is a sum over every row."""
+
+    name = "rms_norm_backward"
+
+    grad_y = Data()
+    x = Data()
+    gamma = Parameter()
+    rstd = Data()
+    grad_x = Output()
+    grad_gamma = Output()
+
+    def rule(self) -> dict[str, Result]:
+        x, gamma = self.x, self.gamma
+        check_norm(x, gamma, 0)
+        checks.alike(self.grad_y, x)
+        checks.fits(self.rstd, *_rstd(x, gamma))
+        return {"grad_x": Result(x.dtype, x.shape), "grad_gamma": Result(gamma.dtype, gamma.shape)}
+
+    def kernel(self) -> Launch:
+        row = row_shape(self.gamma.shape)
+        gamma, grad_gamma = self.gamma.broadcast(row), self.grad_gamma.broadcast(row)
+        operands = [self.grad_y, self.x, gamma, self.rstd, self.grad_x, grad_gamma]
+        return backend_for(self.x).rms_norm_backward(operands, row)
+
+
+_norm, _add_and_norm, _backward = entry(RmsNorm), entry(AddRmsNorm), entry(RmsNormBackward)
 
 
 def rms_norm(
@@ -115,6 +141,14 @@ def rms_norm(
     """
     y, rstd = _norm(x, gamma, epsilon, out)
     return y, rstd
+
+
+def rms_norm_backward(
+    grad_y: Array, x: Array, gamma: Array, rstd: Array, *, out: Sequence[Array | None] | None = None
+) -> tuple[Array, Array]:
+    """The gradients of x and gamma, each like it, from y's gradient and the forward's rstd."""
+    grad_x, grad_gamma = _backward(grad_y, x, gamma, rstd, out)
+    return grad_x, grad_gamma
 
 
 def add_rms_norm(

@@ -1,9 +1,11 @@
 """Float64 takes much memory, so each formula works on a piece of its result at a time."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from foothill.core import attributes, dtypes, reading, tensor
@@ -28,6 +30,13 @@ def pieces(shape: Shape, cost: int = 1) -> Iterator[Index]:
         cuts.append([slice(first, min(first + room, size)) for first in range(0, size, room)])
         room = max(room // max(size, 1), 1)
     return itertools.product(*reversed(cuts))
+
+
+def rows_in_pieces(arrays: Sequence[NDArray[Any]], row_rank: int = 1) -> Iterator[tuple[Index, list[Float64]]]:
+    """Whole rows of each array, and where they lie. The first array has the full shape."""
+    shape = arrays[0].shape
+    for index in pieces(shape[:-row_rank], math.prod(shape[-row_rank:])):
+        yield index, [each[index].astype(np.float64) for each in arrays]
 
 
 def checked(operator: type[Operator], out: Any, **arguments: Any) -> Call:

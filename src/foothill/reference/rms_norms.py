@@ -12,8 +12,8 @@ from foothill.core.errors import AclError, zero_scale_message
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array, Shape
 from foothill.ops.add_rms_norm_quant import AddRmsNormQuant
-from foothill.ops.rms_norm import RmsNorm
-from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, plain
+from foothill.ops.rms_norm import RmsNorm, RmsNormBackward
+from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, plain, rows_in_pieces
 from foothill.reference.rounding import Float64, nearest
 
 
@@ -63,6 +63,33 @@ def rms_norm(
 
     y, rstd = deliver(call, rounded, results())
     return y, rstd
+
+
+@standard_floats
+def rms_norm_backward(
+    grad_y: Array,
+    x: Array,
+    gamma: Array,
+    rstd: Array,
+    *,
+    out: Sequence[Array | None] | None = None,
+    rounded: bool = True,
+) -> tuple[Array, Array]:
+    call = checked(RmsNormBackward, out, grad_y=grad_y, x=x, gamma=gamma, rstd=rstd)
+    weights = np.atleast_1d(read_parameter(gamma)).astype(np.float64)
+    row_axes, arrays = tuple(range(-weights.ndim, 0)), [plain(each) for each in (grad_y, x, rstd)]
+
+    def results() -> Iterator[Piece]:
+        total = np.zeros(weights.shape)
+        for index, (grad, rows, factors) in rows_in_pieces(arrays, weights.ndim):
+            x_hat = rows * factors
+            total += np.sum(grad * x_hat, tuple(range(len(index))))
+            projection = np.sum(grad * weights * x_hat, row_axes, keepdims=True) / weights.size
+            yield index, ((grad * weights - x_hat * projection) * factors, None)
+        yield (), (None, total)
+
+    grad_x, grad_gamma = deliver(call, rounded, results())
+    return grad_x, grad_gamma
 
 
 @standard_floats

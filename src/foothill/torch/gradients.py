@@ -11,9 +11,12 @@ from torch import Tensor
 from foothill.core.errors import AclError
 from foothill.core.operator import Operator
 from foothill.ops.add_rms_norm_quant import AddRmsNormQuant
+from foothill.ops.dynamic_quant import AddRmsNormDynamicQuant
 from foothill.ops.exp_segsum import ExpSegsum, ExpSegsumBackward
 from foothill.ops.norm import Norm, Normf, NormfOfOneLength
-from foothill.ops.rms_norm import AddRmsNorm, RmsNorm, row_shape
+from foothill.ops.rms_norm import AddRmsNorm, RmsNorm, RmsNormBackward, row_shape
+from foothill.ops.rotary import Rotary, RotaryBackward
+from foothill.ops.swiglu import Swiglu, SwigluBackward
 from foothill.ops.upsample_nearest3d import UpsampleNearest3d, UpsampleNearest3dBackward
 from foothill.torch import autograd, calls
 
@@ -25,29 +28,38 @@ Formula: TypeAlias = Callable[..., Mapping[str, Tensor | None]]
 class _Gradient(NamedTuple):
     formula: Formula
     saved: Sequence[str]
+    saved_for: Mapping[str, str] = {}
 
 
 _GRADIENTS: dict[type[Operator], _Gradient] = {}
 
 
-def _gradient_of(operator: type[Operator], saves: Sequence[str] = ()) -> Callable[[Formula], None]:
-    """The formula sees the attributes, the tensors named in `saves`, and every input's `shapes`."""
-    return lambda formula: _GRADIENTS.update({operator: _Gradient(formula, saves)})
+def _gradient_of(
+    operator: type[Operator], saves: Sequence[str] = (), **saves_for: str
+) -> Callable[[Formula], None]:
+    """The formula sees the attributes, the tensors named in `saves`, and every input's `shapes`.
+
+    With `cos="x"`, x is saved only if cos needs a gradient, and is None otherwise.
+    """
+    return lambda formula: _GRADIENTS.update({operator: _Gradient(formula, saves, saves_for)})
 
 
 def register(operator: type[Operator]) -> None:
     def missing(*_: Any) -> Mapping[str, Tensor | None]:
         raise AclError(f"{operator.name} has no gradient; call it under torch.no_grad()")
 
-    formula, saved = _GRADIENTS.get(operator, _Gradient(missing, ()))
+    formula, always, saved_for = _GRADIENTS.get(operator, _Gradient(missing, ()))
+    saved = [*always, *dict.fromkeys(saved_for.values())]
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         values = calls.by_name(operator, inputs)
         results = dict(zip(operator.outputs, calls.as_list(output), strict=True))
-        ctx.save_for_backward(*[(values | results)[name] for name in saved])
+        kept = {*always, *(name for user, name in saved_for.items() if values[user].requires_grad)}
+        ctx.save_for_backward(*[(values | results)[n] if n in kept else None for n in saved])
         ctx.attributes = {name: v for name, v in values.items() if name not in operator.inputs}
         ctx.shapes = {name: v.shape for name, v in values.items() if isinstance(v, Tensor)}
-        ctx.mark_non_differentiable(*[r for r in results.values() if r.element_size() == 1])
+        outputs = operator.outputs.items()
+        ctx.mark_non_differentiable(*[results[n] for n, each in outputs if not each.has_gradient])
         ctx.set_materialize_grads(False)
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -70,6 +82,11 @@ def _(call: Any, grad_y1: None, grad_y2: None, grad_x: Tensor) -> dict[str, Tens
     return {"x1": grad_x, "x2": grad_x}
 
 
+@_gradient_of(AddRmsNormDynamicQuant)
+def _(call: Any, grad_y: None, grad_scales: None, grad_x: Tensor) -> dict[str, Tensor]:
+    return {"x1": grad_x, "x2": grad_x}
+
+
 def _through_rms_norm(
     call: Any, x: Tensor, grad_y: Tensor | None, grad_rstd: Tensor | None
 ) -> tuple[Tensor, Tensor]:
@@ -87,7 +104,12 @@ def _through_rms_norm(
 
 @_gradient_of(RmsNorm, saves=["x", "gamma", "rstd"])
 def _(call: Any, grad_y: Tensor | None, grad_rstd: Tensor | None) -> dict[str, Tensor]:
-    grad_x, grad_gamma = _through_rms_norm(call, call.x.float(), grad_y, grad_rstd)
+    # The kernel has no gradient of its own, so it serves only a pass that is not recorded.
+    if grad_rstd is None and not torch.is_grad_enabled():
+        saved = {"x": call.x, "gamma": call.gamma, "rstd": call.rstd}
+        grad_x, grad_gamma = _apply(RmsNormBackward, grad_y=grad_y, **saved)
+    else:
+        grad_x, grad_gamma = _through_rms_norm(call, call.x.float(), grad_y, grad_rstd)
     return {"x": grad_x.to(call.x.dtype), "gamma": grad_gamma}
 
 
@@ -96,6 +118,50 @@ def _(call: Any, grad_y: Any, grad_rstd: Any, grad_x: Tensor | None) -> dict[str
     grad_sum, grad_gamma = _through_rms_norm(call, call.x1.float() + call.x2, grad_y, grad_rstd)
     grad_sum = (grad_sum if grad_x is None else grad_sum + grad_x).to(call.x1.dtype)
     return {"x1": grad_sum, "x2": grad_sum, "gamma": grad_gamma}
+
+
+@_gradient_of(Swiglu, saves=["x"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    return {"x": _apply(SwigluBackward, grad_y=grad, x=call.x, axis=call.axis)}
+
+
+@_gradient_of(SwigluBackward, saves=["grad_y", "x"])
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    (a, b), (for_a, for_b) = (each.float().tensor_split(2, call.axis) for each in (call.x, grad))
+    sigmoid = a.sigmoid()
+    slope = sigmoid * (1 + a * (1 - sigmoid))
+    curvature = sigmoid * (1 - sigmoid) * (2 + a * (1 - 2 * sigmoid))
+    halves = [for_a * b * curvature + for_b * slope, for_a * slope]
+    return {
+        "grad_y": (for_a * b * slope + for_b * a * sigmoid).to(grad.dtype),
+        "x": torch.cat([each * call.grad_y for each in halves], call.axis).to(grad.dtype),
+    }
+
+
+def table_gradients(x: Tensor, grad_y: Tensor, cos: Tensor, sin: Tensor, mode: str) -> dict[str, Tensor]:
+    """Of y = x * cos + turn(x) * sin."""
+    x, half = x.float(), x.shape[-1] // 2
+    pairs, axis = (x.unflatten(-1, (2, half)), -2) if mode == "half" else (x.unflatten(-1, (half, 2)), -1)
+    a, b = pairs.unbind(axis)
+    turned = torch.stack([-b, a], axis).reshape(x.shape)
+    return {
+        "cos": (grad_y * x).sum_to_size(cos.shape).to(cos.dtype),
+        "sin": (grad_y * turned).sum_to_size(sin.shape).to(sin.dtype),
+    }
+
+
+@_gradient_of(Rotary, saves=["cos", "sin"], cos="x", sin="x")
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    tables = {"cos": call.cos, "sin": call.sin, "mode": call.mode}
+    found = {} if call.x is None else table_gradients(call.x, grad, **tables)
+    return {"x": _apply(RotaryBackward, grad_y=grad, **tables), **found}
+
+
+@_gradient_of(RotaryBackward, saves=["cos", "sin"], cos="grad_y", sin="grad_y")
+def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
+    tables = {"cos": call.cos, "sin": call.sin, "mode": call.mode}
+    found = {} if call.grad_y is None else table_gradients(grad, call.grad_y, **tables)
+    return {"grad_y": _apply(Rotary, x=grad, **tables), **found}
 
 
 def _same_mapping(call: Any) -> dict[str, Any]:

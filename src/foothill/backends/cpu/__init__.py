@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from foothill import _native
-from foothill.backends import RowOperands, Spans, lies_channels_last
+from foothill.backends import DynamicOperands, RowOperands, Spans, lies_channels_last
 from foothill.backends.cpu import settings
 from foothill.core import dtypes
 from foothill.core.errors import AclError, long_prefix_message, zero_scale_message
@@ -42,6 +42,29 @@ def row_kernel(
         zero_scale_message(s.name) if s else "" for s in (operands.scales1, operands.scales2)
     ]
     return Launch(_native.AddRmsNormQuant(matrices, epsilon, divide, stepwise, messages), operands)
+
+
+def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
+    return Launch(_native.RmsNormBackward(*[_matrix(each, len(row)) for each in operands]), operands)
+
+
+def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
+    matrices, largest = [each and _matrix(each) for each in operands], dtypes.LARGEST[operands.y.dtype]
+    return Launch(_native.DynamicQuant(matrices, epsilon, largest), operands)
+
+
+def swiglu(x: Spec, y: Spec, column_axes: int) -> Launch:
+    return Launch(_native.Swiglu(_matrix(x, column_axes), _matrix(y, column_axes)), (x, y))
+
+
+def swiglu_backward(grad_y: Spec, x: Spec, grad_x: Spec, column_axes: int) -> Launch:
+    operands = grad_y, x, grad_x
+    return Launch(_native.SwigluBackward(*[_matrix(e, column_axes) for e in operands]), operands)
+
+
+def rotary(operands: Sequence[Spec], interleaves: bool, transposes: bool) -> Launch:
+    x, cos, sin, y = map(_matrix, operands)
+    return Launch(_native.Rotary(x, cos, sin, y, interleaves, transposes), operands)
 
 
 def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bool) -> Launch:

@@ -155,3 +155,11 @@ def round_to(values, TYPE: tl.constexpr):
 @triton.jit
 def program_indices(block, COUNT: tl.constexpr):
     return tl.cast(block, tl.int64) * COUNT + tl.arange(0, COUNT)
+
+
+@triton.jit
+def tile(height, width, strips, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """This program's rows and columns of a matrix, and which of them exist."""
+    rows = program_indices(tl.program_id(0) // strips, ROWS)
+    columns = program_indices(tl.program_id(0) % strips, COLUMNS)
+    return rows, columns, (rows < height)[:, None] & (columns < width)[None, :]

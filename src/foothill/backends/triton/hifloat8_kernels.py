@@ -13,12 +13,11 @@ from foothill.backends.triton import launching
 from foothill.backends.triton.formats import hifloat8_codes, load, offset, pointer, program_indices
 from foothill.backends.triton.launching import Pointer, Start
 from foothill.core import tensor
-from foothill.core.dtypes import FLOAT32, HIFLOAT8
+from foothill.core.dtypes import FLOAT32, HIFLOAT8, LARGEST
 from foothill.core.operator import Launch
 from foothill.core.tensor import Spec
 
 _BLOCK = 2048
-_LARGEST = 2.0**15
 
 
 @triton.jit
@@ -54,7 +53,7 @@ def _values(device: str) -> launching.Table:
 def codes_table(device: str, saturates: bool) -> launching.Table:
     """What `hifloat8_codes` looks up."""
     values = (np.arange(2**13, dtype=np.uint32) << 19).view(np.float32)
-    bounded = np.clip(values, -_LARGEST, _LARGEST) if saturates else values
+    bounded = np.clip(values, -LARGEST[HIFLOAT8], LARGEST[HIFLOAT8]) if saturates else values
     return launching.Table(_converted_on_cpu(bounded, FLOAT32, HIFLOAT8), device)
 
 

@@ -23,6 +23,7 @@ Start: TypeAlias = Callable[..., None]
 
 # Each operation rounds on its own, as it does on the CPU.
 _OPTIONS = {"enable_fp_fusion": False}
+_TILE = 1024
 
 
 class Pointer:
@@ -135,6 +136,18 @@ def power_of_two(size: int, most: int) -> int:
 
 def blocks(size: int, block: int) -> int:
     return -(-size // block)
+
+
+def tiles(height: int, width: int) -> tuple[int, int, int, int]:
+    """For `formats.tile`: the programs, the strips of a row, and a tile's rows and columns."""
+    columns = power_of_two(width, _TILE)
+    rows, strips = _TILE // columns, blocks(width, columns)
+    return blocks(height, rows) * strips, strips, rows, columns
+
+
+def bits_of(number: float) -> int:
+    """Triton would pass a float as a float32."""
+    return int(np.float64(number).view(np.int64))
 
 
 def scratch(count: int, dtype: torch.dtype, device: str) -> torch.Tensor:

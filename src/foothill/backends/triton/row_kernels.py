@@ -4,7 +4,6 @@ A wider row is cut into segments: one launch measures them, and a second reads t
 """
 
 import math
-import struct
 
 import torch
 import triton
@@ -35,7 +34,7 @@ _LEAST_TILE = 2048
 
 
 @triton.jit
-def _add(x1, x2, rows, columns, mask, X1: tl.constexpr, X2: tl.constexpr, STEP: tl.constexpr):
+def add(x1, x2, rows, columns, mask, X1: tl.constexpr, X2: tl.constexpr, STEP: tl.constexpr):
     total = load(place(x1, rows, columns, X1), mask, X1)
     if X2 != "":
         total = round_to(total + load(place(x2, rows, columns, X2), mask, X2), STEP)
@@ -43,7 +42,7 @@ def _add(x1, x2, rows, columns, mask, X1: tl.constexpr, X2: tl.constexpr, STEP: 
 
 
 @triton.jit
-def _measure(values, ALWAYS_SCALES: tl.constexpr):
+def measure(values, ALWAYS_SCALES: tl.constexpr):
     """The rows over a power of two each, those powers, and each row's own sum of squares.
 
     A row is brought near 1 only where float32 would not do for its squares.
@@ -63,7 +62,13 @@ def _measure(values, ALWAYS_SCALES: tl.constexpr):
 
 
 @triton.jit
-def _parameter(matrix, columns, mask, TYPE: tl.constexpr):
+def reciprocal_root(squares, width, epsilon_bits):
+    epsilon = tl.cast(epsilon_bits, tl.int64).to(tl.float64, bitcast=True)
+    return 1.0 / tl.sqrt(squares / tl.cast(width, tl.float64) + epsilon)
+
+
+@triton.jit
+def parameter(matrix, columns, mask, TYPE: tl.constexpr):
     if TYPE == "":
         result = tl.zeros((1, 1), tl.float32)
     elif TYPE == "number":  # its bits stand in the address's place
@@ -82,7 +87,7 @@ def _quantize(y, scales, zeros, DIVIDE: tl.constexpr):
 
 
 @triton.jit
-def _store_result(pointers, values, mask, table, TYPE: tl.constexpr):
+def store_result(pointers, values, mask, table, TYPE: tl.constexpr):
     if TYPE == "hifloat8":
         tl.store(pointers, hifloat8_codes(values, table), mask)
     else:
@@ -106,8 +111,8 @@ def measure_segments(
         program_indices(program // segments, 1),
         program_indices(program % segments, COLUMNS),
     )
-    values = _add(x1, x2, rows, columns, (columns < width)[None, :], X1, X2, STEP)
-    _, _, squares = _measure(values, True)
+    values = add(x1, x2, rows, columns, (columns < width)[None, :], X1, X2, STEP)
+    _, _, squares = measure(values, True)
     tl.store(pointer(partial, "float64") + program_indices(program, 1), squares)
 
 
@@ -142,34 +147,41 @@ def finish_rows(
         mask = tl.full((ROWS, COLUMNS), True, tl.int1)
     else:
         mask = (rows < height)[:, None] & (columns < width)[None, :]
-    y = _add(x1, x2, rows, columns, mask, X1, X2, STEP)
+    y = add(x1, x2, rows, columns, mask, X1, X2, STEP)
     # These loads are under way while the row is summed.
-    weight = _parameter(gamma, columns, mask, GAMMA)
-    scale = _parameter(scales1, columns, mask, SCALES1)
-    zero = _parameter(zeros1, columns, mask, ZEROS1)
+    weight = parameter(gamma, columns, mask, GAMMA)
+    scale = parameter(scales1, columns, mask, SCALES1)
+    zero = parameter(zeros1, columns, mask, ZEROS1)
     if X != "":
         tl.debug_barrier()  # x may be x1 or x2, so every thread must have read them
         store(place(x, rows, columns, X), y, mask, X)
 
     if GAMMA != "":
-        y, power, squares = _measure(y, ALWAYS_SCALES)
+        y, power, squares = measure(y, ALWAYS_SCALES)
         if SEGMENTED:
             squares = _sum_segments(partial, rows, segments)
-        epsilon = tl.cast(epsilon_bits, tl.int64).to(tl.float64, bitcast=True)
-        factor = 1.0 / tl.sqrt(squares / tl.cast(width, tl.float64) + epsilon)
+        factor = reciprocal_root(squares, width, epsilon_bits)
         if RSTD != "":
             pointers = pointer(rstd[0], "float32") + offset(rows, rstd[1])
             tl.store(pointers, factor.to(tl.float32), (rows < height) & (segment == 0))
         y = round_to(round_to(y * (factor * power).to(tl.float32)[:, None], STEP) * weight, STEP)
         if BETA != "":
-            y = round_to(y + _parameter(beta, columns, mask, BETA), STEP)
+            y = round_to(y + parameter(beta, columns, mask, BETA), STEP)
 
     q = _quantize(y, scale, zero, DIVIDE) if SCALES1 != "" else y
-    _store_result(place(y1, rows, columns, Y1), q, mask, table, Y1)
+    store_result(place(y1, rows, columns, Y1), q, mask, table, Y1)
     if Y2 != "":
-        scale2 = _parameter(scales2, columns, mask, SCALES2)
-        q = _quantize(y, scale2, _parameter(zeros2, columns, mask, ZEROS2), DIVIDE)
-        _store_result(place(y2, rows, columns, Y2), q, mask, table, Y2)
+        scale2 = parameter(scales2, columns, mask, SCALES2)
+        q = _quantize(y, scale2, parameter(zeros2, columns, mask, ZEROS2), DIVIDE)
+        store_result(place(y2, rows, columns, Y2), q, mask, table, Y2)
+
+
+def row_tile(width: int) -> tuple[int, int, int, int]:
+    """The rows and columns of a program's tile, the segments of a row, and the warps."""
+    is_wide = width > _WIDEST_IN_REGISTERS
+    columns = _SEGMENT if is_wide else launching.power_of_two(width, _WIDEST_IN_REGISTERS)
+    rows = max(_LEAST_TILE // columns, 1)
+    return rows, columns, max(launching.blocks(width, columns), 1), rows * columns // 512
 
 
 def row_kernel(
@@ -184,14 +196,11 @@ def row_kernel(
     layouts = [launching.matrix_axes(spec, len(row)) if spec else () for spec in specs]
     types = tuple(spec.dtype if spec else "" for spec in specs)
     height, width = math.prod(x1.shape[: -len(row)]), math.prod(row)
-    columns = (
-        _SEGMENT if width > _WIDEST_IN_REGISTERS else launching.power_of_two(width, width * 2 + 2)
-    )
-    rows, segments = max(_LEAST_TILE // columns, 1), max(launching.blocks(width, columns), 1)
+    rows, columns, segments, warps = row_tile(width)
     programs = launching.blocks(height, rows) * segments if width or operands.rstd else 0
     step, is_segmented = x1.dtype if stepwise else FLOAT32, segments > 1 and bool(operands.gamma)
-    (epsilon_bits,) = struct.unpack("q", struct.pack("d", epsilon))
-    settings = {"STEP": step, "COLUMNS": columns, "num_warps": rows * columns // 512}
+    epsilon_bits = launching.bits_of(epsilon)
+    settings = {"STEP": step, "COLUMNS": columns, "num_warps": warps}
     flags = {
         "DIVIDE": divide,
         "SEGMENTED": is_segmented,

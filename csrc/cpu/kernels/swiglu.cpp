@@ -1,0 +1,145 @@
+// y = a * sigmoid(a) * b, and its gradients.
+#include "kernels/swiglu.h"
+
+#include "rows.h"
+#include "threads.h"
+
+namespace foothill {
+namespace {
+
+// Wider rows are cut into segments of this many columns, which threads can share.
+constexpr int64_t kSegment = 16384;
+constexpr int64_t kReadAheadBytes = 1024;
+
+// 1 + e^-x, with e^-x as 2^n * e^r and |r| <= ln(2) / 2. Below -88.4 it is infinite.
+INLINE F32 one_plus_exp_of_minus(const F32& x) {
+  // ln(2) in two parts, of which the first is short enough to be multiplied by n exactly.
+  constexpr float kLog2E = 1.44269504f, kLn2High = 0x1.63p-1f, kLn2Low = -2.12194440e-4f;
+  // Adding this rounds to an integer, and leaves a biased exponent in the low bits.
+  constexpr float kRounder = 0x1.8p23f + 127;
+  const F32 bounded = min(max(x, -89.0f), 20.0f);
+  const F32 rounded = kRounder - bounded * kLog2E, minus_n = kRounder - rounded;
+  const F32 r = (minus_n * kLn2High - bounded) + minus_n * kLn2Low;
+  // A minimax fit of (e^r - 1 - r) / r^2, in halves that do not wait for each other.
+  const F32 square = r * r, low = r * 0.1666652f + 0.49999994f;
+  const F32 high = (square * 0.0013814467f + 0.041668393f) + r * 0.008368781f;
+  const F32 series = (high * square + low) * square + r + 1.0f;
+  return series * (rounded.as<uint32_t>() << 23).as<float>() + 1.0f;
+}
+
+// A tile on each half of x, or of its gradient.
+struct Halves {
+  Halves(const Matrix& matrix, char* address, int64_t rows, int64_t columns)
+      : a(matrix, address, rows, columns),
+        b(matrix, address, rows, columns),
+        ahead(matrix, kReadAheadBytes),
+        height(matrix.rows.count() / 2) {}
+
+  Range of_b(Range rows) const { return {height + rows.begin, height + rows.end}; }
+  void read(Range rows, Range columns) { a.read(rows, columns), b.read(of_b(rows), columns); }
+  void place(Range rows, Range columns) { a.place(rows, columns), b.place(of_b(rows), columns); }
+  void write() { a.write(), b.write(); }
+
+  Tile a, b;
+  Lookahead ahead;
+  int64_t height;
+};
+
+class Forward {
+ public:
+  Forward(const SwigluPlan& plan, const Addresses& addresses, int64_t rows, int64_t columns)
+      : x_(plan.x, addresses[0], rows, columns), y_(plan.y, addresses[1], rows, columns) {}
+
+  template <class Format>
+  LOOP void run(Range rows, Range columns, bool streams) {
+    x_.read(rows, columns);
+    y_.place(rows, columns);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const RowReader<Format> as(x_.a.starts()[i], x_.ahead), bs(x_.b.starts()[i], x_.ahead);
+      fill_rows<Format>({y_.starts()[i]}, columns.size(), streams, [&](int64_t j, auto lanes) {
+        const F32 a = as(j, lanes);
+        return floats(a / one_plus_exp_of_minus(a) * bs(j, lanes));
+      });
+    }
+    y_.write();
+  }
+
+ private:
+  Halves x_;
+  Tile y_;
+};
+
+class Backward {
+ public:
+  Backward(const SwigluBackwardPlan& plan, const Addresses& addresses, int64_t rows,
+           int64_t columns)
+      : grad_y_(plan.grad_y, addresses[0], rows, columns),
+        ahead_(plan.grad_y, kReadAheadBytes),
+        x_(plan.x, addresses[1], rows, columns),
+        grad_x_(plan.grad_x, addresses[2], rows, columns) {}
+
+  template <class Format>
+  LOOP void run(Range rows, Range columns, bool streams) {
+    grad_y_.read(rows, columns);
+    x_.read(rows, columns);
+    grad_x_.place(rows, columns);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const RowReader<Format> grads(grad_y_.starts()[i], ahead_);
+      const RowReader<Format> as(x_.a.starts()[i], x_.ahead), bs(x_.b.starts()[i], x_.ahead);
+      char* const halves[] = {grad_x_.a.starts()[i], grad_x_.b.starts()[i]};
+      fill_rows<Format>(halves, columns.size(), streams, [&](int64_t j, auto lanes) {
+        const F32 a = as(j, lanes), grad = grads(j, lanes);
+        const F32 sigmoid = 1.0f / one_plus_exp_of_minus(a);
+        const F32 slope = sigmoid * (1.0f + a * (1.0f - sigmoid));
+        return floats(grad * slope * bs(j, lanes), grad * (a * sigmoid));
+      });
+    }
+    grad_x_.write();
+  }
+
+ private:
+  Tile grad_y_;
+  Lookahead ahead_;
+  Halves x_, grad_x_;
+};
+
+// `half` has the shape of y. So many of its size are moved in all, and so many are written.
+template <class Worker, class Plan>
+void run_in_segments(const Plan& plan, const Addresses& addresses, const Matrix& half,
+                     int64_t tile_rows, int moved, int written) {
+  const int64_t height = half.rows.count(), width = half.columns.count();
+  if (height == 0 || width == 0) return;
+  const int64_t items = height * ceil_div(width, kSegment);
+  const double bytes = static_cast<double>(height) * width * size_of(half.type);
+  Team<Worker> team(threads_for(items, moved * bytes), plan, addresses, std::min(tile_rows, height),
+                    std::min(width, kSegment));
+  with_float_format(half.type, [&](auto format) {
+    team.split({0, items}, [&](Worker& worker, Range share) {
+      with_faster_stores(share, items, written * bytes, [&](Range piece, bool streams) {
+        for (int64_t item = piece.begin; item < piece.end;) {
+          const int64_t count = std::min(tile_rows, piece.end - item);
+          const Range rows = Range{0, height}.piece(item % height, count);
+          const Range columns = Range{0, width}.piece(item / height * kSegment, kSegment);
+          worker.template run<decltype(format)>(rows, columns, streams);
+          item += rows.size();
+        }
+      });
+    });
+  });
+}
+
+}  // namespace
+
+template <>
+void run_kernel<kIsa>(const SwigluPlan& plan, const Addresses& addresses) {
+  const int64_t rows = rows_for_all(plan.y.columns.count(), plan.x, plan.y);
+  run_in_segments<Forward>(plan, addresses, plan.y, rows, 3, 1);
+}
+
+template <>
+void run_kernel<kIsa>(const SwigluBackwardPlan& plan, const Addresses& addresses) {
+  const int64_t rows = rows_for_all(plan.x.columns.count(), plan.grad_y, plan.x, plan.grad_x);
+  run_in_segments<Backward>(plan, addresses, plan.grad_y, rows, 5, 2);
+}
+
+}  // namespace foothill

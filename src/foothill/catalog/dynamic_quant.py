@@ -1,0 +1,228 @@
+"""The records of the dynamic quantisations."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from foothill.catalog.add_rms_norm_quant import converter
+from foothill.catalog.arrays import Lazy, normal, uniform
+from foothill.catalog.recipe import Draws, Recipe, in_each_float, named, with_special_values
+from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.workload import Workload, shape_label
+from foothill.core.dtypes import (
+    BFLOAT16, E4M3FN, E5M2, FLOAT16, FLOAT32, FLOAT64, HIFLOAT8, INT8, LARGEST, QUANTIZED,
+)
+from foothill.core.errors import MISSING
+from foothill.core.float_mode import standard_floats
+from foothill.core.tensor import Array, Shape
+from foothill.ops.dynamic_quant import (
+    AddRmsNormDynamicQuant, DynamicQuant, add_rms_norm_dynamic_quant, dynamic_quant,
+)
+from foothill.reference import dynamic_quants
+from foothill.reference.accuracy import ROW_SLACK, Verdict, dtype_of, judge
+from foothill.reference.rounding import Float64, values_of
+
+# Half of a row's largest value is a tie in int8, and 16-bit inputs often hold it. Which way it
+# falls depends on the last bit of the scale, so the codes of two right kernels often differ.
+_DIFFERING_RATE = 1 / 200
+
+
+def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[Any]) -> Verdict:
+    """Counts the codes. A wrong element of another result counts as outside the clause."""
+    codes, *others = map(judge, results, map(values_of, exact), slacks)
+    return codes._replace(outside=codes.outside + sum(each.outside for each in others))
+
+
+def _accuracy(results: Sequence[Array], *args: Any, **arguments: Any) -> Verdict:
+    """The formula leaves no freedom."""
+    return _verdict(results, dynamic_quants.dynamic_quant(*args, **arguments, rounded=False), [0, 0])
+
+
+def _added_terms(arguments: Arguments) -> Float64:
+    """By column. The terms of t add up to at most |t| and twice this."""
+    beta, smooth = arguments.get("beta"), arguments.get("smooth_scales")
+    return np.abs(values_of(0.0 if beta is None else beta) * values_of(1.0 if smooth is None else smooth))
+
+
+@standard_floats
+def _accuracy_after_a_norm(results: Sequence[Array], **arguments: Any) -> Verdict:
+    exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)
+    q, scales, added = values_of(exact[0]), values_of(exact[1]), 2 * _added_terms(arguments)
+    for_scales = ROW_SLACK * (scales + added.max(initial=0) / LARGEST[dtype_of(results[0])]) + 2.0**-149
+    for_codes = (ROW_SLACK * added + np.abs(q) * 2 * for_scales[..., None]) / scales[..., None]
+    return _verdict(results, exact, [for_codes, for_scales, 0])
+
+
+def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+    if name == "x":
+        return EXACT
+    if name == "scales":
+        return Tolerance(int(ROW_SLACK * 2**24) if "gamma" in arguments else 1)
+    allowed = Tolerance(1, rate=_DIFFERING_RATE)
+    if arguments.get("beta") is None:
+        return allowed
+    # Where beta cancels the rest of y, an 8-bit float's steps are finer than float32's error.
+    scales = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)[1]
+    return with_floors(allowed, [2 * ROW_SLACK * _added_terms(arguments) / scales[..., None]], size)
+
+
+def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iterator[Recipe]:
+    def call(shape: Shape, *parameters: str) -> Arguments:
+        """Each row has a size of its own."""
+        sizes = draws.uniform((*shape[:-1], 1), 0.5, 8, FLOAT64)
+        data = {name: draws.uniform(shape, -sizes, sizes, dtype) for name in (["x1", "x2"] if has_norm else ["x"])}
+        rows = {name: draws.uniform(shape[-1:], 0.5, 1.5, dtype) for name in ["gamma"] * has_norm + list(parameters)}
+        return {**data, **rows, "dtype": code_type} | ({"epsilon": 1e-6} if has_norm else {})
+
+    shapes = {"aligned": (8, 256), "tails": (3, 11, 135), "wide": (2, 8199), "empty": (0, 64)}
+    yield from (Recipe(name, call(shape)) for name, shape in shapes.items())
+    yield Recipe("smoothed", call((5, 72), "smooth_scales", *["beta"] * has_norm))
+    edges = call((12, 72))
+    for name in ("x1", "x2") if has_norm else ("x",):
+        edges[name][0], edges[name][1, -1] = 0, -100
+    with_special_values(edges["x1" if has_norm else "x"][2:])
+    yield Recipe("zeros-and-special-values", edges)
+    if has_norm:
+        yield Recipe("large-epsilon", call((3, 64)) | {"epsilon": 50.0})
+
+
+def _cases(has_norm: bool) -> Callable[[Draws], Iterator[Recipe]]:
+    def of_type(draws: Draws, dtype: str) -> Iterator[Recipe]:
+        for code_type in QUANTIZED:
+            yield from named(code_type.removeprefix("float8_"), _cases_for(draws, dtype, code_type, has_norm))
+
+    return in_each_float(of_type)
+
+
+def _call(shape: Shape, x_type: str, dtype: str, smooth_type: str | None = None) -> Arguments:
+    smooth = {"smooth_scales": uniform(shape[-1], 0.5, 2, smooth_type)} if smooth_type else {}
+    return {"x": normal(shape, x_type), **smooth, "dtype": dtype}
+
+
+def _with_norm(call: Arguments) -> Arguments:
+    """Where there are smooth scales, there is a beta too."""
+    x, rest = call["x"], {name: value for name, value in call.items() if name != "x"}
+    beta = {"beta": normal(x.shape[-1], FLOAT32, 3)} if "smooth_scales" in call else {}
+    gamma = normal(x.shape[-1], x.dtype.name, 2)
+    return {"x1": x, "x2": normal(x.shape, x.dtype.name, 1), "gamma": gamma, **beta, **rest}
+
+
+def _samples() -> Samples:
+    yield INT8, _call((3, 67, 531), BFLOAT16, INT8)
+    yield HIFLOAT8, _call((3, 67, 531), FLOAT16, HIFLOAT8, FLOAT16)
+    yield E4M3FN, _call((70, 3, 21), FLOAT32, E4M3FN, BFLOAT16)
+    yield "wide", _call((3, 40_003), FLOAT16, E5M2)
+
+
+def _small_samples(n: int) -> Samples:
+    yield "smoothed", _call((n + 1, 1, 3 * n), FLOAT32, INT8, FLOAT32)
+    yield HIFLOAT8, _call((n, n + 30), BFLOAT16, HIFLOAT8)
+    yield "wide", _call((n, n + 8200), FLOAT16, E4M3FN, FLOAT16)
+
+
+def _refusals() -> Iterator[Refusal]:
+    call = _call((2, 8), FLOAT32, INT8)
+    yield Refusal(call | {"x": normal((2, 8), FLOAT64)}, ["is float64"])
+    yield Refusal(call | {"smooth_scales": normal((2, 8))}, ["smooth_scales has shape (2, 8)", "(8,)"])
+    yield Refusal(call | {"dtype": "int4"}, ["dtype is int4", "hifloat8"])
+
+
+def _refusals_after_a_norm() -> Iterator[Refusal]:
+    yield from (each._replace(arguments=_with_norm(each.arguments)) for each in _refusals())
+    call = _with_norm(_call((2, 8), FLOAT32, INT8))
+    yield Refusal(call | {"x2": normal((1, 8))}, ["x2 has shape (1, 8)"])
+    yield Refusal(call | {"epsilon": -1}, ["epsilon is -1"])
+    yield Refusal(call | {"gamma": None}, ["gamma is missing"], MISSING)
+
+
+def _peers(arguments: Arguments) -> Peers:
+    first = next(iter(arguments.values()))
+    convert = converter(arguments["dtype"], first.device)
+
+    def quantised(t: Any, dtype: str) -> tuple[Any, Any]:
+        scales = t.abs().amax(-1, keepdim=True) / LARGEST[dtype]
+        return convert(t / scales), scales[..., 0]
+
+    def alone(x: Any, dtype: str) -> tuple[Any, ...]:
+        return quantised(x.float(), dtype)
+
+    def after_a_norm(x1: Any, x2: Any, gamma: Any, dtype: str) -> tuple[Any, ...]:
+        y = (x := x1 + x2).to(gamma.float().dtype, copy=True)
+        y = y.mul_(y.square().mean(-1, keepdim=True).add_(1e-6).rsqrt_()).mul_(gamma)
+        return *quantised(y, dtype), x
+
+    return {"eager": after_a_norm if "gamma" in arguments else alone}
+
+
+def _race(kernels: Any, arguments: Arguments) -> Race:
+    x = arguments["x"]
+    (codes, scales), out = (each.zero_() for each in dynamic_quant(x)), dynamic_quant(x)
+
+    def vllm() -> Any:
+        kernels.dynamic_scaled_int8_quant(codes, x, scales, None)
+        return codes, scales
+
+    return Race(vllm, lambda: dynamic_quant(x, out=out))
+
+
+def _race_after_a_norm(kernels: Any, arguments: Arguments) -> Race:
+    """The sum replaces the residual."""
+    x1, x2, gamma = arguments["x1"], arguments["x2"], arguments["gamma"]
+    hidden, residual, own_residual = x1.clone(), x2.clone(), x2.clone()
+    (codes, scales), out = (each.zero_() for each in dynamic_quant(x1)), (*dynamic_quant(x1), own_residual)
+
+    def vllm() -> Any:
+        kernels.fused_add_rms_norm(hidden, residual, gamma, 1e-6)
+        kernels.dynamic_scaled_int8_quant(codes, hidden, scales, None)
+        return codes, scales, residual
+
+    return Race(vllm, lambda: add_rms_norm_dynamic_quant(x1, own_residual, gamma, out=out))
+
+
+def _workload(has_norm: bool, shape: Shape) -> Workload:
+    x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
+    arrays = {"x1": x, "x2": Lazy.normal(shape, BFLOAT16, 1), "gamma": gamma} if has_norm else {"x": x}
+    return Workload(f"{shape_label(shape)} bfloat16 to int8", {**arrays, "dtype": INT8})
+
+
+def _workloads(name: str, has_norm: bool) -> dict[str, Callable[[], list[Workload]]]:
+    return {
+        name: lambda: [_workload(has_norm, (rows, 4096)) for rows in (8192, 32, 1)],
+        "layers": lambda: [_workload(has_norm, (2048, 4096))],
+    }
+
+
+RECORDS = [
+    Record(
+        dynamic_quant,
+        DynamicQuant,
+        reference=dynamic_quants.dynamic_quant,
+        accuracy=_accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=None,
+        golden=Golden(_tolerance, _cases(has_norm=False)),
+        workloads=_workloads("dynamic_quant", has_norm=False),
+        peers=_peers,
+        vllm=_race,
+        error_unit="ppm",
+    ),
+    Record(
+        add_rms_norm_dynamic_quant,
+        AddRmsNormDynamicQuant,
+        reference=dynamic_quants.add_rms_norm_dynamic_quant,
+        accuracy=_accuracy_after_a_norm,
+        samples=lambda: [(name, _with_norm(call)) for name, call in _samples()],
+        small_samples=lambda n: [(name, _with_norm(call)) for name, call in _small_samples(n)],
+        refusals=_refusals_after_a_norm,
+        formula=lambda x1, x2, **_: (None, None, x1 + x2),
+        golden=Golden(_tolerance, _cases(has_norm=True)),
+        workloads=_workloads("add_rms_norm_dynamic_quant", has_norm=True),
+        peers=_peers,
+        vllm=_race_after_a_norm,
+        error_unit="ppm",
+    ),
+]

@@ -1,0 +1,110 @@
+"""The record of RMSNorm's gradients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.bounds import Bounds
+from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
+from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT
+from foothill.catalog.workload import Workload, shape_label
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS
+from foothill.core.tensor import Array, Shape
+from foothill.ops.rms_norm import RmsNormBackward, rms_norm_backward
+from foothill.reference import rms_norms
+from foothill.reference.accuracy import ROW_SLACK
+from foothill.reference.rounding import Float64, values_of
+
+
+def _slacks(grad_y: Array, x: Array, gamma: Array, rstd: Array) -> list[Float64]:
+    """A share of the magnitudes of each sum's terms."""
+    grad, x, weights, rstd = (np.abs(values_of(each)) for each in (grad_y, x, gamma, rstd))
+    shape, row = x.shape, weights.reshape(-1)
+    grad, x_hat = (each.reshape(rstd.size, row.size) for each in (grad, x * rstd))
+    terms = grad * x_hat
+    projection = (terms @ row)[:, None] / row.size
+    for_x = ((grad * row + x_hat * projection) * rstd.reshape(-1, 1)).reshape(shape)
+    return [ROW_SLACK * each + 2.0**-140 for each in (for_x, terms.sum(0).reshape(weights.shape))]
+
+
+_BOUNDS = Bounds(["grad_x", "grad_gamma"], rms_norms.rms_norm_backward, _slacks)
+
+
+def _with_rstd(grad_y: Array, x: Array, gamma: Array) -> Arguments:
+    return {"grad_y": grad_y, "x": x, "gamma": gamma, "rstd": rms_norms.rms_norm(x, gamma)[1]}
+
+
+def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    def call(shape: Shape, row_rank: int = 1) -> Arguments:
+        grad_y, x = (draws.uniform(shape, -2, 2, dtype) for _ in range(2))
+        return _with_rstd(grad_y, x, draws.uniform(shape[-row_rank:], 0.5, 1.5, dtype))
+
+    shapes = {"aligned": (8, 256), "tails": (33, 135), "wide": (2, 8199), "empty": (0, 64)}
+    yield from (Recipe(name, call(shape)) for name, shape in shapes.items())
+    yield Recipe("many-rows", call((2100, 8)))
+    yield Recipe("two-axes", call((3, 4, 40), 2))
+    special = call((12, 72))
+    with_special_values(special["grad_y"])
+    yield Recipe("special-values", special)
+    # With x at 0 and rstd at 1, only the product of grad_y and gamma is left to round.
+    plain = {"x": typed(np.zeros((2, 72)), dtype), "rstd": typed(np.ones((2, 1)), FLOAT32)}
+    yield Recipe("rounding", call((2, 72)) | plain, tolerance=EXACT)
+
+
+def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
+    gamma = normal(shape[-row_rank:], gamma_type or dtype, 2)
+    return _with_rstd(normal(shape, dtype), normal(shape, dtype, 1), gamma)
+
+
+def _samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, _call((3, 67, 531), 1, dtype)
+    yield "many rows", _call((2500, 3, 7), 2, BFLOAT16, FLOAT32)
+    yield "wide", _call((3, 40_003), 1, FLOAT16)
+
+
+def _small_samples(n: int) -> Samples:
+    yield "two axes", _call((n + 1, 1, n, 3 * n), 2, FLOAT32)
+    yield "bfloat16", _call((n, n + 30), 1, BFLOAT16, FLOAT32)
+    yield "wide", _call((n, n + 8200), 1, FLOAT16)
+
+
+def _refusals() -> Iterator[Refusal]:
+    call = _call((2, 8), 1, FLOAT32)
+    yield Refusal(call | {"grad_y": normal((2, 8), FLOAT16)}, ["grad_y is float16"])
+    yield Refusal(call | {"gamma": normal(4)}, ["gamma has shape (4,)", "trailing"])
+    yield Refusal(call | {"rstd": normal(2)}, ["rstd has shape (2,)", "(2, 1)"])
+
+
+def _in_steps(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
+    x_hat, grad_x_hat = x * rstd, grad_y * gamma.float()
+    projection = (grad_x_hat * x_hat).mean(-1, keepdim=True)
+    grad_x = (grad_x_hat - x_hat * projection) * rstd
+    return grad_x.to(x.dtype), (grad_y * x_hat).sum(0).to(gamma.dtype)
+
+
+def _workload(shape: Shape) -> Workload:
+    x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
+    rstd = Lazy((*shape[:-1], 1), FLOAT32, lambda: rms_norms.rms_norm(x.make(), gamma.make())[1])
+    arguments = {"grad_y": Lazy.normal(shape, BFLOAT16, 1), "x": x, "gamma": gamma, "rstd": rstd}
+    return Workload(f"{shape_label(shape)} bfloat16", arguments)
+
+
+RECORDS = [
+    Record(
+        rms_norm_backward,
+        RmsNormBackward,
+        reference=rms_norms.rms_norm_backward,
+        accuracy=_BOUNDS.accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=None,
+        golden=Golden(_BOUNDS.tolerance, in_each_float(_cases)),
+        workloads={"rms_norm_backward": lambda: [_workload((8192, 4096))]},
+        peers=lambda _: {"eager": _in_steps},
+    )
+]

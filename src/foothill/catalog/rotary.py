@@ -1,0 +1,185 @@
+"""The records of rotary embedding and its gradient."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.bounds import Bounds
+from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
+from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT
+from foothill.catalog.workload import Workload, shape_label
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from foothill.core.errors import MISSING
+from foothill.core.tensor import Array, Shape
+from foothill.ops.rotary import MODES, Rotary, RotaryBackward, rotary, rotary_backward
+from foothill.reference import rotations
+from foothill.reference.rounding import Float64, values_of
+
+
+def _slack(first: Float64, second: Float64) -> list[Float64]:
+    """Of a sum of two products."""
+    return [2.0**-22 * (np.abs(first) + np.abs(second)) + 2.0**-148]
+
+
+def _slacks(x: Array, cos: Array, sin: Array, mode: str = "half") -> list[Float64]:
+    x, cos, sin = map(values_of, (x, cos, sin))
+    return _slack(x * cos, rotations.turned(x, mode) * sin)
+
+
+def _backward_slacks(grad_y: Array, cos: Array, sin: Array, mode: str = "half") -> list[Float64]:
+    grad_y, cos, sin = map(values_of, (grad_y, cos, sin))
+    return _slack(grad_y * cos, rotations.turned(grad_y * sin, mode))
+
+
+_FORWARD = Bounds(["y"], rotations.rotary, _slacks)
+_BACKWARD = Bounds(["grad_x"], rotations.rotary_backward, _backward_slacks)
+
+
+def _as_backward(call: Any) -> Arguments:
+    return {"grad_y" if name == "x" else name: value for name, value in call.items()}
+
+
+def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    """The tables are random, so a kernel cannot lean on their halves being alike."""
+
+    def call(shape: Shape, table: Shape, mode: str = "half") -> Arguments:
+        cos, sin = (draws.uniform(table, -1, 1, dtype) for _ in range(2))
+        return {"x": draws.uniform(shape, -2, 2, dtype), "cos": cos, "sin": sin, "mode": mode}
+
+    for mode in MODES:
+        yield Recipe(f"bnsd-{mode}", call((2, 3, 5, 128), (1, 1, 5, 128), mode))
+        yield Recipe(f"bsnd-tails-{mode}", call((2, 5, 3, 70), (2, 5, 1, 70), mode))
+    yield Recipe("empty", call((0, 4, 64), (0, 1, 64)))
+    special = call((6, 2, 72), (6, 1, 72))
+    with_special_values(special["x"])
+    yield Recipe("special-values", special)
+    no_sine = {"sin": typed(np.zeros((2, 1, 72)), dtype)}
+    yield Recipe("rounding", call((2, 2, 72), (2, 1, 72)) | no_sine, tolerance=EXACT)
+
+
+def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    return (e._replace(arguments=_as_backward(e.arguments)) for e in _cases(draws, dtype))
+
+
+def _call(shape: Shape, table: Shape, dtype: str, table_type: str | None = None) -> Arguments:
+    cos, sin = (normal(table, table_type or dtype, seed) for seed in (1, 2))
+    return {"x": normal(shape, dtype), "cos": cos, "sin": sin}
+
+
+def _samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, _call((3, 5, 37, 2 * 83), (1, 37, 2 * 83), dtype)
+    interleaved = {"mode": "interleave"}
+    yield "interleave", _call((3, 67, 4, 150), (67, 1, 150), BFLOAT16, FLOAT32) | interleaved
+    yield "wide", _call((3, 40_002), (40_002,), FLOAT32, FLOAT16) | interleaved
+
+
+def _small_samples(n: int) -> Samples:
+    yield "half", _call((n + 1, 1, n, 2 * n), (n, 2 * n), FLOAT32)
+    yield "interleave", _call((n, n + 1, 2 * n), (n, 1, 2 * n), FLOAT32) | {"mode": "interleave"}
+    yield "bfloat16", _call((n, 2 * n + 60), (2 * n + 60,), BFLOAT16, FLOAT32)
+
+
+def _refusals() -> Iterator[Refusal]:
+    call = _call((2, 3, 8), (3, 8), FLOAT32)
+    yield Refusal(call | {"x": normal((2, 3, 8), FLOAT64)}, ["is float64"])
+    yield Refusal(_call((2, 7), (7,), FLOAT32), ["has shape (2, 7)", "even"])
+    yield Refusal(call | {"cos": normal((3, 4))}, ["cos has shape (3, 4)", "last size"])
+    yield Refusal(call | {"sin": normal((2, 8))}, ["sin has shape (2, 8)", "broadcast"])
+    yield Refusal(call | {"sin": normal((3, 8), FLOAT16)}, ["sin is float16", "like cos"])
+    yield Refusal(call | {"mode": "neox"}, ["mode is 'neox'", "interleave"])
+    yield Refusal(call | {"sin": None}, ["sin is missing"], MISSING)
+
+
+def _turned(x: Any, mode: str) -> Any:
+    import torch
+
+    if mode == "half":
+        a, b = x.chunk(2, -1)
+        return torch.cat([-b, a], -1)
+    return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
+
+
+def _formula(x: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
+    return x * cos + _turned(x, mode) * sin
+
+
+def _backward_formula(grad_y: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
+    return grad_y * cos - _turned(grad_y * sin, mode)
+
+
+def _race(kernels: Any, arguments: Arguments) -> Race:
+    """Both work in place."""
+    import torch
+
+    x, cos, sin = arguments.values()
+    batch, _, length, width = x.shape
+    theirs, ours = x.clone(), x.clone()
+    tokens, positions = theirs.transpose(1, 2).view(batch * length, -1), torch.arange(length).repeat(batch)
+    cache = torch.cat([each[0, 0, :, : width // 2] for each in (cos, sin)], -1)
+
+    def vllm() -> Any:
+        kernels.rotary_embedding(positions, tokens, None, width, cache, True)
+        return theirs
+
+    return Race(vllm, lambda: rotary(ours, cos, sin, out=ours))
+
+
+def _positions_first(x: NDArray[Any]) -> NDArray[Any]:
+    return np.ascontiguousarray(x.swapaxes(1, 2)).swapaxes(1, 2)
+
+
+def _workload(shape: Shape) -> Workload:
+    """The transposed view that models pass, and real RoPE's tables."""
+    *_, length, width = shape
+
+    def table(function: np.ufunc) -> Lazy:
+        angles = np.arange(length)[:, None] * 1e4 ** (-2 * (np.arange(width) % (width // 2)) / width)
+        return Lazy((1, 1, length, width), BFLOAT16, lambda: typed(function(angles)[None, None], BFLOAT16))
+
+    arguments = {"x": Lazy.normal(shape, BFLOAT16), "cos": table(np.cos), "sin": table(np.sin)}
+    return Workload(f"{shape_label(shape)} bfloat16", arguments, arrange=_positions_first)
+
+
+def _backward_workload(shape: Shape) -> Workload:
+    forward = _workload(shape)
+    return replace(forward, arguments=_as_backward(forward.arguments))
+
+
+RECORDS = [
+    Record(
+        rotary,
+        Rotary,
+        reference=rotations.rotary,
+        accuracy=_FORWARD.accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=_formula,
+        golden=Golden(_FORWARD.tolerance, in_each_float(_cases)),
+        workloads={
+            "rotary": lambda: [_workload((4, 32, 2048, 128))],
+            "layers": lambda: [_workload((1, 32, 2048, 128))],
+        },
+        peers=lambda _: {"eager": _formula},
+        vllm=_race,
+    ),
+    Record(
+        rotary_backward,
+        RotaryBackward,
+        reference=rotations.rotary_backward,
+        accuracy=_BACKWARD.accuracy,
+        samples=lambda: [(name, _as_backward(call)) for name, call in _samples()][-3:],
+        small_samples=lambda n: [(name, _as_backward(call)) for name, call in _small_samples(n)][:2],
+        refusals=lambda: [e._replace(arguments=_as_backward(e.arguments)) for e in _refusals()][:3],
+        formula=_backward_formula,
+        golden=Golden(_BACKWARD.tolerance, in_each_float(_backward_cases)),
+        workloads={"rotary_backward": lambda: [_backward_workload((4, 32, 2048, 128))]},
+        peers=lambda _: {"eager": _backward_formula},
+    ),
+]

@@ -1,0 +1,160 @@
+"""The records of SwiGLU and its gradient."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.bounds import Bounds
+from foothill.catalog.recipe import Draws, Recipe, in_each_float, with_special_values
+from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
+from foothill.catalog.tolerance import EXACT
+from foothill.catalog.workload import Workload, shape_label
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from foothill.core.errors import MISSING
+from foothill.core.tensor import Array, Shape
+from foothill.ops.swiglu import Swiglu, SwigluBackward, swiglu, swiglu_backward
+from foothill.reference import gates
+from foothill.reference.rounding import Float64, values_of
+
+
+def _slack(a: Float64, size: Float64, factor: Float64) -> Float64:
+    """Of sigmoid(a) * size * factor. Below -88.4, float32 takes sigmoid(a) for 0."""
+    share = 2.0**-22 * (3 + np.maximum(-a, 0))
+    return np.asarray((share * gates.sigmoid(a) * size + 2.0**-120) * np.abs(factor) + 2.0**-148)
+
+
+def _slacks(x: Array, axis: int = -1) -> list[Float64]:
+    a, b = np.split(values_of(x), 2, axis)
+    return [_slack(a, np.abs(a), b)]
+
+
+def _backward_slacks(grad_y: Array, x: Array, axis: int = -1) -> list[Float64]:
+    grad, (a, b) = values_of(grad_y), np.split(values_of(x), 2, axis)
+    for_a = _slack(a, 1 + np.abs(a), grad * b) + 2.0**-149 * np.abs(b)
+    return [np.concatenate([for_a, _slack(a, np.abs(a), grad)], axis)]
+
+
+_FORWARD = Bounds(["y"], gates.swiglu, _slacks)
+_BACKWARD = Bounds(["grad_x"], gates.swiglu_backward, _backward_slacks)
+
+
+def _shape_of_y(call: Arguments) -> Shape:
+    return tuple(np.split(call["x"], 2, call.get("axis", -1))[0].shape)
+
+
+def _with_gradient(call: Arguments) -> Arguments:
+    return {"grad_y": normal(_shape_of_y(call), call["x"].dtype.name, 1), **call}
+
+
+def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    def call(shape: Shape, axis: int = -1, size: float = 4) -> Arguments:
+        return {"x": draws.uniform(shape, -size, size, dtype), "axis": axis}
+
+    shapes = {"aligned": (8, 256), "tails": (33, 270), "wide": (2, 16398), "empty": (0, 64)}
+    yield from (Recipe(name, call(shape)) for name, shape in shapes.items())
+    yield Recipe("middle-axis", call((3, 6, 40), 1))
+    yield Recipe("large-values", call((4, 200), size=200))
+    yield Recipe("special-values", {"x": with_special_values(call((6, 72))["x"]), "axis": -1})
+    # From 40 up, the sigmoid is 1, which leaves one product to round.
+    yield Recipe("rounding", {"x": draws.uniform((2, 144), 40, 64, dtype), "axis": -1}, tolerance=EXACT)
+
+
+def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    for recipe in _cases(draws, dtype):
+        grad_y = draws.uniform(_shape_of_y(recipe.arguments), -2, 2, dtype)
+        yield recipe._replace(arguments={"grad_y": grad_y, **recipe.arguments})
+
+
+def _samples() -> Samples:
+    for dtype in FLOATS:
+        yield dtype, {"x": normal((3, 67, 2 * 277), dtype)}
+    yield "middle axis", {"x": normal((70, 6, 7), BFLOAT16), "axis": 1}
+    yield "wide", {"x": normal((3, 2 * 40_003), FLOAT16)}
+
+
+def _small_samples(n: int) -> Samples:
+    yield "middle axis", {"x": normal((n + 1, 1, 2 * n, n + 2), FLOAT32), "axis": -2}
+    yield "bfloat16", {"x": normal((n, 2 * n + 60), BFLOAT16)}
+
+
+def _refusals() -> Iterator[Refusal]:
+    yield Refusal({"x": normal((2, 8), FLOAT64)}, ["x is float64"])
+    yield Refusal({"x": normal((3, 8)), "axis": 0}, ["x has shape (3, 8)", "axis 0", "even"])
+    yield Refusal({"x": normal((2, 8)), "axis": 2}, ["axis is 2"])
+    yield Refusal({"x": None}, ["x is missing"], MISSING)
+
+
+def _backward_refusals() -> Iterator[Refusal]:
+    yield Refusal({"grad_y": normal((2, 8)), "x": normal((2, 8))}, ["grad_y has shape", "(2, 4)"])
+    yield Refusal({"grad_y": normal((2, 4), FLOAT16), "x": normal((2, 8))}, ["grad_y is float16"])
+
+
+def _formula(x: Any, axis: int = -1) -> Any:
+    import torch
+
+    a, b = x.chunk(2, axis)
+    return torch.nn.functional.silu(a) * b
+
+
+def _backward_formula(grad_y: Any, x: Any, axis: int = -1) -> Any:
+    import torch
+
+    a, b = x.chunk(2, axis)
+    gate = a.sigmoid()
+    return torch.cat([grad_y * b * gate * (1 + a * (1 - gate)), grad_y * a * gate], axis)
+
+
+def _as_autograd_does(grad_y: Any, x: Any) -> Any:
+    import torch
+
+    a, b = x.chunk(2, -1)
+    for_a = torch.ops.aten.silu_backward(grad_y * b, a)
+    return torch.cat([for_a, grad_y * torch.nn.functional.silu(a)], -1)
+
+
+def _race(kernels: Any, arguments: Arguments) -> Race:
+    x = arguments["x"]
+    y, out = swiglu(x).zero_(), swiglu(x)
+    return Race(lambda: (y, kernels.silu_and_mul(y, x))[0], lambda: swiglu(x, out=out))
+
+
+def _workload(is_forward: bool, shape: Shape) -> Workload:
+    half = *shape[:-1], shape[-1] // 2
+    gradient = {} if is_forward else {"grad_y": Lazy.normal(half, BFLOAT16, 1)}
+    return Workload(f"{shape_label(shape)} bfloat16", {**gradient, "x": Lazy.normal(shape, BFLOAT16)})
+
+
+RECORDS = [
+    Record(
+        swiglu,
+        Swiglu,
+        reference=gates.swiglu,
+        accuracy=_FORWARD.accuracy,
+        samples=_samples,
+        small_samples=_small_samples,
+        refusals=_refusals,
+        formula=_formula,
+        golden=Golden(_FORWARD.tolerance, in_each_float(_cases)),
+        workloads={
+            "swiglu": lambda: [_workload(True, (8192, 8192))],
+            "layers": lambda: [_workload(True, (2048, 8192))],
+        },
+        peers=lambda _: {"eager": _formula},
+        vllm=_race,
+    ),
+    Record(
+        swiglu_backward,
+        SwigluBackward,
+        reference=gates.swiglu_backward,
+        accuracy=_BACKWARD.accuracy,
+        samples=lambda: [(name, _with_gradient(call)) for name, call in _samples()],
+        small_samples=lambda n: [(name, _with_gradient(call)) for name, call in _small_samples(n)],
+        refusals=_backward_refusals,
+        formula=_backward_formula,
+        golden=Golden(_BACKWARD.tolerance, in_each_float(_backward_cases)),
+        workloads={"swiglu_backward": lambda: [_workload(False, (8192, 8192))]},
+        peers=lambda _: {"eager": _as_autograd_does},
+    ),
+]
