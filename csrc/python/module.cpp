@@ -82,8 +82,10 @@ NB_MODULE(_native, module) {
   nb::class_<Kernel>(module, "Kernel").def("__call__", launch);
   bind_plan<AddRmsNormQuantPlan, std::vector<std::optional<Matrix>>, double, bool, bool,
             std::vector<std::string>>(module, "AddRmsNormQuant");
-  bind_plan<DynamicQuantPlan, std::vector<std::optional<Matrix>>, double, double>(module, "DynamicQuant");
-  bind_plan<RmsNormBackwardPlan, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix>(module, "RmsNormBackward");
+  bind_plan<DynamicQuantPlan, std::vector<std::optional<Matrix>>, double, double>(module,
+                                                                                  "DynamicQuant");
+  bind_plan<RmsNormBackwardPlan, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix>(module,
+                                                                                 "RmsNormBackward");
   bind_plan<SwigluPlan, Matrix, Matrix>(module, "Swiglu");
   bind_plan<SwigluBackwardPlan, Matrix, Matrix, Matrix>(module, "SwigluBackward");
   bind_plan<RotaryPlan, Matrix, Matrix, Matrix, Matrix, bool, bool>(module, "Rotary");

@@ -16,7 +16,18 @@ from foothill import _native
 from foothill.bench import floor, gpu, peers, vllm
 from foothill.bench import measure as cpu
 from foothill.bench.job import Job
-from foothill.catalog import RECORDS, add_rms_norm_quant, norms, dynamic_quant, rms_norm_backward, rotary, swiglu, rms_norms, segment_sums, upsampling
+from foothill.catalog import (
+    RECORDS,
+    add_rms_norm_quant,
+    dynamic_quant,
+    norms,
+    rms_norm_backward,
+    rms_norms,
+    rotary,
+    segment_sums,
+    swiglu,
+    upsampling,
+)
 from foothill.catalog.workload import as_views
 from foothill.cli import app
 

@@ -21,7 +21,9 @@ def functions_and_inputs(sample):
             found = function(**tensors | dict(zip(names, inputs, strict=True)), **sample.options)
             found = found if isinstance(found, tuple) else [found]
             outputs = sample.record.operator.outputs.values()
-            return tuple(each for each, kind in zip(found, outputs, strict=True) if kind.has_gradient)
+            return tuple(
+                each for each, kind in zip(found, outputs, strict=True) if kind.has_gradient
+            )
 
         return results
 

@@ -131,7 +131,11 @@ def rms_norm_backward(fault, grad_y, x, gamma, rstd):
 def _gate(fault, x, axis):
     """a, b and sigmoid(a)."""
     a, b = np.split(x.astype(F32), 2, axis)[:: -1 if fault == "gates with the second half" else 1]
-    return a, b, np.exp(a) / (1 + np.exp(a)) if fault == "overflows in exp" else 1 / (1 + np.exp(-a))
+    return (
+        a,
+        b,
+        np.exp(a) / (1 + np.exp(a)) if fault == "overflows in exp" else 1 / (1 + np.exp(-a)),
+    )
 
 
 def swiglu(fault, x, axis):
@@ -148,7 +152,9 @@ def swiglu_backward(fault, grad_y, x, axis):
 def _turned(fault, x, mode):
     width = x.shape[-1]
     columns = np.arange(width)
-    partners = (columns + width // 2) % width if mode == "half" or fault == "ignores mode" else columns ^ 1
+    partners = (
+        (columns + width // 2) % width if mode == "half" or fault == "ignores mode" else columns ^ 1
+    )
     return x[..., partners] * np.sign(columns - partners).astype(F32)
 
 
@@ -160,7 +166,11 @@ def rotary(fault, x, cos, sin, mode):
 
 def rotary_backward(fault, grad_y, cos, sin, mode):
     grad, cos, sin = (each.astype(F32) for each in (grad_y, cos, sin))
-    turned = _turned(fault, grad, mode) * sin if fault == "shifts sin" else _turned(fault, grad * sin, mode)
+    turned = (
+        _turned(fault, grad, mode) * sin
+        if fault == "shifts sin"
+        else _turned(fault, grad * sin, mode)
+    )
     return {"grad_x": _rounded(grad * cos - turned, grad_y.dtype.name, fault)}
 
 

@@ -12,7 +12,9 @@ both = pytest.mark.parametrize("module", [foothill, reference])
 
 
 @both
-@pytest.mark.parametrize(("dtype", "largest"), list(zip(QUANTIZED, [127, 32768, 57344, 448], strict=True)))
+@pytest.mark.parametrize(
+    ("dtype", "largest"), list(zip(QUANTIZED, [127, 32768, 57344, 448], strict=True))
+)
 def test_the_largest_magnitude_gets_the_largest_code(module, dtype, largest):
     y, scales = module.dynamic_quant(np.float32([[0, -2, 0], [0, 0, 0]]) * largest, dtype=dtype)
     assert (values_of(y).tolist(), scales.tolist()) == ([[0, -largest, 0], [0, 0, 0]], [2, 0])
@@ -35,18 +37,27 @@ def test_a_row_that_is_not_finite_shows_in_its_scale_alone(module):
 @pytest.mark.parametrize("shape", [(0, 4), (3, 0)])
 def test_empty(module, shape):
     x = np.zeros(shape, F32)
-    for y, scales, *_ in (module.dynamic_quant(x), module.add_rms_norm_dynamic_quant(x, x, np.ones(shape[1], F32))):
+    for y, scales, *_ in (
+        module.dynamic_quant(x),
+        module.add_rms_norm_dynamic_quant(x, x, np.ones(shape[1], F32)),
+    ):
         assert (y.shape, scales.tolist()) == (shape, [0] * shape[0])
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_width_with_the_residual_in_place(dtype):
     for width in sized([*range(1, 140), 1100], [1, 33]):
-        call = {"x1": normal((3, width), dtype), "x2": normal((3, width), dtype, 1), "gamma": normal(width)}
+        call = {
+            "x1": normal((3, width), dtype),
+            "x2": normal((3, width), dtype, 1),
+            "gamma": normal(width),
+        }
         assert accuracy.dynamic_quant(foothill.dynamic_quant(call["x1"]), call["x1"]).passed
         results = foothill.add_rms_norm_dynamic_quant(**call)
         assert accuracy.add_rms_norm_dynamic_quant(results, **call).passed
-        assert_same_bytes(foothill.add_rms_norm_dynamic_quant(**call, out=(None, None, call["x2"])), results)
+        assert_same_bytes(
+            foothill.add_rms_norm_dynamic_quant(**call, out=(None, None, call["x2"])), results
+        )
 
 
 @pytest.mark.parametrize("size", [2.0**-100, 2.0**100])

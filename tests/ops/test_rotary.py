@@ -17,7 +17,12 @@ def test_a_pair_is_turned_as_a_complex_number_is(module):
     z, angles = normal((3, 5, 8)) + 1j * normal((3, 5, 8), seed=1), normal((5, 8), seed=2)
     turned = z * np.exp(1j * angles)
     for mode, axis in {"half": -2, "interleave": -1}.items():
-        pairs = (z.real, z.imag), [np.cos(angles)] * 2, [np.sin(angles)] * 2, (turned.real, turned.imag)
+        pairs = (
+            (z.real, z.imag),
+            [np.cos(angles)] * 2,
+            [np.sin(angles)] * 2,
+            (turned.real, turned.imag),
+        )
         x, cos, sin, expected = (np.stack(e, axis).reshape(*e[0].shape[:-1], 16) for e in pairs)
         np.testing.assert_allclose(module.rotary(x, cos, sin, mode=mode), expected, atol=1e-6)
 
@@ -26,7 +31,11 @@ def test_a_pair_is_turned_as_a_complex_number_is(module):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_every_width_and_in_place(mode, dtype):
     for width in sized(range(0, 270, 2), [0, 2, 34]):
-        x, cos, sin = normal((3, width), dtype), normal(width, dtype, 1), normal((3, width), dtype, 2)
+        x, cos, sin = (
+            normal((3, width), dtype),
+            normal(width, dtype, 1),
+            normal((3, width), dtype, 2),
+        )
         y = foothill.rotary(x, cos, sin, mode=mode)
         assert accuracy.rotary(y, x, cos, sin, mode=mode).passed
         assert_same_bytes(foothill.rotary(x, cos, sin, mode=mode, out=x), y)

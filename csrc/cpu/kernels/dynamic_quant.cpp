@@ -4,8 +4,8 @@
 //   scale = largest / largest_code;
 //   for each column:  y[j] = t[j] / scale;
 //
-// With a norm, row_loops.h first adds the row, and x[j] above is sum[j] * rstd * gamma[j] + beta[j].
-// A row stays in cache after its first pass, so the later passes fetch the next row.
+// With a norm, row_loops.h first adds the row, and x[j] above is sum[j] * rstd * gamma[j] +
+// beta[j]. A row stays in cache after its first pass, so the later passes fetch the next row.
 #include "kernels/dynamic_quant.h"
 
 #include "kernels/row_parameter.h"
@@ -25,12 +25,14 @@ INLINE float store_and_measure(float* row, int64_t width, const float* smooth_sc
   I32 largest = 0;
   const auto pass = [&](auto smooths) {
     const auto take = [&](int64_t j, auto lanes) {
-      const F32 value = smooths ? values(j, lanes) * F32::load(smooth_scales + j) : values(j, lanes);
+      const F32 value =
+          smooths ? values(j, lanes) * F32::load(smooth_scales + j) : values(j, lanes);
       value.store(row + j);
       largest = max(largest, magnitude(value).template as<int32_t>());
     };
     int64_t j = 0;
-    for (; j + 2 * kLanes <= width; j += 2 * kLanes) take(j, AllLanes{}), take(j + kLanes, AllLanes{});
+    for (; j + 2 * kLanes <= width; j += 2 * kLanes)
+      take(j, AllLanes{}), take(j + kLanes, AllLanes{});
     for_each_vector_of_few({j, width}, take);
   };
   smooth_scales ? pass(std::true_type{}) : pass(std::false_type{});
@@ -135,7 +137,8 @@ class Worker {
     }
     double rstd = 1 / std::sqrt(total / width_ + plan_.epsilon);
     if (!kUsualRstds.hold(rstd)) scale_in_float64(row_.data(), width_, std::exchange(rstd, 1));
-    const Norm norm{gamma_.values({0, width_}), beta_.values({0, width_}), static_cast<float>(rstd)};
+    const Norm norm{gamma_.values({0, width_}), beta_.values({0, width_}),
+                    static_cast<float>(rstd)};
     return normalise_and_measure<Input>(norm, row_.data(), width_, smooth_scales,
                                         {x2_->starts()[i], a_row_ahead(x2)});
   }
@@ -158,7 +161,8 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const int64_t height = x1.rows.count(), width = x1.columns.count();
   if (height == 0 || width == 0) {
     const Axes& scales = plan.operands[Plan::kScales]->rows;
-    for (int64_t i = 0; i < height; ++i) store_float(addresses[Plan::kScales] + scales.offset(i), 0);
+    for (int64_t i = 0; i < height; ++i)
+      store_float(addresses[Plan::kScales] + scales.offset(i), 0);
     return;
   }
   void (Worker::*run)(Range, bool) = nullptr;
@@ -176,7 +180,7 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   const double written = elements * (1 + (plan.operands[Plan::kX] ? size_of(x1.type) : 0));
   Team<Worker> team(threads_for(height, 2 * written + elements), plan, addresses, tile_rows);
   team.split({0, height}, [&](Worker& worker, Range share) {
-    with_faster_stores(share, height, written, [&](Range piece, bool streams) {
+    with_faster_stores(share, height, written, width, [&](Range piece, bool streams) {
       for (int64_t first = piece.begin; first < piece.end; first += tile_rows) {
         (worker.*run)(piece.piece(first, tile_rows), streams);
       }

@@ -120,11 +120,12 @@ void run_kernel<kIsa>(const Plan& plan, const Addresses& addresses) {
   Tile grad_gamma(plan.grad_gamma, addresses[5], 1, width);
 
   const double bytes = static_cast<double>(height) * width * size_of(plan.x.type);
-  const int64_t tile_rows = std::min(kBandRows, rows_for_all(width, plan.grad_y, plan.x, plan.grad_x));
+  const int64_t tile_rows =
+      std::min(kBandRows, rows_for_all(width, plan.grad_y, plan.x, plan.grad_x));
   Team<Worker> team(threads_for(chunks, 3 * bytes), plan, addresses, tile_rows);
   with_float_format(plan.x.type, [&](auto format) {
     team.split({0, chunks}, [&](Worker& worker, Range share) {
-      with_faster_stores(share, chunks, bytes, [&](Range piece, bool streams) {
+      with_faster_stores(share, chunks, bytes, width, [&](Range piece, bool streams) {
         for (int64_t i = piece.begin; i < piece.end; ++i) {
           double* totals = sums.data() + i * pitch;
           std::fill_n(totals, pitch, 0.0);

@@ -98,14 +98,16 @@ void run_kernel<kIsa>(const RotaryPlan& plan, const Addresses& addresses) {
     with_float_format(plan.cos.type, [&](auto table) {
       using Format = decltype(format);
       using Table = decltype(table);
-      run = plan.transposes ? &Worker::run<Format, Table, true> : &Worker::run<Format, Table, false>;
+      run =
+          plan.transposes ? &Worker::run<Format, Table, true> : &Worker::run<Format, Table, false>;
     });
   });
-  const int64_t tile_rows = std::min(height, rows_for_all(width, plan.x, plan.cos, plan.sin, plan.y));
+  const int64_t tile_rows =
+      std::min(height, rows_for_all(width, plan.x, plan.cos, plan.sin, plan.y));
   const double bytes = static_cast<double>(height) * width * size_of(plan.x.type);
   Team<Worker> team(threads_for(height, 2 * bytes), plan, addresses, tile_rows);
   team.split({0, height}, [&](Worker& worker, Range share) {
-    with_faster_stores(share, height, bytes, [&](Range piece, bool streams) {
+    with_faster_stores(share, height, bytes, width, [&](Range piece, bool streams) {
       for (int64_t first = piece.begin; first < piece.end; first += tile_rows) {
         (worker.*run)(piece.piece(first, tile_rows), streams);
       }

@@ -115,7 +115,7 @@ void run_in_segments(const Plan& plan, const Addresses& addresses, const Matrix&
                     std::min(width, kSegment));
   with_float_format(half.type, [&](auto format) {
     team.split({0, items}, [&](Worker& worker, Range share) {
-      with_faster_stores(share, items, written * bytes, [&](Range piece, bool streams) {
+      with_faster_stores(share, items, written * bytes, width, [&](Range piece, bool streams) {
         for (int64_t item = piece.begin; item < piece.end;) {
           const int64_t count = std::min(tile_rows, piece.end - item);
           const Range rows = Range{0, height}.piece(item % height, count);

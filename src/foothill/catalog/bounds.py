@@ -19,7 +19,10 @@ class Bounds(NamedTuple):
 
     @standard_floats
     def accuracy(self, results: Any, *args: Any, **arguments: Any) -> Verdict:
-        exact, slacks = self.reference(*args, **arguments, rounded=False), self.slacks(*args, **arguments)
+        exact, slacks = (
+            self.reference(*args, **arguments, rounded=False),
+            self.slacks(*args, **arguments),
+        )
         if len(self.outputs) == 1:
             results, exact = [results], [exact]
         return functools.reduce(Verdict.merged, map(judge, results, map(values_of, exact), slacks))

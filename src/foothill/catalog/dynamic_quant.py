@@ -12,13 +12,25 @@ from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refu
 from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import (
-    BFLOAT16, E4M3FN, E5M2, FLOAT16, FLOAT32, FLOAT64, HIFLOAT8, INT8, LARGEST, QUANTIZED,
+    BFLOAT16,
+    E4M3FN,
+    E5M2,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    HIFLOAT8,
+    INT8,
+    LARGEST,
+    QUANTIZED,
 )
 from foothill.core.errors import MISSING
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array, Shape
 from foothill.ops.dynamic_quant import (
-    AddRmsNormDynamicQuant, DynamicQuant, add_rms_norm_dynamic_quant, dynamic_quant,
+    AddRmsNormDynamicQuant,
+    DynamicQuant,
+    add_rms_norm_dynamic_quant,
+    dynamic_quant,
 )
 from foothill.reference import dynamic_quants
 from foothill.reference.accuracy import ROW_SLACK, Verdict, dtype_of, judge
@@ -37,20 +49,26 @@ def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[
 
 def _accuracy(results: Sequence[Array], *args: Any, **arguments: Any) -> Verdict:
     """The formula leaves no freedom."""
-    return _verdict(results, dynamic_quants.dynamic_quant(*args, **arguments, rounded=False), [0, 0])
+    return _verdict(
+        results, dynamic_quants.dynamic_quant(*args, **arguments, rounded=False), [0, 0]
+    )
 
 
 def _added_terms(arguments: Arguments) -> Float64:
     """By column. The terms of t add up to at most |t| and twice this."""
     beta, smooth = arguments.get("beta"), arguments.get("smooth_scales")
-    return np.abs(values_of(0.0 if beta is None else beta) * values_of(1.0 if smooth is None else smooth))
+    return np.abs(
+        values_of(0.0 if beta is None else beta) * values_of(1.0 if smooth is None else smooth)
+    )
 
 
 @standard_floats
 def _accuracy_after_a_norm(results: Sequence[Array], **arguments: Any) -> Verdict:
     exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)
     q, scales, added = values_of(exact[0]), values_of(exact[1]), 2 * _added_terms(arguments)
-    for_scales = ROW_SLACK * (scales + added.max(initial=0) / LARGEST[dtype_of(results[0])]) + 2.0**-149
+    for_scales = (
+        ROW_SLACK * (scales + added.max(initial=0) / LARGEST[dtype_of(results[0])]) + 2.0**-149
+    )
     for_codes = (ROW_SLACK * added + np.abs(q) * 2 * for_scales[..., None]) / scales[..., None]
     return _verdict(results, exact, [for_codes, for_scales, 0])
 
@@ -72,8 +90,14 @@ def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iter
     def call(shape: Shape, *parameters: str) -> Arguments:
         """Each row has a size of its own."""
         sizes = draws.uniform((*shape[:-1], 1), 0.5, 8, FLOAT64)
-        data = {name: draws.uniform(shape, -sizes, sizes, dtype) for name in (["x1", "x2"] if has_norm else ["x"])}
-        rows = {name: draws.uniform(shape[-1:], 0.5, 1.5, dtype) for name in ["gamma"] * has_norm + list(parameters)}
+        data = {
+            name: draws.uniform(shape, -sizes, sizes, dtype)
+            for name in (["x1", "x2"] if has_norm else ["x"])
+        }
+        rows = {
+            name: draws.uniform(shape[-1:], 0.5, 1.5, dtype)
+            for name in ["gamma"] * has_norm + list(parameters)
+        }
         return {**data, **rows, "dtype": code_type} | ({"epsilon": 1e-6} if has_norm else {})
 
     shapes = {"aligned": (8, 256), "tails": (3, 11, 135), "wide": (2, 8199), "empty": (0, 64)}
@@ -91,7 +115,9 @@ def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iter
 def _cases(has_norm: bool) -> Callable[[Draws], Iterator[Recipe]]:
     def of_type(draws: Draws, dtype: str) -> Iterator[Recipe]:
         for code_type in QUANTIZED:
-            yield from named(code_type.removeprefix("float8_"), _cases_for(draws, dtype, code_type, has_norm))
+            yield from named(
+                code_type.removeprefix("float8_"), _cases_for(draws, dtype, code_type, has_norm)
+            )
 
     return in_each_float(of_type)
 
@@ -125,7 +151,9 @@ def _small_samples(n: int) -> Samples:
 def _refusals() -> Iterator[Refusal]:
     call = _call((2, 8), FLOAT32, INT8)
     yield Refusal(call | {"x": normal((2, 8), FLOAT64)}, ["is float64"])
-    yield Refusal(call | {"smooth_scales": normal((2, 8))}, ["smooth_scales has shape (2, 8)", "(8,)"])
+    yield Refusal(
+        call | {"smooth_scales": normal((2, 8))}, ["smooth_scales has shape (2, 8)", "(8,)"]
+    )
     yield Refusal(call | {"dtype": "int4"}, ["dtype is int4", "hifloat8"])
 
 
@@ -171,7 +199,10 @@ def _race_after_a_norm(kernels: Any, arguments: Arguments) -> Race:
     """The sum replaces the residual."""
     x1, x2, gamma = arguments["x1"], arguments["x2"], arguments["gamma"]
     hidden, residual, own_residual = x1.clone(), x2.clone(), x2.clone()
-    (codes, scales), out = (each.zero_() for each in dynamic_quant(x1)), (*dynamic_quant(x1), own_residual)
+    (codes, scales), out = (
+        (each.zero_() for each in dynamic_quant(x1)),
+        (*dynamic_quant(x1), own_residual),
+    )
 
     def vllm() -> Any:
         kernels.fused_add_rms_norm(hidden, residual, gamma, 1e-6)
@@ -183,7 +214,9 @@ def _race_after_a_norm(kernels: Any, arguments: Arguments) -> Race:
 
 def _workload(has_norm: bool, shape: Shape) -> Workload:
     x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
-    arrays = {"x1": x, "x2": Lazy.normal(shape, BFLOAT16, 1), "gamma": gamma} if has_norm else {"x": x}
+    arrays = (
+        {"x1": x, "x2": Lazy.normal(shape, BFLOAT16, 1), "gamma": gamma} if has_norm else {"x": x}
+    )
     return Workload(f"{shape_label(shape)} bfloat16 to int8", {**arrays, "dtype": INT8})
 
 

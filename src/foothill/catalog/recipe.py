@@ -63,7 +63,9 @@ def without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:
     return (recipe._replace(readings=(_NO_PAGE,)) for recipe in recipes)
 
 
-def in_each_float(cases: Callable[[Draws, str], Iterator[Recipe]]) -> Callable[[Draws], Iterator[Recipe]]:
+def in_each_float(
+    cases: Callable[[Draws, str], Iterator[Recipe]],
+) -> Callable[[Draws], Iterator[Recipe]]:
     """The suite of an operator that has no page, from its cases for one input type."""
     return lambda draws: without_a_page(
         recipe for dtype in dtypes.FLOATS for recipe in named(dtype, cases(draws, dtype))

@@ -120,7 +120,10 @@ def _race(kernels: Any, arguments: Arguments) -> Race:
     x, cos, sin = arguments.values()
     batch, _, length, width = x.shape
     theirs, ours = x.clone(), x.clone()
-    tokens, positions = theirs.transpose(1, 2).view(batch * length, -1), torch.arange(length).repeat(batch)
+    tokens, positions = (
+        theirs.transpose(1, 2).view(batch * length, -1),
+        torch.arange(length).repeat(batch),
+    )
     cache = torch.cat([each[0, 0, :, : width // 2] for each in (cos, sin)], -1)
 
     def vllm() -> Any:
@@ -139,8 +142,12 @@ def _workload(shape: Shape) -> Workload:
     *_, length, width = shape
 
     def table(function: np.ufunc) -> Lazy:
-        angles = np.arange(length)[:, None] * 1e4 ** (-2 * (np.arange(width) % (width // 2)) / width)
-        return Lazy((1, 1, length, width), BFLOAT16, lambda: typed(function(angles)[None, None], BFLOAT16))
+        angles = np.arange(length)[:, None] * 1e4 ** (
+            -2 * (np.arange(width) % (width // 2)) / width
+        )
+        return Lazy(
+            (1, 1, length, width), BFLOAT16, lambda: typed(function(angles)[None, None], BFLOAT16)
+        )
 
     arguments = {"x": Lazy.normal(shape, BFLOAT16), "cos": table(np.cos), "sin": table(np.sin)}
     return Workload(f"{shape_label(shape)} bfloat16", arguments, arrange=_positions_first)
@@ -175,7 +182,9 @@ RECORDS = [
         reference=rotations.rotary_backward,
         accuracy=_BACKWARD.accuracy,
         samples=lambda: [(name, _as_backward(call)) for name, call in _samples()][-3:],
-        small_samples=lambda n: [(name, _as_backward(call)) for name, call in _small_samples(n)][:2],
+        small_samples=lambda n: [(name, _as_backward(call)) for name, call in _small_samples(n)][
+            :2
+        ],
         refusals=lambda: [e._replace(arguments=_as_backward(e.arguments)) for e in _refusals()][:3],
         formula=_backward_formula,
         golden=Golden(_BACKWARD.tolerance, in_each_float(_backward_cases)),

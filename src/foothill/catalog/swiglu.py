@@ -58,7 +58,9 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("large-values", call((4, 200), size=200))
     yield Recipe("special-values", {"x": with_special_values(call((6, 72))["x"]), "axis": -1})
     # From 40 up, the sigmoid is 1, which leaves one product to round.
-    yield Recipe("rounding", {"x": draws.uniform((2, 144), 40, 64, dtype), "axis": -1}, tolerance=EXACT)
+    yield Recipe(
+        "rounding", {"x": draws.uniform((2, 144), 40, 64, dtype), "axis": -1}, tolerance=EXACT
+    )
 
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
@@ -123,7 +125,9 @@ def _race(kernels: Any, arguments: Arguments) -> Race:
 def _workload(is_forward: bool, shape: Shape) -> Workload:
     half = *shape[:-1], shape[-1] // 2
     gradient = {} if is_forward else {"grad_y": Lazy.normal(half, BFLOAT16, 1)}
-    return Workload(f"{shape_label(shape)} bfloat16", {**gradient, "x": Lazy.normal(shape, BFLOAT16)})
+    return Workload(
+        f"{shape_label(shape)} bfloat16", {**gradient, "x": Lazy.normal(shape, BFLOAT16)}
+    )
 
 
 RECORDS = [

@@ -12,7 +12,7 @@ from rich.console import Console
 
 import foothill
 from foothill.bench import measure as cpu_timer
-from foothill.bench import peers, vllm
+from foothill.bench import npu, peers, vllm
 from foothill.bench.job import Job
 from foothill.bench.measure import Figures
 from foothill.bench.suites import SUITES, jobs
@@ -22,6 +22,7 @@ from foothill.cli.plots import speeds
 from foothill.core.errors import AclError
 from foothill.golden import spelling
 
+_ALL_SUITES = [*SUITES, npu.SUITE]
 _COLUMNS = (
     *("time", "GB/s", "error"),
     *("fastest peer", "its error", "ratio", "vLLM"),
@@ -99,6 +100,14 @@ def _cells(row: dict[str, Any]) -> list[str]:
     ]
 
 
+def _show_npu(rows: Sequence[npu.Row]) -> None:
+    table = output.table(npu.SUITE, "time", "fastest peer", "its time", "time over the peer's")
+    for label, seconds, peer, peer_seconds, is_accurate in rows:
+        ratio = f"{seconds / peer_seconds:.2f}x{'' if is_accurate else ' WRONG'}"
+        table.add_row(label, duration(seconds), peer, duration(peer_seconds), ratio)
+    output.show(table)
+
+
 def _timer(device: str) -> Any:
     if spelling.find("--device", device, ["cpu", "cuda"]) == "cpu":
         return cpu_timer
@@ -138,7 +147,7 @@ def _progress_bar() -> progress.Progress:
 
 def bench(
     suites: Annotated[
-        list[str] | None, typer.Argument(help=f"Any of {', '.join(SUITES)}. By default, all.")
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(_ALL_SUITES)}. By default, all.")
     ] = None,
     match: Annotated[str, typer.Option(help="Only workloads whose label holds this text.")] = "",
     device: Annotated[str, typer.Option(help="cpu, or cuda for the Triton kernels.")] = "cpu",
@@ -153,13 +162,14 @@ def bench(
     """Time the operators beside their peers and the memory floor, and check their results."""
     with foothill.product(None):
         chosen = list(
-            dict.fromkeys(spelling.find("the suite", s, SUITES) for s in suites or SUITES)
+            dict.fromkeys(spelling.find("the suite", s, _ALL_SUITES) for s in suites or _ALL_SUITES)
         )
-        if not (total := sum(1 for _ in _workloads(chosen, match))):
+        timer = _timer(device)
+        on_npu = npu.labels(match) if npu.SUITE in chosen and timer is cpu_timer else []
+        if not (total := sum(1 for _ in _workloads(chosen, match))) and not on_npu:
             raise AclError(f"--match is {match!r}; no workload's label holds that")
         if plot:
             plots.check(plot)
-        timer = _timer(device)
         machine = timer.machine()
         _append(log)  # a path that cannot be written fails now
         rows: list[dict[str, Any]] = []
@@ -174,9 +184,20 @@ def bench(
                 _append(log, {"machine": machine, **rows[-1]})
                 missing += [peer for peer in figures.broken_peers if peer not in missing]
         rows.sort(key=lambda row: chosen.index(row["suite"]))
+        npu_rows, left_out = npu.measure(on_npu, rounds)
+        npu_records = [row._asdict() for row in npu_rows]
+        _append(log, *({"machine": machine, "suite": npu.SUITE, **each} for each in npu_records))
+        missing += left_out
 
         if as_json:
-            output.say_json({"machine": machine, "workloads": rows, "missing_peers": missing})
+            output.say_json(
+                {
+                    "machine": machine,
+                    "workloads": rows,
+                    "npu": npu_records,
+                    "missing_peers": missing,
+                }
+            )
         else:
             output.say(machine, "")
             for suite, members in itertools.groupby(rows, lambda row: row["suite"]):
@@ -184,7 +205,12 @@ def bench(
                 for row in members:
                     table.add_row(*_cells(row))
                 output.show(table)
-            output.say(*_LEGEND.splitlines(), *(f"Missing peer: {peer}" for peer in missing))
+            if npu_rows:
+                _show_npu(npu_rows)
+            output.say(
+                *_LEGEND.splitlines() if rows else (),
+                *(f"Missing peer: {peer}" for peer in missing),
+            )
         if plot:
             speeds.save(machine, rows, plot)
-    raise typer.Exit(0 if all(row["accurate"] for row in rows) else 1)
+    raise typer.Exit(0 if all(row["accurate"] for row in rows + npu_records) else 1)

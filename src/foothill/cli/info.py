@@ -1,5 +1,6 @@
 """foothill info."""
 
+import textwrap
 from importlib import metadata
 from typing import Any
 
@@ -28,6 +29,14 @@ def _gpus() -> list[str]:
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
 
 
+def _torch_npu_calls() -> list[str]:
+    if not _version("torch"):
+        return []
+    from foothill.npu import calls
+
+    return calls.NAMES
+
+
 def _facts() -> dict[str, Any]:
     product = products.current()
     return {
@@ -39,6 +48,7 @@ def _facts() -> dict[str, Any]:
         "torch": _version("torch"),
         "triton": _version("triton"),
         "gpus": _gpus(),
+        "torch_npu_calls": _torch_npu_calls(),
         "product": product and product.name,
         "products": {
             name: {"title": each.title, **{page.title: page.verdict(each) for page in _PAGES}}
@@ -48,7 +58,7 @@ def _facts() -> dict[str, Any]:
 
 
 def info(as_json: options.Json = False) -> None:
-    """Show the instruction set, the threads, the back ends and what each product supports."""
+    """Show the instruction set, threads, back ends, products and torch_npu calls."""
     facts = _facts()
     if as_json:
         return output.say_json(facts)
@@ -69,3 +79,5 @@ def info(as_json: options.Json = False) -> None:
     for name, row in facts["products"].items():
         table.add_row(name, *row.values())
     output.show(table)
+    names = ", ".join(facts["torch_npu_calls"]) or "they need PyTorch"
+    output.say(*textwrap.wrap(f"torch_npu calls: {names}", 100))

@@ -30,7 +30,11 @@ class Output(Field[Spec]):
     only_with: str | None = None
 
     def __init__(
-        self, *, in_place_of: Sequence[str] = (), holds_codes: bool = False, has_gradient: bool = True
+        self,
+        *,
+        in_place_of: Sequence[str] = (),
+        holds_codes: bool = False,
+        has_gradient: bool = True,
     ) -> None:
         self.in_place_of, self.holds_codes = in_place_of, holds_codes
         self.has_gradient = has_gradient and not holds_codes

@@ -44,7 +44,9 @@ class DynamicQuant(Operator):
 
     def kernel(self) -> Launch:
         scales = _as_column(self.scales)
-        operands = DynamicOperands(self.x, None, None, None, self.smooth_scales, self.y, scales, None)
+        operands = DynamicOperands(
+            self.x, None, None, None, self.smooth_scales, self.y, scales, None
+        )
         return backend_for(self.x).dynamic_quant(operands, 0)
 
 

@@ -54,7 +54,9 @@ class _Rotation(Operator):
     def memory_order(self) -> Shape:
         """Models pass (batch, heads, positions, width) as a view of positions-first memory."""
         x = self.source
-        is_swapped = x.rank == 4 and x.shape[1] > 1 and x.shape[2] > 1 and x.strides[1] < x.strides[2]
+        is_swapped = (
+            x.rank == 4 and x.shape[1] > 1 and x.shape[2] > 1 and x.strides[1] < x.strides[2]
+        )
         return (0, 2, 1, 3) if is_swapped else ()
 
     def kernel(self) -> Launch:

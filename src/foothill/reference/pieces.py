@@ -32,7 +32,9 @@ def pieces(shape: Shape, cost: int = 1) -> Iterator[Index]:
     return itertools.product(*reversed(cuts))
 
 
-def rows_in_pieces(arrays: Sequence[NDArray[Any]], row_rank: int = 1) -> Iterator[tuple[Index, list[Float64]]]:
+def rows_in_pieces(
+    arrays: Sequence[NDArray[Any]], row_rank: int = 1
+) -> Iterator[tuple[Index, list[Float64]]]:
     """Whole rows of each array, and where they lie. The first array has the full shape."""
     shape = arrays[0].shape
     for index in pieces(shape[:-row_rank], math.prod(shape[-row_rank:])):

@@ -14,7 +14,11 @@ from foothill.reference.rounding import Float64
 def turned(x: Float64, mode: str) -> Float64:
     """Each pair (a, b) becomes (-b, a)."""
     half, result = x.shape[-1] // 2, np.empty_like(x)
-    a, b = (np.s_[..., :half], np.s_[..., half:]) if mode == "half" else (np.s_[..., ::2], np.s_[..., 1::2])
+    a, b = (
+        (np.s_[..., :half], np.s_[..., half:])
+        if mode == "half"
+        else (np.s_[..., ::2], np.s_[..., 1::2])
+    )
     result[a], result[b] = -x[b], x[a]
     return result
 

@@ -138,10 +138,14 @@ def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
     }
 
 
-def table_gradients(x: Tensor, grad_y: Tensor, cos: Tensor, sin: Tensor, mode: str) -> dict[str, Tensor]:
+def table_gradients(
+    x: Tensor, grad_y: Tensor, cos: Tensor, sin: Tensor, mode: str
+) -> dict[str, Tensor]:
     """Of y = x * cos + turn(x) * sin."""
     x, half = x.float(), x.shape[-1] // 2
-    pairs, axis = (x.unflatten(-1, (2, half)), -2) if mode == "half" else (x.unflatten(-1, (half, 2)), -1)
+    pairs, axis = (
+        (x.unflatten(-1, (2, half)), -2) if mode == "half" else (x.unflatten(-1, (half, 2)), -1)
+    )
     a, b = pairs.unbind(axis)
     turned = torch.stack([-b, a], axis).reshape(x.shape)
     return {

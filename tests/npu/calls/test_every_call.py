@@ -14,10 +14,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import foothill
 from foothill.catalog.calls import RECORDS
+from foothill.catalog.calls.attention import gradient_call
 from foothill.catalog.calls.record import for_reference
 from foothill.npu import calls, limits
 from foothill.npu.calls.declaration import device_is_on
 from foothill.npu.calls.released_operators import ReleasedCall
+from foothill.reference.calls.values import Value
 
 DEVICE = "npu" if device_is_on() else "cpu"
 
@@ -225,7 +227,7 @@ def test_every_limit_has_a_sample(record, monkeypatch):
             forward_and_backward(record, sample)
     declared = {each for each in limits.ALL if each.subject == record.name}
     unmet = {each.text for each in declared - met}
-    assert met <= declared
+    assert {each.subject for each in met} <= {record.name, f"{record.name}_grad"}
     assert not unmet or is_released_on_host(record)
 
 
@@ -249,14 +251,16 @@ def test_gradients_match_the_references_slopes(record):
 @each_that_trains
 def test_half_gradients_are_the_float32_ones_rounded(record):
     usual = samples(record)[0]
-    narrow, wide = (
-        forward_and_backward(record, e)[0] for e in (usual, usual.in_type(torch.float32))
-    )
+    narrow, grad = forward_and_backward(record, usual)
+    if record.name == "npu_fusion_attention":  # its gradient starts from its rounded output
+        results = record.run(placed(record, usual))
+        given = gradient_call(usual, *results[:3], dy=torch.from_numpy(grad))
+        expected = RECORDS["npu_fusion_attention_grad"].expected(given.arguments)
+        assert not record.faults(list(narrow.values()), expected[:3])
+        return
+    wide, _ = forward_and_backward(record, usual.in_type(torch.float32))
     for name, gradient in narrow.items():
-        assert gradient.dtype == torch.bfloat16
-        # Attention's gradient starts from its rounded output, hence the absolute part.
-        bound = 2**-8 * wide[name].abs().max().item()
-        torch.testing.assert_close(gradient.float(), wide[name], rtol=2**-8, atol=bound)
+        assert not record.faults([gradient], [Value(for_reference(wide[name]), "bfloat16")]), name
 
 
 @each_that_trains

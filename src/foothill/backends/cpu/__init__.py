@@ -45,11 +45,16 @@ def row_kernel(
 
 
 def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
-    return Launch(_native.RmsNormBackward(*[_matrix(each, len(row)) for each in operands]), operands)
+    return Launch(
+        _native.RmsNormBackward(*[_matrix(each, len(row)) for each in operands]), operands
+    )
 
 
 def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
-    matrices, largest = [each and _matrix(each) for each in operands], dtypes.LARGEST[operands.y.dtype]
+    matrices, largest = (
+        [each and _matrix(each) for each in operands],
+        dtypes.LARGEST[operands.y.dtype],
+    )
     return Launch(_native.DynamicQuant(matrices, epsilon, largest), operands)
 
 

@@ -66,7 +66,9 @@ def _largest_bits(values):
 @triton.jit
 def _write(y, x, table, rows, columns, mask, sums, values, scale, TYPES: tl.constexpr):
     divisor = tl.broadcast_to(tl.where(scale == 0, 1.0, scale)[:, None], values.shape)
-    store_result(place(y, rows, columns, TYPES[5]), tl.div_rn(values, divisor), mask, table, TYPES[5])
+    store_result(
+        place(y, rows, columns, TYPES[5]), tl.div_rn(values, divisor), mask, table, TYPES[5]
+    )
     if TYPES[7] != "":
         tl.debug_barrier()  # x may be x1 or x2, so every thread must have read them
         store(place(x, rows, columns, TYPES[7]), sums, mask, TYPES[7])
@@ -91,7 +93,9 @@ def quantise_rows(
             rstd = reciprocal_root(squares, width, epsilon_bits)
         largest, scale, step = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.float32), 0
         while step < 2 * segments:  # once to find the scale, and once to use it
-            sums, columns, mask = _read(x1, x2, rows, height, width, step % segments, TYPES, COLUMNS)
+            sums, columns, mask = _read(
+                x1, x2, rows, height, width, step % segments, TYPES, COLUMNS
+            )
             values = _smoothed(sums, parameters, rstd, columns, mask, width, 0, TYPES, True, True)
             if step < segments:
                 largest = tl.maximum(largest, _largest_bits(values))

@@ -81,7 +81,9 @@ def sum_bands(
     while block * ROWS < bands:
         rows = program_indices(block, ROWS)[:, None]
         mask = (rows < bands) & (columns < width)[None, :]
-        total += tl.load(pointer(shares, "float32") + rows * width + columns[None, :], mask, other=0)
+        total += tl.load(
+            pointer(shares, "float32") + rows * width + columns[None, :], mask, other=0
+        )
         block += 1
     pointers = pointer(grad_gamma[0], TYPE) + offset(columns, grad_gamma[2])
     store(pointers, tl.sum(total, 0).to(tl.float32), columns < width, TYPE)
@@ -100,7 +102,9 @@ def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
         shares = launching.scratch(bands * width, torch.float32, x.device)
         dots = launching.scratch(height, torch.float32, x.device) if is_segmented else 0
         if is_segmented:
-            start(project_wide_rows, height, *inputs, dots, *sizes, *types, columns, num_warps=warps)
+            start(
+                project_wide_rows, height, *inputs, dots, *sizes, *types, columns, num_warps=warps
+            )
         arguments = *inputs, grad_x, dots, shares, *sizes, *types, is_segmented, _TILES_IN_A_BAND
         start(take_bands, bands * segments, *arguments, rows, columns, num_warps=warps)
         programs, tile = launching.blocks(width, _SUMMED_COLUMNS), (_SUMMED_ROWS, _SUMMED_COLUMNS)

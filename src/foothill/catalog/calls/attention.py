@@ -58,8 +58,18 @@ def _attention() -> Iterator[Sample]:
     )
     padding = is_padding[:, None, None].expand(2, 1, 5, 7).byte() * 3
     yield usual.but("NaN in the padding", key=key, value=value, atten_mask=padding, sparse_mode=1)
-    yield _heads("BSH", (2, 5, 32), (2, 7, 16), 4).but("BSH", **causal).in_type(float32)
-    yield _heads("sbh", (5, 2, 32), (7, 2, 8), 4).but("sbh", **causal).in_type(float32)
+    for layout, query, key_shape in [
+        ("BSH", (2, 5, 32), (2, 7, 16)),
+        ("sbh", (5, 2, 32), (7, 2, 8)),
+        ("BNSD", (2, 4, 5, 8), (2, 2, 7, 8)),
+    ]:
+        laid_out = _heads(layout, query, key_shape, 4).in_type(float32)
+        for mode in range(5):
+            mask = random_mask(2, 1, 5, 7) if mode < 2 else compressed_mask()
+            window = {"pre_tockens": 2, "next_tockens": 1} if mode == 4 else {}
+            yield laid_out.but(
+                f"{layout} in mode {mode}", atten_mask=mask, sparse_mode=mode, scale=0.35, **window
+            )
     long = (
         _heads("BNSD", (1, 2, 300, 4), (1, 1, 330, 4), 2)
         .but("several tiles", **causal)
@@ -73,7 +83,10 @@ def _attention() -> Iterator[Sample]:
     )
     yield packed
     yield packed.but("TND statistics", softmax_layout="TND")
-    yield packed.but("TND with a full mask", atten_mask=random_mask(5, 5), sparse_mode=0)
+    for mode in (0, 1):
+        yield packed.but(f"TND in mode {mode}", atten_mask=random_mask(5, 5), sparse_mode=mode)
+    yield packed.but("TND in mode 2", sparse_mode=2)
+    yield packed.but("TND in mode 4", sparse_mode=4, pre_tockens=1, next_tockens=1)
 
     yield usual.limited("share a type", value=usual.value.half())
     yield usual.limited("no wider", value=normal(2, 7, 2, 9).float())
@@ -106,22 +119,29 @@ def _attention() -> Iterator[Sample]:
     yield packed.refused("equally long", actual_seq_qlen=(3, 9))
 
 
+def gradient_call(
+    forward: Sample, out: Tensor, largest: Tensor, total: Tensor, dy: Tensor
+) -> Sample:
+    """The call of npu_fusion_attention_grad that follows `forward` and its first three results."""
+    call = forward.but(
+        forward.label,
+        scale=...,
+        scale_value=forward.arguments.get("scale", ...),
+        dy=dy,
+        softmax_max=largest,
+        softmax_sum=total,
+        attention_in=out,
+    )
+    return replace(call, fate=forward.fate)
+
+
 def _with_results(forward: Sample, source: Sample) -> Sample:
     """The gradient call of `forward`, given what the reference makes of `source`."""
     results = reference.npu_fusion_attention(**tree_map(for_reference, source.arguments))
     out, largest, total = (
         torch.from_numpy(e.exact).to(getattr(torch, e.dtype)) for e in results[:3]
     )
-    call = forward.but(
-        forward.label,
-        scale=...,
-        scale_value=forward.arguments.get("scale", ...),
-        dy=normal(*out.shape, dtype=out.dtype),
-        softmax_max=largest,
-        softmax_sum=total,
-        attention_in=out,
-    )
-    return replace(call, fate=forward.fate)
+    return gradient_call(forward, out, largest, total, normal(*out.shape, dtype=out.dtype))
 
 
 def _attention_grad() -> Iterator[Sample]:

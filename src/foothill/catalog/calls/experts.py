@@ -129,6 +129,7 @@ def _init_routing() -> Iterator[Sample]:
     yield usual.limited("5120", expert_num=5121, expert_tokens_num_type=2)
     yield usual.refused("active_expert_range is [2, 8]", active_expert_range=[2, 8])
     yield usual.refused("expert_num is -1", expert_num=...)
+    yield usual.refused("active_num is 5", active_num=5, drop_pad_mode=1, expert_capacity=3)
     yield usual.refused("quant_mode is 2", quant_mode=2)
     yield usual.refused("scale is missing", quant_mode=0)
     yield usual.refused("expert_idx has shape", expert_idx=usual.expert_idx.T)

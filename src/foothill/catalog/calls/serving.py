@@ -118,6 +118,7 @@ def _infer_attention() -> Iterator[Sample]:
 
     yield usual.in_type(float32).limited("float16 or bfloat16")
     yield packed.limited("share a type", value=packed.value.half())
+    yield usual.limited("block_table must be int32", block_table=table.long())
     yield packed.limited("at most 64 times", query=normal(9, 130, 8), num_heads=130)
     yield packed.limited(
         "at most 4096", actual_seq_lengths=[9] * 4097, actual_seq_lengths_kv=[12] * 4097

@@ -8,6 +8,7 @@ from foothill.core.errors import AclError
 from foothill.npu.calls import a2, rules
 from foothill.npu.calls.declaration import Gradients, composite
 from foothill.npu.calls.rules import Result, like
+from foothill.ops.swiglu import swiglu, swiglu_backward
 
 FAST_GELU_SLOPE = 1.702
 _GELU_FORMS = {0: "none", 1: "tanh"}
@@ -35,8 +36,7 @@ def _silu_slope(x: Tensor) -> Tensor:
 
 
 def _swiglu_backward(self: Tensor, dim: int, grad: Tensor) -> Gradients:
-    a, b = _halves(self, dim)
-    return {"self": torch.cat([grad * b * _silu_slope(a), grad * functional.silu(a)], dim)}
+    return {"self": swiglu_backward(grad, self, dim)}
 
 
 @composite(
@@ -57,8 +57,8 @@ def npu_swiglu(self: Tensor, dim: int) -> Tensor:
     Readings:
         An empty tensor gives an empty one, as a rank with no tokens needs.
     """
-    a, b = _halves(self, dim)
-    return functional.silu(a).mul_(b)
+    y: Tensor = swiglu(self, dim)
+    return y
 
 
 def _fast_gelu_rule(self: Tensor) -> Result:

@@ -1,7 +1,7 @@
 """A call's autograd kernel: its backward, or a node that refuses to be differentiated.
 
-torch.library.register_autograd will not do, since it takes neither keyword-only tensors nor calls
-that work in place.
+foothill.torch.autograd serves operators whose tensors are positional and are only read. These calls
+also take lists and keyword-only tensors, and some work in place.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from foothill.core.errors import AclError
 from foothill.npu.calls.by_name import Arguments
 from foothill.npu.calls.declaration import Call
+from foothill.torch.autograd import refuse_forward_mode
 
 # Holds the operators that are foothill's own business, and no part of torch_npu.
 private_library = torch.library.Library("foothill_npu", "DEF")
@@ -128,10 +128,7 @@ def run_with_autograd(call: Call, operator: Any, args: Any, kwargs: Arguments) -
         with torch._C._AutoDispatchBelowAutograd():
             return operator(*args, **kwargs)
 
-    if forward_ad._current_level >= 0:
-        for name, tensor in call.tensors(call.bind(args, kwargs)):
-            if forward_ad.unpack_dual(tensor).tangent is not None:
-                raise AclError(f"{name} has a forward-mode tangent; {call.name} has no such mode")
+    refuse_forward_mode()
     if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs)):
         return run()
     arguments = call.bind(args, kwargs)

@@ -118,11 +118,17 @@ class Call:
         device, expected = self._check(arguments)
         self.meet_limits(self.limits, arguments, device)
         # Autocast must not change the arithmetic, and no result may be recorded as a view.
-        with torch._C._DisableAutocast(), torch._C._AutoDispatchBelowADInplaceOrView():
-            results = _map_results(_finished, expected, self.function(arguments))
+        with (
+            torch._C._DisableAutocast(),
+            torch._C._AutoDispatchBelowADInplaceOrView(),
+            torch.no_grad(),
+        ):
+            results = self.function(arguments)
+            if not self.written:
+                return _map_results(_finished, expected, results)
         for name in self.written:
             torch.autograd.graph.increment_version(arguments[name])
-        return self.written_results(arguments) if self.written else results
+        return self.written_results(arguments)
 
     def fake(self, arguments: Arguments) -> Any:
         """The kernel for meta and fake tensors."""

@@ -279,6 +279,7 @@ def _avoids_the_wrong_decode(a: _Inference) -> bool:
 _LIMITS = [
     a2.types("query", *HALVES),
     a2.one_type("query key value query_rope key_rope"),
+    a2.types("block_table", torch.int32),
     a2.needs(
         "num_heads must be at most 256, and at most 64 times num_key_value_heads, and a head of "
         "query or value at most 512 wide",

@@ -8,8 +8,10 @@ from torch import Tensor
 from foothill.core.errors import AclError
 from foothill.npu.calls import a2, quantization, rules
 from foothill.npu.calls.declaration import composite
-from foothill.npu.calls.released import npu_rms_norm
+from foothill.npu.calls.released import npu_add_rms_norm, npu_rms_norm
 from foothill.npu.calls.rules import HALVES, Result, like
+from foothill.npu.calls.type_numbers import INT4
+from foothill.ops.dynamic_quant import add_rms_norm_dynamic_quant
 
 
 def _gemma_rule(self: Tensor, gamma: Tensor, epsilon: float) -> tuple[Result, Result]:
@@ -87,10 +89,14 @@ def _dynamic_quant_rule(a: _NormAndQuantise) -> tuple[Result, ...]:
 
 def _one_path(a: _NormAndQuantise, smooth_scale: Tensor | None, dtype: str) -> tuple[Tensor, ...]:
     """(y, scales, x)."""
-    x = a.x1.float() + a.x2
-    y, _ = npu_rms_norm(x, a.gamma, a.epsilon)
-    y = y if a.beta is None else y.add_(a.beta)
-    return *quantization.quantized_rows(y if smooth_scale is None else y * smooth_scale, dtype), x
+    x1, x2 = (each.reshape(each.shape[:-1].numel(), each.shape[-1]) for each in (a.x1, a.x2))
+    if dtype != INT4:
+        options = {"beta": a.beta, "smooth_scales": smooth_scale}
+        return add_rms_norm_dynamic_quant(
+            x1, x2, a.gamma, **options, epsilon=a.epsilon, dtype=dtype
+        )
+    y, _, x = npu_add_rms_norm(x1.float(), x2.float(), a.gamma, a.epsilon)
+    return *quantization.quantized_rows(y if a.beta is None else y + a.beta, dtype, smooth_scale), x
 
 
 @composite(

@@ -7,15 +7,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from foothill import hifloat8
-from foothill.core.dtypes import E4M3FN, E5M2, HIFLOAT8, INT8
+from foothill.core.dtypes import HIFLOAT8, INT8, LARGEST
 from foothill.core.errors import AclError, require
 from foothill.npu.calls import a2, rules, type_numbers
 from foothill.npu.calls.by_name import ByName
 from foothill.npu.calls.declaration import composite
 from foothill.npu.calls.rules import HALVES, Result
 from foothill.npu.calls.type_numbers import INT4
+from foothill.ops.dynamic_quant import dynamic_quant
 
-_LARGEST = {INT8: 127, INT4: 7, HIFLOAT8: 32768, E5M2: 57344, E4M3FN: 448}
+_LARGEST = {**LARGEST, INT4: 7}
 _INT4S_IN_A_WORD = 8
 
 
@@ -65,9 +66,15 @@ def to_codes(values: Tensor, dtype: str = INT8) -> Tensor:
     return encoded
 
 
-def quantized_rows(x: Tensor, dtype: str = INT8) -> tuple[Tensor, Tensor]:
+def quantized_rows(
+    x: Tensor, dtype: str = INT8, smooth_scales: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """The codes, and each row's scale. A row of zeros has zeros for both."""
-    return _quantized(x.float(), dtype, (-1,))
+    if dtype == INT4:
+        return _quantized(
+            x.float() if smooth_scales is None else x.float() * smooth_scales, dtype, (-1,)
+        )
+    return dynamic_quant(x if x.is_floating_point() else x.float(), smooth_scales, dtype=dtype)
 
 
 def _quantized(x: Tensor, dtype: str, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
@@ -147,6 +154,8 @@ def npu_dynamic_quant(
         A row of zeros gives zeros and a scale of 0.
     """
     dtype = code_type("dst_type", dst_type)
+    if quant_mode == "pertoken" and group_index is None:
+        return quantized_rows(input, dtype, smooth_scales)
     if smooth_scales is not None and group_index is not None:
         counts = rules.counts("group_index", group_index.tolist(), cumulative=True)
         rules.total("group_index", counts, input.shape[:-1].numel(), "input")

@@ -34,6 +34,13 @@ def _require_tensor(name: str, value: Any) -> None:
         raise AclError(f"{name} is {describe(value)}; it must be a tensor")
 
 
+def _check_self(value: Any) -> None:
+    """The operators would refuse it too, but under their own name for it, which is x."""
+    if not isinstance(value, Tensor):
+        require(self=value)
+        tensor.read("self", value)
+
+
 def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:
     """Runs a kernel operator that makes a product's checks itself, and treats those as a limit."""
     if torch.compiler.is_compiling():
@@ -125,6 +132,7 @@ def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-06) -> tuple[T
         y: as `self`.
         rstd: float32, with 1s in place of gamma's dimensions.
     """
+    _check_self(self)
     return rms_norm.rms_norm(self, gamma, epsilon=epsilon)
 
 
@@ -148,7 +156,8 @@ def npu_quantize(
     Returns:
         y: as `self`, in `dtype`. For quint4x2 it is int32, with eight codes in each element.
     """
-    require(self=self, scales=scales, dtype=dtype)
+    _check_self(self)
+    require(scales=scales, dtype=dtype)
     name = type_numbers.read("dtype", dtype, (*QUANTIZED, UINT8, INT32, INT4))
     axis = attributes.integer("axis", _schema_int(axis))
     divide = attributes.flag("div_mode", div_mode)

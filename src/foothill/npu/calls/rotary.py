@@ -10,28 +10,25 @@ from foothill.core.errors import AclError, listing
 from foothill.npu.calls import a2, rules
 from foothill.npu.calls.declaration import Gradients, composite
 from foothill.npu.calls.rules import Result, like
+from foothill.ops.rotary import MODES, rotary, rotary_backward
+from foothill.torch.gradients import table_gradients
 
-_MODES = ("half", "interleave")
 
-
-def _quarter_turn(x: Tensor, mode: str) -> Tensor:
-    """Each pair (a, b) becomes (-b, a)."""
-    half = x.shape[-1] // 2
-    if mode == "half":
-        return torch.cat([-x[..., half:], x[..., :half]], -1)
-    return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
+def _of_one_type(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+    return (cos, sin) if cos.dtype == sin.dtype else (cos.float(), sin.float())
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> Tensor:
-    x = x.float()
-    return (x * cos).addcmul_(_quarter_turn(x, mode), sin)
+    """Contiguous, as a device's result is, whatever the order of x."""
+    y: Tensor = rotary(x, *_of_one_type(cos, sin), mode=mode, out=x.new_empty(x.shape))
+    return y
 
 
 def _rotary_rule(
     self: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, rotate: Tensor | None
 ) -> Result:
     rules.floats(self=self, r1=r1, r2=r2, rotate=rotate)
-    rules.choice("rotary_mode", rotary_mode, _MODES)
+    rules.choice("rotary_mode", rotary_mode, MODES)
     rules.rank("self", self, 1)
     if (width := self.shape[-1]) % 2:
         raise AclError(f"self has shape {tuple(self.shape)}; its last size must be even")
@@ -53,13 +50,9 @@ def _rotary_backward(
 ) -> Gradients:
     if rotate is not None:
         return {}
-    grad, found = grad.float(), Gradients()
-    if "self" in wanted:
-        found["self"] = grad * r1 - _quarter_turn(grad * r2, rotary_mode)
-    if "r1" in wanted:
-        found["r1"] = (grad * self).sum_to_size(r1.shape)
-    if "r2" in wanted:
-        found["r2"] = (grad * _quarter_turn(self, rotary_mode)).sum_to_size(r2.shape)
+    found: Gradients = {"self": rotary_backward(grad, *_of_one_type(r1, r2), mode=rotary_mode)}
+    if wanted & {"r1", "r2"}:
+        found["r1"], found["r2"] = table_gradients(self, grad, r1, r2, rotary_mode).values()
     return found
 
 
@@ -168,7 +161,7 @@ class _Mrope(NamedTuple):
 def _mrope_rule(a: _Mrope) -> tuple[Result, Result]:
     rules.dtype("positions", a.positions, *rules.INDICES)
     rules.floats(query=a.query, key=a.key, cos_sin_cache=a.cos_sin_cache)
-    rules.choice("rotary_mode", a.rotary_mode, (*_MODES, "interleaved", None))
+    rules.choice("rotary_mode", a.rotary_mode, (*MODES, "interleaved", None))
     rules.choice("cache_mode", a.cache_mode, ("default", "interleave", "interleaved", None))
     rules.between("head_size", a.head_size, 1)
     rules.shape("cos_sin_cache", a.cos_sin_cache, (None, None))

@@ -82,6 +82,8 @@ def _routing_rule(a: _Routing) -> tuple[Result, ...]:
     if a.drop_pad_mode:
         rules.between("with drop_pad_mode 1, expert_capacity", a.expert_capacity, 1)
         rules.choice("with drop_pad_mode 1, row_idx_type", a.row_idx_type, (0,))
+        if 0 < a.active_num < a.expert_idx.numel():
+            raise AclError(f"active_num is {a.active_num}; drop_pad_mode 1 must take every route")
     _check_quantisation(a)
     has_pairs = a.expert_tokens_num_type == _PAIRS
     return (
@@ -145,6 +147,7 @@ def npu_moe_init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
             round(x * scale + offset), where both are (1,).
         active_num: if it is positive, the most rows to keep.
         drop_pad_mode: 1 gives each expert `expert_capacity` rows, and drops the routes beyond.
+            In mode 0, `expert_capacity` has no effect.
         expert_tokens_num_type: 0 for cumulative ends; 1 for counts; 2 for pairs of an id and a
             count, for the experts that have any.
 

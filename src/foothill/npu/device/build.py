@@ -70,7 +70,7 @@ def pytorch() -> PyTorch:
         )
     if not found.core_library.is_file():
         raise AclError(
-            f"the npu device needs PyTorch's Linux libraries, but there is no {found.core_library}; "
+            f"the npu device needs PyTorch's Linux libraries, and lacks {found.core_library}; "
             "install PyTorch from its own wheel"
         )
     return found

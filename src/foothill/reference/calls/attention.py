@@ -156,17 +156,19 @@ def npu_fusion_attention_grad(
     a = _Training(**arguments)
     dq, dk, dv = (np.zeros(each.shape) for each in (a.query, a.key, a.value))
     dpse, dsink = (np.zeros(0 if each is None else each.shape) for each in (a.pse, a.sink))
+    maxima, sums = a.statistics(wide(softmax_max)), a.statistics(wide(softmax_sum))
+    dys, outs = a.by_query(wide(dy)), a.by_query(wide(attention_in))
+    dqs, dks, dvs = a.by_query(dq), a.by_key(dk), a.by_key(dv)
     for b, (q, k, v, scores) in enumerate(a.sequences(scale_value)):
-        largest, total = (a.statistics(wide(e))[b][..., :1] for e in (softmax_max, softmax_sum))
+        g, out, largest, total = dys[b], outs[b], maxima[b][..., :1], sums[b][..., :1]
         total = np.where(total == 0, 1, total)
-        g, out = a.by_query(wide(dy))[b], a.by_query(wide(attention_in))[b]
         p, along = np.exp(scores - largest) / total, (g * out).sum(2, keepdims=True)
         ds = p * (g @ _for_each_query_head(np.nan_to_num(v), len(q)).swapaxes(1, 2) - along)
-        a.by_query(dq)[b][...] = scale_value * ds @ _for_each_query_head(np.nan_to_num(k), len(q))
+        dqs[b][...] = scale_value * ds @ _for_each_query_head(np.nan_to_num(k), len(q))
         for head in range(len(q)):
             shared = head // (len(q) // len(k))
-            a.by_key(dk)[b][shared] += scale_value * ds[head].T @ q[head]
-            a.by_key(dv)[b][shared] += p[head].T @ g[head]
+            dks[b][shared] += scale_value * ds[head].T @ q[head]
+            dvs[b][shared] += p[head].T @ g[head]
         if a.pse is not None:
             dpse[b % len(dpse)] += scale_value * ds
         if a.sink is not None:
@@ -235,6 +237,7 @@ def npu_fused_infer_attention_score(
         else (len(query), num_heads, query.shape[input_layout.index("S")])
     )
     lse = np.zeros((*rows, 1))
+    outs, lses = by_query(out), by_query(lse, "TND" if is_packed else "BNSD")
     for b, (q, k, v) in enumerate(zip(qs, ks, vs, strict=True)):
         mask = atten_mask
         if mask is not None and is_decoding:
@@ -242,9 +245,9 @@ def npu_fused_infer_attention_score(
         elif mask is not None and mask.ndim == 4:
             mask = mask[b % len(mask)]
         hidden = _hidden(mask, sparse_mode, pre_tokens, next_tokens, q.shape[1], k.shape[1])
-        by_query(out)[b][...], largest, total = _attend(_scores(q, k, scale, hidden), v)
+        outs[b][...], largest, total = _attend(_scores(q, k, scale, hidden), v)
         with np.errstate(divide="ignore"):
-            by_query(lse, "TND" if is_packed else "BNSD")[b][...] = largest + np.log(total)
+            lses[b][...] = largest + np.log(total)
     results = [
         Value(out, query.dtype.name),
         Value(lse if softmax_lse_flag else np.zeros(0), "float32"),
