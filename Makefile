@@ -5,11 +5,11 @@ PIP := -m pip --disable-pip-version-check -q
 # Modules are compiled when first imported, and the tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 # Threads that spin while they wait would starve the other test process.
-test test-arm test-sanitized test-install test-versions: export OMP_WAIT_POLICY := passive
+test test-arm test-sanitized test-callers test-install test-versions: export OMP_WAIT_POLICY := passive
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
 .PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
-.PHONY: test-device-sanitized gpu gpu-build gpu-test gpu-bench gpu-wheels
+.PHONY: test-device-sanitized test-callers docs gpu gpu-build gpu-test gpu-bench gpu-wheels
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
@@ -46,6 +46,11 @@ test-device-sanitized: .venv/installed
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 FULL_TESTS= \
 		.venv/bin/python -m pytest -q tests/npu/device -k 'test_on_device or ranks or exiting'
 
+# Other projects' own Ascend code. CI takes those that need nothing more than .venv has.
+CALLERS := .venv-callers$(if $(FULL_TESTS),-all)
+test-callers: $(CALLERS)/installed
+	$(CALLERS)/bin/python -m pytest -q tests/callers
+
 test-install: .venv/installed
 	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)
 
@@ -56,11 +61,14 @@ test-versions:
 
 # The benchmark checks every large workload's result against float64.
 test-all:
-	$(MAKE) lint test test-arm test-sanitized test-device-sanitized test-install bench FULL_TESTS=1
+	$(MAKE) lint test test-arm test-sanitized test-device-sanitized test-callers test-install bench FULL_TESTS=1
 	$(MAKE) test-versions
 
 bench: .venv/installed
 	.venv/bin/foothill bench
+
+docs: .venv/installed
+	.venv/bin/python docs/torch_npu_calls.py > docs/torch_npu_calls.md
 
 lint: .venv/installed
 	.venv/bin/ruff check
@@ -103,6 +111,17 @@ clean:
 %/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv $*
 	$*/bin/python $(PIP) install --no-compile -e '.$(EXTRAS)'
+	@touch $@
+
+# With --no-deps, since some of their dependencies would replace PyTorch.
+$(CALLERS)/installed: .venv/installed
+	$(PYTHON) -m venv $(CALLERS)
+	cd $(CALLERS) && for folder in lib/*/site-packages; do \
+		echo "import site; site.addsitedir('$(CURDIR)/.venv/$$folder')" > $$folder/borrowed.pth; done
+	$(CALLERS)/bin/python $(PIP) install --no-compile --no-deps llamafactory==0.9.5 sglang==0.5.18 \
+		$(if $(FULL_TESTS),verl==0.9.1 ms-swift==4.6.0)
+	$(if $(FULL_TESTS),$(CALLERS)/bin/python $(PIP) install --no-compile transformers==5.5.4 \
+		accelerate==1.11.0 peft==0.18.1 'kernels<0.13' omegaconf datasets torchdata ray tensordict modelscope json_repair)
 	@touch $@
 
 # It borrows the other packages from .venv.

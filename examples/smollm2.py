@@ -47,6 +47,10 @@ def norms_of(model):
     return [norm for pair in pairs for norm in pair] + [model.model.norm]
 
 
+def perplexity(logits, tokens):
+    return torch.nn.functional.cross_entropy(logits[0, :-1], tokens[0, 1:]).exp().item()
+
+
 def load(dtype=torch.bfloat16):
     """The model, and a function from text to its tokens."""
     try:

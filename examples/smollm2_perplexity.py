@@ -54,10 +54,6 @@ def logits_with(steps, model, tokens):
     return model.lm_head(next(steps)(residual, update)[0])
 
 
-def perplexity(logits, tokens):
-    return torch.nn.functional.cross_entropy(logits[0, :-1], tokens[0, 1:]).exp().item()
-
-
 @torch.no_grad()
 def main():
     model, tokenize = smollm2.load(torch.float32)
@@ -67,11 +63,11 @@ def main():
     separate = [lambda a, b, norm=norm: (norm(a + b), a + b) for norm in norms]
     torch.testing.assert_close(logits_with(separate, model, tokens), logits)
 
-    baseline, ratios = perplexity(logits, tokens), []
+    baseline, ratios = smollm2.perplexity(logits, tokens), []
     print(f"perplexity on {tokens.numel()} tokens\n{'unquantised':14} {baseline:.2f}")
     for dtype in smollm2.TARGETS:
         steps = [fuse(norm, peak, dtype) for norm, peak in zip(norms, peaks, strict=True)]
-        result = perplexity(logits_with(steps, model, tokens), tokens)
+        result = smollm2.perplexity(logits_with(steps, model, tokens), tokens)
         print(f"{dtype:14} {result:.2f}")
         ratios.append(result / baseline)
     return 0 if all(ratio < 1.25 for ratio in ratios) else 1

@@ -11,9 +11,9 @@ STEPS = 20
 
 
 class Trainer:
-    def __init__(self, model, loss_of):
+    def __init__(self, model, loss_of, learning_rate=0.01):
         self.model, self._loss_of, self.seconds, self.losses = model, loss_of, [], []
-        self._optimiser = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+        self._optimiser = torch.optim.SGD(model.parameters(), learning_rate, momentum=0.9)
 
     def step(self, batch):
         start = time.perf_counter()

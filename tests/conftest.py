@@ -16,6 +16,9 @@ os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
 if HAS_PYTORCH:
     importlib.import_module("torch").ones(8).exp()
 
+# They need an environment of their own, which `make test-callers` makes.
+collect_ignore = ["callers"]
+
 ON_ARM = platform.machine() == "aarch64"
 
 hypothesis.settings.register_profile(
@@ -59,7 +62,8 @@ def isa(request):
 
 
 def pytest_collection_modifyitems(items):
-    """The Triton back end takes the tests marked `contract`, less their variants for the CPU."""
+    items[:] = [item for item in items if thorough(True, not item.get_closest_marker("slow"))]
+    # The Triton back end takes the tests marked `contract`, less their variants for the CPU.
     if ON_TRITON:
         items[:] = [
             item

@@ -8,28 +8,35 @@ import sys
 from pathlib import Path
 
 import pytest
+from launching import ON_DEVICE, run, run_with_a_model
 
 ROOT = Path(__file__).parent.parent
-MODEL_UNAVAILABLE = 77
 
 
 @pytest.mark.parametrize(
     "command",
     [
         "smollm2_activations.py",
-        "smollm2_perplexity.py",
-        "mamba2_training.py --small",
         "unet3d_training.py --small",
+        pytest.param("smollm2_perplexity.py", marks=pytest.mark.slow),
+        pytest.param("mamba2_training.py --small", marks=pytest.mark.slow),
     ],
 )
 def test_example(command):
     script, *arguments = command.split()
-    done = subprocess.run(
-        [sys.executable, ROOT / "examples" / script, *arguments], capture_output=True, text=True
+    run_with_a_model(sys.executable, ROOT / "examples" / script, *arguments)
+
+
+@pytest.mark.slow
+def test_serving():
+    run_with_a_model(*ON_DEVICE, ROOT / "examples/smollm2_serving.py")
+
+
+def test_the_page_of_calls_is_up_to_date():
+    page = ROOT / "docs/torch_npu_calls.md"
+    assert run(sys.executable, page.with_suffix(".py")).stdout == page.read_text(), (
+        "run `make docs`"
     )
-    if done.returncode == MODEL_UNAVAILABLE:
-        pytest.skip(f"the hub refused the model: {done.stderr.strip().splitlines()[-1]}")
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -27,9 +27,10 @@ def test_a_result_brings_its_own_type():
     source = """
         import numpy, foothill
         x = numpy.ones((1, 4), numpy.float16)
-        print(repr(foothill.add_rms_norm_quant(x, x, x[0], 0.5, dtype="float8_e5m2")[0]))
+        y, _, _ = foothill.add_rms_norm_quant(x, x, x[0], 0.5, dtype="float8_e5m2")
+        print(y.dtype.name, y.tolist())
     """
-    assert run_python(source) == "array([[2, 2, 2, 2]], dtype=float8_e5m2)"
+    assert run_python(source) == "float8_e5m2 [[2.0, 2.0, 2.0, 2.0]]"
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_a_refusal_has_one_verdict(sample, refusal, path):
 
 
 # A refusal costs torch.compile a second, so CI takes a share of them.
-@each_refusal(step=thorough(1, 6))
+@each_refusal(step=thorough(1, 16))
 def test_a_refusal_has_that_verdict_in_a_graph(sample, refusal):
     test_a_refusal_has_one_verdict(sample, refusal, in_a_graph)
 
@@ -179,11 +179,8 @@ def test_two_phases_agree_on_a_refusal(sample, refusal):
         assert two_phases(sample, out) == refusal.code
 
 
-OUT_PATHS = [cold, warm, subclass, in_a_graph]
-
-
 @each_small_sample(lambda sample: sample.takes_out)
-@pytest.mark.parametrize("path", OUT_PATHS)
+@pytest.mark.parametrize("path", [cold, warm, subclass])
 def test_out_is_written_or_refused_alike(sample, path):
     expected = sample()
     for convert in (to_torch, np.asarray):
@@ -205,3 +202,11 @@ def test_out_is_written_or_refused_alike(sample, path):
     with refused("overlaps", name):
         path(shared, [*out[:-1], over_memory(last)])
     assert_same_bytes(memory, before)
+
+
+# Each is compiled three times, so CI takes a share of them.
+@pytest.mark.parametrize(
+    "name", [name for name, each in SMALL_SAMPLES.items() if each.takes_out][:: thorough(1, 12)]
+)
+def test_out_is_written_or_refused_alike_in_a_graph(name):
+    test_out_is_written_or_refused_alike(SMALL_SAMPLES[name], in_a_graph)

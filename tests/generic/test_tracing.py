@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import SMALL_SAMPLES, each_small_sample, small_samples, written
+from samples import SMALL_SAMPLES, each_small_sample, first_of_each, small_samples, written
 from support import assert_same_bytes, compiled, normal, thorough, to_torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -39,22 +39,21 @@ def operator_calls(sample):
     return recorder.seen
 
 
-def first_of_each(samples):
-    """In CI, the slowest checks take each record's first sample."""
-    return thorough(samples, {s.record.name: n for n, s in reversed(samples.items())}.values())
+FIRST_SAMPLES = list(first_of_each(SMALL_SAMPLES))
 
 
 # opcheck compares results with arithmetic that PyTorch lacks for 8-bit floats.
-@pytest.mark.parametrize("name", [*first_of_each(SMALL_SAMPLES), "normf prefixes"])
+@pytest.mark.parametrize("name", [*FIRST_SAMPLES, "normf prefixes"])
 def test_opcheck(name):
     for operator, arguments in operator_calls(SMALL_SAMPLES[name]):
         if not any(str(each).startswith("float8") for each in arguments if type(each) is str):
-            inputs = DECLARED[operator.name().partition("::")[2]].arguments.values()
+            declared = DECLARED[operator.name().partition("::")[2]]
+            inputs = declared.arguments.values()
             fresh = [
                 each.detach().requires_grad_(kind.has_gradient) if torch.is_tensor(each) else each
                 for each, kind in zip(arguments, [*inputs, None], strict=True)
             ]
-            if operator is torch.ops.foothill.add_rms_norm_quant.default:
+            if any(each.holds_codes for each in declared.outputs.values()):
                 # Its check of compiled gradients cannot add a float output to an integer one.
                 torch.library.opcheck(operator, fresh, test_utils="test_autograd_registration")
                 fresh = [each.detach() if torch.is_tensor(each) else each for each in fresh]
@@ -67,9 +66,9 @@ def test_the_samples_reach_every_operator():
     assert {sample.record.name for sample in SMALL_SAMPLES.values()} == set(RECORDS)
 
 
-@pytest.mark.parametrize("name", SMALL_SAMPLES)
+@pytest.mark.parametrize("name", FIRST_SAMPLES)
 def test_one_compiled_graph_serves_every_size(name):
-    backend = "inductor" if name in first_of_each(SMALL_SAMPLES) else "aot_eager"
+    backend = "inductor" if name in FIRST_SAMPLES[:: thorough(1, 6)] else "aot_eager"
     counter = CompileCounterWithBackend(backend)
     function = compiled(SMALL_SAMPLES[name].function, counter, fullgraph=True, dynamic=True)
     compilations = set()

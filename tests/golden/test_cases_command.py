@@ -37,7 +37,7 @@ def run_kernel(kernel, outputs):
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_a_right_kernel_passes(operator):
     command(f"cases {operator} -o suite")
-    run_kernel(getattr(foothill, operator), OPERATORS[operator].outputs)
+    run_kernel(OPERATORS[operator].record.function, OPERATORS[operator].outputs)
     count = len(manifest()["cases"])
     assert command("compare suite mine") == f"{count} of {count} cases match\n"
 

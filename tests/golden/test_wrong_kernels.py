@@ -8,7 +8,7 @@ import pytest
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
 from support import ROOT, thorough
-from wrong_kernels import FAULTS, KINDS, write_results
+from wrong_kernels import COMMON, FAULTS, KINDS, write_results
 
 from foothill.golden.operators import OPERATORS
 
@@ -16,8 +16,11 @@ QUANT = wrong_kernels.add_rms_norm_quant
 WITH_A_PAGE = "add_rms_norm_quant", "upsample_nearest3d_backward", "exp_segsum_backward", "normf"
 SUITES = [*((kernel, "") for kernel in FAULTS), (QUANT, "--rounding stepwise")]
 
-# Of AddRmsNormQuant's 28 rows of types, CI takes each pair of an input and an output type once.
-SKIPPED_ROWS = thorough("$^", "(float16-(float32-){2}|(float16-){3}|bfloat16-float32-)")
+# Of AddRmsNormQuant's 28 rows of types, CI takes each pair of an input and an output type once. It
+# takes the dynamic quantisations' output types with bfloat16 alone.
+SKIPPED_ROWS = thorough(
+    "$^", r"float16-(float32-){2}|(float16-){3}|bfloat16-float32-|float\d+-(int8|hifloat8|e\dm)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +58,10 @@ def suite_id(kernel, options):
         pytest.param(*suite, fault, id=f"{suite_id(*suite)} {fault.name}")
         for suite in SUITES
         for fault in FAULTS[suite[0]]
+        # In CI, the faults that any kernel can have are tried on the pages' operators.
+        if thorough(
+            True, fault not in COMMON or (suite[0].__name__ in WITH_A_PAGE and not suite[1])
+        )
     ],
 )
 def test_a_wrong_kernel_fails_in_every_type(make_suite, kernel, options, fault):
@@ -69,7 +76,7 @@ def test_a_wrong_kernel_fails_in_every_type(make_suite, kernel, options, fault):
         assert not variants_that_pass(f"compare {folder} mine --page-only")
 
 
-@pytest.mark.parametrize("seed", range(thorough(20, 2)))
+@pytest.mark.parametrize("seed", range(thorough(20, 1)))
 @pytest.mark.parametrize(("kernel", "options"), SUITES, ids=[suite_id(*each) for each in SUITES])
 def test_a_right_kernel_that_sums_in_another_order_passes(make_suite, kernel, options, seed):
     folder, cases = make_suite(kernel, options, seed)

@@ -1,10 +1,14 @@
-"""Runs programs under `foothill npu`."""
+"""Runs programs, most of them under `foothill npu`."""
 
 import os
 import subprocess
 import sys
 
+import pytest
 from support import thorough
+
+ON_DEVICE = sys.executable, "-m", "foothill", "npu", sys.executable
+MODEL_UNAVAILABLE = 77
 
 
 def run(*command, status=0, **environment):
@@ -25,4 +29,11 @@ def foothill_npu(*arguments, **options):
 
 
 def python_on_device(*arguments, **options):
-    return foothill_npu(sys.executable, *arguments, **options)
+    return run(*ON_DEVICE, *arguments, **options)
+
+
+def run_with_a_model(*command):
+    done = run(*command, status=None)
+    if done.returncode == MODEL_UNAVAILABLE:
+        pytest.skip(f"the hub refused the model: {done.stderr.strip().splitlines()[-1]}")
+    assert done.returncode == 0, done.stdout + done.stderr

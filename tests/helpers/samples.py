@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
+from support import thorough
 
 from foothill.catalog import RECORDS
 from foothill.catalog.record import Record
@@ -115,6 +116,12 @@ def small_samples(size):
 
 
 SAMPLES, SMALL_SAMPLES = _gathered(lambda record: record.samples()), small_samples(3)
+
+
+def first_of_each(samples):
+    """In CI, the slowest checks take each record's first sample."""
+    firsts = {each.record.name: name for name, each in reversed(samples.items())}.values()
+    return thorough(samples, {name: each for name, each in samples.items() if name in firsts})
 
 
 def each_sample(keep=lambda sample: True, among=SAMPLES):

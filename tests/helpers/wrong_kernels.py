@@ -312,7 +312,7 @@ def write_results(kernel, fault, folder, cases):
             array.tofile(own / f"{name}.bin")
 
 
-_COMMON = [
+COMMON = [
     Fault("loses the tail", TAIL),
     Fault("repeats a row", ROW),
     Fault("transposes", TRANSPOSED),
@@ -326,7 +326,7 @@ _OF_NORMS = [
     Fault("clamps", OVERFLOW),
     Fault("squares in float32", OVERFLOW),
 ]
-_OF_FLOATS = [*_COMMON, Fault("truncates", TRUNCATION, harmless_in=("float32",))]
+_OF_FLOATS = [*COMMON, Fault("truncates", TRUNCATION, harmless_in=("float32",))]
 _OF_GATES = [
     *_OF_FLOATS,
     Fault("gates with the second half", TRANSPOSED),
@@ -334,7 +334,7 @@ _OF_GATES = [
 ]
 _OF_ROTATIONS = [*_OF_FLOATS, Fault("shifts sin", BOUNDARY), Fault("ignores mode", IGNORED)]
 _OF_DYNAMIC_SCALES = [
-    *_COMMON,
+    *COMMON,
     Fault("truncates", TRUNCATION),
     Fault("stops one short", BOUNDARY),
     Fault("ignores smooth_scales", IGNORED),
@@ -343,7 +343,7 @@ _PARAMETERS = "gamma", "scales1", "zero_points1", "scales2", "zero_points2", "ep
 
 FAULTS = {
     add_rms_norm_quant: [
-        *_COMMON,
+        *COMMON,
         Fault("truncates", TRUNCATION),
         Fault("wraps", OVERFLOW, is_against_the_page=False),
         Fault("shifts gamma", BOUNDARY),
@@ -374,30 +374,30 @@ FAULTS = {
         *(Fault(f"ignores {name}", IGNORED) for name in ("gamma", "beta", "epsilon")),
     ],
     upsample_nearest3d: [
-        *_COMMON,
+        *COMMON,
         Fault("takes centres", BOUNDARY),
         Fault("ignores scales", IGNORED),
     ],
     upsample_nearest3d_backward: [
-        *_COMMON,
+        *COMMON,
         Fault("truncates", TRUNCATION, False, harmless_in=("float64",)),
         Fault("clamps", OVERFLOW, False, harmless_in=("float64",)),
         Fault("takes floor for ceil", BOUNDARY),
         Fault("ignores scales", IGNORED),
     ],
     exp_segsum: [
-        *_COMMON,
+        *COMMON,
         Fault("truncates", TRUNCATION, harmless_in=("float32",)),
         Fault("clamps", OVERFLOW),
         Fault("starts one early", BOUNDARY),
     ],
     exp_segsum_backward: [
-        *_COMMON,
+        *COMMON,
         Fault("truncates", TRUNCATION, False),
         Fault("clamps", OVERFLOW, False),
         Fault("counts the diagonal", BOUNDARY),
         Fault("ignores gradSelf", IGNORED),
     ],
-    normf: [*_COMMON, *_OF_NORMS, Fault("ignores n", IGNORED)],
-    norm: [*(f for f in _COMMON if f.kind != TAIL), *_OF_NORMS, Fault("ignores axis", IGNORED)],
+    normf: [*COMMON, *_OF_NORMS, Fault("ignores n", IGNORED)],
+    norm: [*(f for f in COMMON if f.kind != TAIL), *_OF_NORMS, Fault("ignores axis", IGNORED)],
 }

@@ -77,8 +77,10 @@ def test_half_precision_sums_in_float32():
 @pytest.mark.parametrize("value", [-np.inf, -1e30, np.nan])
 def test_forward_subtracts_nothing(module, value):
     x = uniform(40, -0.1, 0)
+    x[0] = value  # which no sum holds
     expected = module.exp_segsum(x)
-    x[[0, 20]] = value
+    assert accuracy.exp_segsum(expected, x).passed
+    x[20] = value
     expected[20:, :20] = np.nan if np.isnan(value) else 0
     # A GPU's NaN has other bits, so this compares values.
     np.testing.assert_array_equal(module.exp_segsum(x), expected)

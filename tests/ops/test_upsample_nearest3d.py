@@ -34,9 +34,10 @@ GEOMETRIES = [
     ((2, 2, 17), (2, 3, sized(2500, 100)), None),
     ((1, 2, sized(2500, 300)), (1, 2, 17), None),
 ]
+WIDE = sized(thorough(3000, 300), 3)
 # Here float32 rounding sets the page's bounds apart from those that the forward's map implies.
 DISAGREEING = [
-    ((28, 2, sized(3000, 3)), (4, sized(82, 5), sized(3000, 3)), None),
+    ((28, 2, WIDE), (4, sized(82, 5), WIDE), None),
     ((1, 100, 33), (1, 30, 122), (1, 0.3, 3.7)),
 ]
 

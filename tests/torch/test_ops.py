@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from samples import SAMPLES
-from support import assert_same_bytes, compiled, normal, refused, run_python, to_torch
+from support import assert_same_bytes, compiled, normal, refused, run_python, thorough, to_torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import foothill
@@ -14,7 +14,7 @@ def leaf(*shape, dtype=torch.float32):
     return to_torch(normal(shape, seed=len(shape))).to(dtype).requires_grad_()
 
 
-@pytest.mark.parametrize("imports", ["foothill, torch", "torch, foothill"])
+@pytest.mark.parametrize("imports", ["foothill, torch", *thorough(["torch, foothill"], [])])
 def test_compiling_is_the_first_use(imports):
     source = f"""
         import {imports}
@@ -121,6 +121,7 @@ def test_meta_beside_real_tensors_is_refused():
         (lambda x, y: foothill.normf(2.7, x), "n is"),
     ],
 )
+@pytest.mark.slow
 def test_the_dispatchers_path_refuses_the_same(call, word):
     x, y = torch.ones(4), torch.zeros(4, dtype=torch.int8)
     for function, source in [(compiled(call), x), (call, x.as_subclass(Subclass))]:

@@ -1,7 +1,7 @@
 """One workload's figures."""
 
 import platform
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,5 +81,5 @@ def measure(job: Job, rounds: int) -> Figures:
     own, least, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
     timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]
     timed.sort(key=lambda peer: peer.seconds)
-    figures = Figures(size, seconds["foothill"], own, least, copy, verdict, timed, broken, *twins)
-    return replace(figures, race=vllm.race(job, rounds))
+    times, beside = (seconds["foothill"], own, least, copy), twins[0] if twins else None
+    return Figures(size, *times, verdict, timed, broken, beside, vllm.race(job, rounds))

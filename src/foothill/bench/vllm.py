@@ -49,7 +49,7 @@ def race(job: Job, rounds: int) -> Outcome | None:
         return None
     if not (calls := job.record.vllm(_kernels(), job.arguments)):
         return None
-    workload = replace(job.workload, arguments=job.arguments | calls.changes)
+    workload = replace(job.workload, arguments={**job.arguments, **calls.changes})
     verdict = next(replace(job, workload=workload).verdicts(calls.vllm()))
     seconds = timing.medians({"vllm": calls.vllm, "own": calls.own}, rounds)
     return Outcome(seconds["vllm"], seconds["own"], verdict)

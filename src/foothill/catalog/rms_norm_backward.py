@@ -79,11 +79,11 @@ def _refusals() -> Iterator[Refusal]:
     yield Refusal(call | {"rstd": normal(2)}, ["rstd has shape (2,)", "(2, 1)"])
 
 
-def _in_steps(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
-    x_hat, grad_x_hat = x * rstd, grad_y * gamma.float()
-    projection = (grad_x_hat * x_hat).mean(-1, keepdim=True)
+def _formula(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
+    x_hat, grad_x_hat = x * rstd, grad_y * gamma.to(rstd.dtype)
+    projection = (grad_x_hat * x_hat).mean(tuple(range(-gamma.ndim, 0)), keepdim=True)
     grad_x = (grad_x_hat - x_hat * projection) * rstd
-    return grad_x.to(x.dtype), (grad_y * x_hat).sum(0).to(gamma.dtype)
+    return grad_x.to(x.dtype), (grad_y * x_hat).sum_to_size(gamma.shape).to(gamma.dtype)
 
 
 def _workload(shape: Shape) -> Workload:
@@ -102,9 +102,9 @@ RECORDS = [
         samples=_samples,
         small_samples=_small_samples,
         refusals=_refusals,
-        formula=None,
+        formula=_formula,
         golden=Golden(_BOUNDS.tolerance, in_each_float(_cases)),
         workloads={"rms_norm_backward": lambda: [_workload((8192, 4096))]},
-        peers=lambda _: {"eager": _in_steps},
+        peers=lambda _: {"eager": _formula},
     )
 ]

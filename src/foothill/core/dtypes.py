@@ -38,7 +38,7 @@ _BUILT_IN: dict[str, np.dtype[Any]] = {
 }
 
 # In bytes.
-SIZES: Final = {BFLOAT16: 2, E5M2: 1, E4M3FN: 1} | {n: t.itemsize for n, t in _BUILT_IN.items()}
+SIZES: Final = {n: t.itemsize for n, t in _BUILT_IN.items()} | {BFLOAT16: 2, E5M2: 1, E4M3FN: 1}
 
 
 @functools.cache

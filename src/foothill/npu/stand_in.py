@@ -58,7 +58,7 @@ def _released_to_set(holder: Any, overrides: bool) -> dict[str, ReleasedOperator
 @functools.cache
 def _give_way_to_later_definitions() -> None:
     """PyTorch refuses to define a name twice, so foothill's must go just before a suite's comes."""
-    define = Library.define
+    define: Any = Library.define
     yielding = {
         each.qualified_name: each
         for name, each in calls.registered().items()

@@ -104,13 +104,34 @@ def _through_rms_norm(
 
 @_gradient_of(RmsNorm, saves=["x", "gamma", "rstd"])
 def _(call: Any, grad_y: Tensor | None, grad_rstd: Tensor | None) -> dict[str, Tensor]:
-    # The kernel has no gradient of its own, so it serves only a pass that is not recorded.
-    if grad_rstd is None and not torch.is_grad_enabled():
+    if grad_rstd is None:
         saved = {"x": call.x, "gamma": call.gamma, "rstd": call.rstd}
         grad_x, grad_gamma = _apply(RmsNormBackward, grad_y=grad_y, **saved)
     else:
         grad_x, grad_gamma = _through_rms_norm(call, call.x.float(), grad_y, grad_rstd)
     return {"x": grad_x.to(call.x.dtype), "gamma": grad_gamma}
+
+
+@_gradient_of(RmsNormBackward, saves=["grad_y", "x", "gamma", "rstd"])
+def _(call: Any, for_x: Tensor | None, for_gamma: Tensor | None) -> dict[str, Tensor]:
+    """Its results are (u - x_hat * mean(u * x_hat)) * rstd, with u = grad_y * gamma, and the sum of
+    grad_y * x_hat.
+    """
+    row, rstd = row_shape(tuple(call.gamma.shape)), call.rstd
+    row_axes = tuple(range(-len(row), 0))
+    x, grad_y, gamma = call.x.float(), call.grad_y.float(), call.gamma.reshape(row)
+    for_x = torch.zeros_like(x) if for_x is None else for_x.float()
+    for_gamma = torch.zeros_like(gamma) if for_gamma is None else for_gamma.reshape(row)
+    x_hat, u, scaled = x * rstd, grad_y * gamma, for_x * rstd
+    projection, for_projection = ((e * x_hat).mean(row_axes, keepdim=True) for e in (u, scaled))
+    for_u = scaled - x_hat * for_projection
+    for_x_hat = for_gamma * grad_y - scaled * projection - u * for_projection
+    return {
+        "grad_y": (for_u * gamma + for_gamma * x_hat).to(call.x.dtype),
+        "x": (for_x_hat * rstd).to(call.x.dtype),
+        "gamma": (for_u * grad_y).sum_to_size(row).reshape(call.gamma.shape).to(gamma.dtype),
+        "rstd": (for_x * (u - x_hat * projection) + for_x_hat * x).sum(row_axes, keepdim=True),
+    }
 
 
 @_gradient_of(AddRmsNorm, saves=["x1", "x2", "gamma", "rstd"])
@@ -142,12 +163,12 @@ def table_gradients(
     x: Tensor, grad_y: Tensor, cos: Tensor, sin: Tensor, mode: str
 ) -> dict[str, Tensor]:
     """Of y = x * cos + turn(x) * sin."""
-    x, half = x.float(), x.shape[-1] // 2
-    pairs, axis = (
-        (x.unflatten(-1, (2, half)), -2) if mode == "half" else (x.unflatten(-1, (half, 2)), -1)
-    )
-    a, b = pairs.unbind(axis)
-    turned = torch.stack([-b, a], axis).reshape(x.shape)
+    x = x.float()
+    if mode == "half":
+        a, b = x.tensor_split(2, -1)
+        turned = torch.cat([-b, a], -1)
+    else:
+        turned = torch.stack([-x[..., 1::2], x[..., ::2]], -1).reshape(x.shape)
     return {
         "cos": (grad_y * x).sum_to_size(cos.shape).to(cos.dtype),
         "sin": (grad_y * turned).sum_to_size(sin.shape).to(sin.dtype),

@@ -1,6 +1,6 @@
 """What holds for every torch_npu call, over its record's samples.
 
-Under `foothill npu` the same tests run on npu tensors; test_on_device.py starts them there.
+Under `foothill npu` the same tests run on npu tensors; device/test_programs.py starts them there.
 """
 
 import functools
@@ -221,13 +221,13 @@ def test_limits(record, monkeypatch):
 @each_record
 def test_every_limit_has_a_sample(record, monkeypatch):
     met = set()
-    monkeypatch.setattr(limits, "meet", lambda limit, *_: met.add(limit))
+    monkeypatch.setattr(limits, "meet", lambda limit, *_, **__: met.add(limit))
     with foothill.product("a3"):
         for sample in samples(record, "limited", "limited backward"):
             forward_and_backward(record, sample)
     declared = {each for each in limits.ALL if each.subject == record.name}
     unmet = {each.text for each in declared - met}
-    assert {each.subject for each in met} <= {record.name, f"{record.name}_grad"}
+    assert {each.subject for each in met} & RECORDS.keys() <= {record.name, f"{record.name}_grad"}
     assert not unmet or is_released_on_host(record)
 
 

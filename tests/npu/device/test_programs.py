@@ -5,17 +5,25 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from launching import foothill_npu, python_on_device, run
+from launching import ON_DEVICE, foothill_npu, python_on_device, run, run_with_a_model
 from support import thorough
 
 HERE = Path(__file__).parent
-MODEL_UNAVAILABLE = 77
 
 
 def test_on_device():
     folder = HERE / "on_device"
     pytest_there = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--confcutdir", folder, folder]
     foothill_npu("--memory", "512M", sys.executable, *pytest_there)
+
+
+def test_every_call_on_device():
+    """CI leaves tracing to the same tests on host tensors."""
+    tests = HERE.parent / "calls/test_every_call.py"
+    chosen = thorough("", "not (opcheck or node or views)")
+    foothill_npu(
+        sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", chosen
+    )
 
 
 @pytest.mark.parametrize("ranks", thorough([2, 3], [2]))
@@ -40,10 +48,7 @@ def test_transfer_to_npu(tmp_path):
 
 
 def test_trainer(tmp_path):
-    done = python_on_device(HERE / "programs/trainer.py", tmp_path, status=None)
-    if done.returncode == MODEL_UNAVAILABLE:
-        pytest.skip(f"the hub refused the model: {done.stderr.strip().splitlines()[-1]}")
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_with_a_model(*ON_DEVICE, HERE / "programs/trainer.py", tmp_path)
 
 
 def test_exiting_straight_after_a_backward_pass():

@@ -116,7 +116,7 @@ def quantise_rows(
 def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
     x1, dtype = operands.x1, operands.y.dtype
     layouts = [launching.matrix_axes(spec) if spec else () for spec in operands]
-    types = tuple(spec.dtype if spec else "" for spec in operands)
+    types = tuple(tl.constexpr(spec.dtype if spec else "") for spec in operands)
     height, width = math.prod(x1.shape[:-1]), x1.shape[-1]
     rows, columns, segments, warps = row_tile(width)
     table = codes_table(x1.device, saturates=True) if dtype == HIFLOAT8 else None

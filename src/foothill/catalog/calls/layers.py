@@ -29,6 +29,7 @@ def _rms_norm() -> Iterator[Sample]:
     yield usual.but("no rows", self=normal(0, 24))
     yield usual.limited("2 to 8 dimensions", self=normal(24))
     yield usual.limited("the type of self", gamma=normal(24, dtype=float16))
+    yield usual.limited("the end of the shape", gamma=normal(1, 24))
     yield usual.refused("gamma has shape (5,)", gamma=normal(5))
     yield usual.refused("epsilon is -1", epsilon=-1.0)
 

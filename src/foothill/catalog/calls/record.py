@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from foothill.core import dtypes
 from foothill.npu import calls
+from foothill.npu.calls.declaration import CALLS
 from foothill.reference import rounding
 from foothill.reference.calls.values import Value
 
@@ -92,7 +93,7 @@ class CallRecord:
         """The tensors that the call returns or, if it returns nothing, writes."""
         returned = calls.registered()[self.name].function(**arguments)
         if returned is None:
-            return [arguments[name] for name in calls.CALLS[self.name].written]
+            return [arguments[name] for name in CALLS[self.name].written]
         return [each for each in tree_leaves(returned) if isinstance(each, Tensor)]
 
     def expected(self, arguments: dict[str, Any]) -> list[Value]:

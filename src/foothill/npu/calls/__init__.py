@@ -1,7 +1,11 @@
 """torch_npu's calls, a module for each family. declaration.py says how one is declared."""
 
 import functools
+import threading
 from typing import Any
+
+import torch
+from torch._ops import _OpNamespace
 
 from foothill.npu.calls import (  # noqa: F401 (importing a family declares its calls)
     activations,
@@ -28,9 +32,20 @@ from foothill.npu.calls.type_numbers import TYPE_NUMBERS
 NAMES = sorted({call.name for call in CALLS.values()}, key=lambda name: name.lstrip("_"))
 
 
-@functools.cache
+_lock = threading.Lock()
+
+
 def registered() -> dict[str, Operator]:
     """Registers the operators in torch.ops.npu and torch.ops.atb, and returns them by name."""
+    with _lock:
+        return _register()
+
+
+@functools.cache
+def _register() -> dict[str, Operator]:
+    for namespace in (torch.ops.npu, torch.ops.atb):
+        if issubclass(type(namespace), _OpNamespace):
+            namespace.__class__ = _OpNamespace  # the device's subclass would call this again
     return {
         name: (ReleasedOperator if isinstance(CALLS[name], ReleasedCall) else Operator)(name)
         for name in NAMES

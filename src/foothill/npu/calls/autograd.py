@@ -33,11 +33,13 @@ private_library.impl("refuse", _refuse, "CompositeExplicitAutograd")
 private_library.impl("refuse", torch.library.fallthrough_kernel, "Autograd")
 
 
-@torch.library.register_fake("foothill_npu::refuse", lib=private_library)
-def _(grad: Tensor, message: str, size: list[int], dtype: torch.dtype) -> Tensor:
+def _refuse_later(grad: Tensor, message: str, size: list[int], dtype: torch.dtype) -> Tensor:
     if not torch._subclasses.fake_tensor.is_fake(grad):
         raise AclError(message)
     return grad.new_empty(size, dtype=dtype)
+
+
+torch.library.register_fake("foothill_npu::refuse", _refuse_later, lib=private_library)
 
 
 def _note_inputs(ctx: Any, call: Call, inputs: list[tuple[str, Tensor]]) -> None:
@@ -150,5 +152,6 @@ def _run_in_place(call: Call, arguments: Arguments, run: Callable[[], Any]) -> A
     run()
     for target in (arguments[name] for name in call.written):
         if target.is_floating_point():
-            _Overwritten.apply(target, call, inputs, *[tensor for _, tensor in inputs])
+            tracked = [tensor for _, tensor in inputs]
+            _Overwritten.apply(target, call, inputs, *tracked)  # type: ignore[no-untyped-call]
     return call.written_results(arguments)

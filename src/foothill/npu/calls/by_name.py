@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
 Arguments: TypeAlias = Mapping[str, Any]
-Value = TypeVar("Value")
+Value = TypeVar("Value", covariant=True)
 
 
 class ByName(Generic[Value]):

@@ -77,7 +77,7 @@ class Call:
             self.schema.name,
             schema.split("(")[0],
         )
-        self.doc = inspect.getdoc(function) or ""
+        self.doc, self.module = inspect.getdoc(function) or "", function.__module__.split(".")[-1]
         self.function, self.rule = ByName(function), ByName(rule)
         self.backward = ByName(backward) if backward else None
         self.limits, self.backward_limits = self._tied(limits), self._tied(backward_limits)

@@ -1,6 +1,7 @@
 """A matrix product for each expert."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -103,7 +104,8 @@ def _check_types(a: _Grouped) -> None:
         rules.choice("with int8, group_type", a.axis, (_NO_AXIS, _ROWS))
         require(**({} if a.dtype == torch.int32 else {"scale": a.scale or None}))
         row_scale = a.per_token_scale[0] if a.per_token_scale else None
-        for each, bias in zip(a.x * len(a.bias or [0]), (a.bias or [None]) * len(a.x), strict=True):
+        biases: Sequence[Tensor | None] = a.bias or (None,)
+        for each, bias in itertools.product(a.x, biases):
             depth = each.shape[-1]
             quant_matmul.check_int8_product(
                 "x", depth, a.dtype, bias=bias, per_token_scale=row_scale
@@ -230,7 +232,7 @@ def _multiplies_natively(x: Tensor) -> bool:
 @functools.cache
 def _onednn_supports(dtype: torch.dtype) -> bool:
     name = f"_is_mkldnn_{'bf16' if dtype == torch.bfloat16 else 'fp16'}_supported"
-    return torch.backends.mkldnn.is_available() and getattr(torch.ops.mkldnn, name)()
+    return torch.backends.mkldnn.is_available() and bool(getattr(torch.ops.mkldnn, name)())
 
 
 def _grouped_matmul(a: _Grouped) -> list[Tensor]:

@@ -91,9 +91,8 @@ def _one_path(a: _NormAndQuantise, smooth_scale: Tensor | None, dtype: str) -> t
     """(y, scales, x)."""
     x1, x2 = (each.reshape(each.shape[:-1].numel(), each.shape[-1]) for each in (a.x1, a.x2))
     if dtype != INT4:
-        options = {"beta": a.beta, "smooth_scales": smooth_scale}
         return add_rms_norm_dynamic_quant(
-            x1, x2, a.gamma, **options, epsilon=a.epsilon, dtype=dtype
+            x1, x2, a.gamma, beta=a.beta, smooth_scales=smooth_scale, epsilon=a.epsilon, dtype=dtype
         )
     y, _, x = npu_add_rms_norm(x1.float(), x2.float(), a.gamma, a.epsilon)
     return *quantization.quantized_rows(y if a.beta is None else y + a.beta, dtype, smooth_scale), x

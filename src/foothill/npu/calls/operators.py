@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._compile import _disable_dynamo
 from torch._ops import OpOverloadPacket, _OpNamespace
 from torch.library import Library
 
@@ -98,8 +99,8 @@ class Operator:
         )
         kernel = taking_a_schemas_arguments(call.run)
         # After a graph break, torch.compile would go on to compile the insides of a kernel.
-        library.impl(name, torch._disable_dynamo(kernel), "CompositeExplicitAutograd")
-        library.impl(name, torch._disable_dynamo(autograd_kernel), "Autograd")
+        library.impl(name, _disable_dynamo(kernel), "CompositeExplicitAutograd")
+        library.impl(name, _disable_dynamo(autograd_kernel), "Autograd")
         torch.library.register_fake(f"{call.namespace}::{name}", fake, lib=library)
         if call.returns_written:
             library.impl(name, taking_a_schemas_arguments(_on_copies(call)), "Functionalize")

@@ -24,11 +24,11 @@ def _packed(scale: Tensor, offset: Tensor | None, *, to_nearest: bool = False) -
     bits = scale.view(torch.int32).long() & 0xFFFFFFFF
     if to_nearest:
         bits = bits + (1 << (_DROPPED_BITS - 1)) - 1 + ((bits >> _DROPPED_BITS) & 1)
-    bits = (bits & (2**32 - 2**_DROPPED_BITS)) | _FLAG
-    if offset is None:
-        return bits
-    whole = offset.nan_to_num().round().clamp(-256, 255).long()
-    return bits | ((whole & (2**_OFFSET_BITS - 1)) << _OFFSET_SHIFT)
+    packed: Tensor = (bits & (2**32 - 2**_DROPPED_BITS)) | _FLAG
+    if offset is not None:
+        whole = offset.nan_to_num().round().clamp(-256, 255).long()
+        packed = packed | ((whole & (2**_OFFSET_BITS - 1)) << _OFFSET_SHIFT)
+    return packed
 
 
 def _unpacked(packed: Tensor) -> tuple[Tensor, Tensor]:

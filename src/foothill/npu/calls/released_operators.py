@@ -5,6 +5,7 @@ All of that comes from running their plain functions. So the opaque operator ste
 something is tracing, or on the virtual device, where the rules of every other call bind them too.
 """
 
+import inspect
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -159,6 +160,7 @@ class ReleasedOperator(Operator):
                 return through_operator(*args, **kwargs)
             return plain(*args, **kwargs)
 
+        vars(function)["__signature__"] = inspect.signature(plain)
         return function
 
 

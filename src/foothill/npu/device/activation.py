@@ -14,8 +14,7 @@ from pathlib import Path
 
 from foothill.core.errors import AclError
 from foothill.npu.device import build, cache, options
-
-PACKAGE = Path(__file__).parents[1] / "site" / "torch_npu"
+from foothill.npu.device.build import PACKAGE
 
 
 def _site_files() -> dict[str, str]:

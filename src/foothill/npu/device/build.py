@@ -18,6 +18,7 @@ from foothill import _native
 from foothill.core.errors import AclError
 from foothill.npu.device import cache
 
+PACKAGE = Path(__file__).parents[1] / "site" / "torch_npu"
 _SOURCES = Path(_native.__file__).parent / "csrc" / "device"
 _OLDEST = (2, 7, 1)
 _SUPPORTED = "2.7.1 to 2.13"

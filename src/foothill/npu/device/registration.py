@@ -10,8 +10,8 @@ from torch.utils import backend_registration
 
 from foothill.core.errors import AclError
 from foothill.npu.device import (
-    activation,
     autocast,
+    build,
     compiling,
     hccl,
     kernels,
@@ -32,7 +32,7 @@ def started_with() -> options.Options | None:
 def check_can_start() -> None:
     """Raises if the device cannot start. It changes nothing."""
     package = getattr(sys.modules.get("torch_npu"), "__dict__", {}).get("__file__")
-    if package and Path(package).resolve().parent != activation.PACKAGE.resolve():
+    if package and Path(package).resolve().parent != build.PACKAGE.resolve():
         raise AclError(
             f"another torch_npu is loaded already, from {package}; use that one, or start the "
             "program with `foothill npu`, which hides it"

@@ -57,7 +57,7 @@ def _attend(scores: Array, v: Array, sink: Array | None = None) -> tuple[Array, 
     total = powers.sum(2, keepdims=True)
     weights = powers[..., :-1] / np.where(total == 0, 1, total)
     # Values that nobody sees may hold anything.
-    is_seen = np.isfinite(scores[..., :-1]).any(1)[..., None]
+    is_seen = np.expand_dims(np.isfinite(scores[..., :-1]).any(1), -1)
     return weights @ np.where(is_seen, _for_each_query_head(v, len(scores)), 0), largest, total
 
 

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from foothill.reference.calls.values import Array, Value, sigmoid, softmax, wide
+from foothill.reference.rms_norms import without_leading_ones
 
 
 def normalised(x: Array, gamma: Array, epsilon: float) -> tuple[Array, Array]:
     """y and rstd."""
-    rstd = (np.mean(x**2, tuple(range(-gamma.ndim, 0)), keepdims=True) + epsilon) ** -0.5
+    row_rank = max(without_leading_ones(gamma).ndim, 1)
+    rstd = (np.mean(x**2, tuple(range(-row_rank, 0)), keepdims=True) + epsilon) ** -0.5
     return x * rstd * wide(gamma), rstd
 
 

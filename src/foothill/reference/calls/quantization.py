@@ -108,7 +108,7 @@ def npu_dequant_swiglu_quant(
     def entry(table: Array | None, index: int, absent: float) -> Array:
         return wide(None if table is None else np.atleast_2d(table)[index], absent)
 
-    for row, group in enumerate(np.repeat(np.arange(len(counts)), counts)):
+    for row, group in enumerate(np.repeat(np.arange(len(counts)), counts).tolist()):
         v = (wide(x[row]) + entry(bias, group, 0)) * entry(weight_scale, group, 1)
         v = v if activation_scale is None else v * wide(activation_scale[row])
         a, b = np.split(v, 2) if activate_left else np.split(v, 2)[::-1]

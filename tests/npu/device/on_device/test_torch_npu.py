@@ -45,7 +45,7 @@ def test_products(product, name, versions):
 
 @pytest.mark.parametrize("module", [torch_npu, torch.npu, torch.npu.memory, profiler, common_utils])
 def test_a_missing_name_says_so(module):
-    with pytest.raises(AttributeError, match=r"does not provide .*\.nonsense"):
+    with pytest.raises(AttributeError, match=r"does not provide .*\.nonsense|has no 'nonsense'"):
         module.nonsense  # noqa: B018
 
 

@@ -18,8 +18,6 @@ def attach(package: ModuleType) -> None:
     def load() -> ModuleType:
         from foothill.npu import calls
 
-        for each in _NAMESPACES:
-            getattr(torch.ops, each).__class__ = torch._ops._OpNamespace
         for name, value in calls.public_names().items():
             vars(package).setdefault(name, value)
         return calls

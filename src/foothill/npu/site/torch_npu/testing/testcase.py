@@ -29,7 +29,7 @@ def _array(value: Any) -> NDArray[Any]:
         return np.asarray(value)
     host = value.detach().cpu().resolve_conj().resolve_neg()
     if host.dtype == torch.bfloat16:
-        return np.asarray(host.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(host.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return host.numpy()
 
 
