@@ -43,6 +43,7 @@ inline Lookahead a_row_ahead(const Matrix& matrix) {
 // compute(column, lanes) gives an array with a vector for each row, and may read what it replaces.
 template <class Format, size_t kRows, class F>
 INLINE void fill_rows(char* const (&rows)[kRows], int64_t width, bool streams, F compute) {
+  constexpr bool kIsFloat = Format::kSize > 1;  // codes have one NaN at most
   int64_t column = 0;
   for (; column + kStepColumns <= width; column += kStepColumns) {
     F32 values[kRows][kVectorsPerStep];
@@ -53,19 +54,16 @@ INLINE void fill_rows(char* const (&rows)[kRows], int64_t width, bool streams, F
     }
 #pragma GCC unroll 2
     for (size_t row = 0; row < kRows; ++row) {
+      if constexpr (kIsFloat) quieten_nans(values[row]);
       RowWriter<Format>(rows[row], streams).write(column, values[row]);
     }
   }
   for_each_vector_of_few({column, width}, [&](int64_t first, int64_t lanes) {
     const std::array<F32, kRows> results = compute(first, lanes);
-    for (size_t row = 0; row < kRows; ++row) store<Format>(rows[row], first, results[row], lanes);
+    for (size_t row = 0; row < kRows; ++row) {
+      store<Format>(rows[row], first, with_quiet_nans(results[row]), lanes);
+    }
   });
-}
-
-// What `compute` returns, for rows of a float type.
-template <class... Values>
-INLINE std::array<F32, sizeof...(Values)> floats(const Values&... values) {
-  return {with_quiet_nans(values)...};
 }
 
 // The most rows of this width that a tile of each matrix can hold.

@@ -98,11 +98,12 @@ def test_peers_that_round_each_step_to_bfloat16_come_close(job):
     assert job.verdict(calls["eager"]()).relative_error < 2**-6
 
 
-def test_the_floor_moves_every_line():
+@pytest.mark.parametrize("bypass_cache", [False, True])
+def test_the_floor_moves_every_line(bypass_cache):
     source, target = np.zeros((2, 1 << 20), np.uint8)
     source[4096:8192], target[:] = 1, 0xFE
     reads, writes = ([floor.Stream(_native.buffer_address(a), a.size)] for a in (source, target))
-    floor.floor(reads, writes)()
+    floor.floor(reads, writes, bypass_cache)()
     assert (target == 0xFE).mean() < 0.001
     assert (target == 1).any()
 
@@ -176,6 +177,11 @@ def test_the_race_with_vllm_gives_both_the_same_work(monkeypatch):
     (theirs, _, their_sum), (ours, _, our_sum) = calls.vllm(), calls.own()
     assert (theirs != ours).sum() <= 2
     assert torch.equal(their_sum, our_sum)
+
+
+def test_a_row_on_the_virtual_device():
+    (row,) = command_json("bench npu --match 'add of' --rounds 1")["npu"]
+    assert (row["label"], row["peer"], row["accurate"]) == ("add of 16 elements", "CPU", True)
 
 
 def test_missing_peers_are_named():

@@ -83,7 +83,7 @@ class Worker {
       const auto projection = static_cast<float>(dot / width);
       fill_rows<Format>({grad_x_.starts()[i]}, width, streams, [&](int64_t j, auto lanes) {
         const F32 x_hat = load<Format>(x, j, lanes) * rstd;
-        return floats((grads(j, lanes) * F32::load(gamma + j) - x_hat * projection) * rstd);
+        return std::array{(grads(j, lanes) * F32::load(gamma + j) - x_hat * projection) * rstd};
       });
     }
   }

@@ -36,8 +36,8 @@ INLINE void rotate_neighbours(const Row& row) {
   fill_rows<Format>({row.y}, row.width, row.streams, [&](int64_t j, auto lanes) {
     const F32 x = xs(j, lanes), cos = load<Table>(row.cos, j, lanes);
     const F32 sin = load<Table>(row.sin, j, lanes);
-    return floats(kTransposes ? x * cos - turn_neighbours(x * sin)
-                              : x * cos + turn_neighbours(x) * sin);
+    return std::array{kTransposes ? x * cos - turn_neighbours(x * sin)
+                                  : x * cos + turn_neighbours(x) * sin};
   });
 }
 
@@ -45,14 +45,14 @@ INLINE void rotate_neighbours(const Row& row) {
 template <class Format, class Table, bool kTransposes>
 INLINE void rotate_halves(const Row& row) {
   const int64_t half = row.width / 2;
-  const RowReader<Format> xs(row.x, row.ahead);
+  const RowReader<Format> as(row.x, row.ahead), bs(row.x + half * Format::kSize, row.ahead);
   char* const halves[] = {row.y, row.y + half * Format::kSize};
   fill_rows<Format>(halves, half, row.streams, [&](int64_t j, auto lanes) {
     const auto at = [&](const char* table, int64_t i) { return load<Table>(table, j + i, lanes); };
-    const F32 a = xs(j, lanes), b = xs(j + half, lanes);
+    const F32 a = as(j, lanes), b = bs(j, lanes);
     const F32 a_cos = a * at(row.cos, 0), b_cos = b * at(row.cos, half);
-    return kTransposes ? floats(a_cos + b * at(row.sin, half), b_cos - a * at(row.sin, 0))
-                       : floats(a_cos - b * at(row.sin, 0), b_cos + a * at(row.sin, half));
+    return kTransposes ? std::array{a_cos + b * at(row.sin, half), b_cos - a * at(row.sin, 0)}
+                       : std::array{a_cos - b * at(row.sin, 0), b_cos + a * at(row.sin, half)};
   });
 }
 

@@ -119,10 +119,9 @@ class SecondPass {
   // A missing zero point is added too, as 0: that turns -0 into 0.
   template <int kCount>
   INLINE void shift(int64_t column, F32 (&values)[kCount]) const {
+    if constexpr (!kQuantises) return quieten_nans(values);
     const float* zero_points = quantizer_.zero_points.at(column);
-    for_each_of(values, [&](F32& value, int i) {
-      value = kQuantises ? value + F32::load(zero_points + i) : with_quiet_nans(value);
-    });
+    for_each_of(values, [&](F32& value, int i) { value = value + F32::load(zero_points + i); });
   }
 
   const Quantizer& quantizer_;

@@ -58,7 +58,7 @@ class Forward {
       const RowReader<Format> as(x_.a.starts()[i], x_.ahead), bs(x_.b.starts()[i], x_.ahead);
       fill_rows<Format>({y_.starts()[i]}, columns.size(), streams, [&](int64_t j, auto lanes) {
         const F32 a = as(j, lanes);
-        return floats(a / one_plus_exp_of_minus(a) * bs(j, lanes));
+        return std::array{a / one_plus_exp_of_minus(a) * bs(j, lanes)};
       });
     }
     y_.write();
@@ -91,7 +91,7 @@ class Backward {
         const F32 a = as(j, lanes), grad = grads(j, lanes);
         const F32 sigmoid = 1.0f / one_plus_exp_of_minus(a);
         const F32 slope = sigmoid * (1.0f + a * (1.0f - sigmoid));
-        return floats(grad * slope * bs(j, lanes), grad * (a * sigmoid));
+        return std::array{grad * slope * bs(j, lanes), grad * (a * sigmoid)};
       });
     }
     grad_x_.write();

@@ -47,7 +47,11 @@ struct BFloat16 : AsFloat32<Type::bfloat16> {
 
   // A NaN stays one only if its low 16 bits are clear.
   static INLINE void store(char* address, const F32& values) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    round_to_high_halves(values).store(address);
+#else
     high_halves(rounded(values)).store(address);
+#endif
   }
 #ifdef __AVX512F__
   static constexpr int kTogether = 2;
@@ -87,6 +91,17 @@ INLINE Vec<T> with_quiet_nans(const Vec<T>& values) {
   } else {
     return values;
   }
+}
+
+// The same for several vectors. Any NaN shows in their sum, and seldom is there one.
+template <int kCount>
+INLINE void quieten_nans(F32 (&vectors)[kCount]) {
+  F32 sum = vectors[0];
+#pragma GCC unroll 4
+  for (int i = 1; i < kCount; ++i) sum = sum + vectors[i];
+  if (__builtin_expect(!any(sum != sum), true)) return;
+#pragma GCC unroll 4
+  for (F32& each : vectors) each = with_quiet_nans(each);
 }
 
 INLINE void store_float(char* address, double value) {

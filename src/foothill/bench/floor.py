@@ -28,15 +28,16 @@ def _traffic(reads: list[Stream], writes: list[Stream], bypass_cache: bool) -> C
     return functools.partial(kernel, *(stream.address for stream in reads + writes))
 
 
-def floor(reads: Sequence[Stream], writes: Sequence[Stream]) -> Callable[[], None]:
-    """The fastest of several loops: processors differ in the streams and stores that suit them."""
+def floor(
+    reads: Sequence[Stream], writes: Sequence[Stream], bypass_cache: bool
+) -> Callable[[], None]:
+    """The fastest of several loops: processors differ in how many streams suit them."""
     # A stream of one number for each row would cost more in turns of the loop than in bytes.
     least = max(stream.size for stream in (*reads, *writes)) / 1000
     reads, writes = ([each for each in side if each.size > least] for side in (reads, writes))
     loops = [
         _traffic(_cut(reads, pieces), _cut(writes, written_pieces), bypass_cache)
         for pieces, written_pieces in [(1, 1), (2, 1), (4, 1), (2, 2), (4, 4)]
-        for bypass_cache in (False, True)
     ]
     seconds = timing.medians({loop: loop for loop in loops}, rounds=3)
     return min(loops, key=seconds.__getitem__)

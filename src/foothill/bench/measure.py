@@ -31,6 +31,7 @@ class Figures:
     broken_peers: list[str]
     twin_seconds: float | None = None  # preallocated
     race: vllm.Outcome | None = None
+    ordinary_floor_seconds: float | None = None  # without streaming stores
 
 
 def processor() -> str:
@@ -75,11 +76,15 @@ def measure(job: Job, rounds: int) -> Figures:
 
     reads, writes = streams(job, result)
     size = sum(stream.size for stream in reads + writes)
-    loops = [job.preallocated(result), floor.floor(reads, writes), floor.memcpy(size)]
+    floors = [floor.floor(reads, writes, bypass_cache) for bypass_cache in (False, True)]
+    loops = [job.preallocated(result), *floors, floor.memcpy(size)]
     if twin := job.twin:
         loops.append(twin.preallocated(twin.bound()()))
-    own, least, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
+    own, ordinary, streaming, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
     timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]
     timed.sort(key=lambda peer: peer.seconds)
-    times, beside = (seconds["foothill"], own, least, copy), twins[0] if twins else None
-    return Figures(size, *times, verdict, timed, broken, beside, vllm.race(job, rounds))
+    times, beside = (
+        (seconds["foothill"], own, min(ordinary, streaming), copy),
+        twins[0] if twins else None,
+    )
+    return Figures(size, *times, verdict, timed, broken, beside, vllm.race(job, rounds), ordinary)

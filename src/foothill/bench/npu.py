@@ -38,7 +38,7 @@ def _agree(actual: Any, expected: Any) -> bool:
 
     if isinstance(actual, tuple | list):
         return all(map(_agree, actual, expected))
-    bound = 4 * torch.finfo(actual.dtype).eps * expected.abs().max()
+    bound = 4 * torch.finfo(actual.dtype).eps * expected.abs().max().item()
     return bool(((actual.cpu() - expected.cpu()).abs() <= bound).all())
 
 

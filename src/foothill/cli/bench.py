@@ -26,12 +26,13 @@ _ALL_SUITES = [*SUITES, npu.SUITE]
 _COLUMNS = (
     *("time", "GB/s", "error"),
     *("fastest peer", "its error", "ratio", "vLLM"),
-    *("of floor", "floor GB/s", "memcpy GB/s", "beside"),
+    *("of floor", "of ordinary", "floor GB/s", "memcpy GB/s", "beside"),
 )
 _LEGEND = """\
 ratio: the fastest peer's time over foothill's; both allocate their outputs.
 vLLM: its time over foothill's; both work in place or into ready outputs.
 floor: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
+ordinary: that loop without streaming stores.
 beside: foothill's time over that of a plainer call, both preallocated.
 error: against float64. Codes that differ per million (ppm), the worst error in units of the
 last place (ulp), or the worst error over the largest value."""
@@ -46,6 +47,7 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
     if job.workload.twin and figures.twin_seconds:
         ratio = figures.preallocated_seconds / figures.twin_seconds
         twin = {"name": job.workload.twin[0], "ratio": ratio}
+    ordinary = figures.ordinary_floor_seconds
     race = figures.race and {
         "seconds": figures.race.seconds,
         "own_seconds": figures.race.own_seconds,
@@ -61,6 +63,7 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
         "floor_seconds": figures.floor_seconds,
         "memcpy_seconds": figures.memcpy_seconds,
         "share_of_floor": figures.floor_seconds / figures.preallocated_seconds,
+        "share_of_ordinary_floor": ordinary and ordinary / figures.preallocated_seconds,
         "error": job.describe_error(figures.verdict),
         "accurate": job.accepts(figures.verdict),
         "peers": timed,
@@ -94,6 +97,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
         *versus,
         f"{row['vllm']['ratio']:.2f}x" if row["vllm"] else "",
         f"{row['share_of_floor']:.0%}",
+        f"{share:.0%}" if (share := row["share_of_ordinary_floor"]) else "",
         bandwidth(size, row["floor_seconds"]),
         bandwidth(size, row["memcpy_seconds"]),
         f"{twin['ratio']:.2f}x {twin['name']}" if twin else "",

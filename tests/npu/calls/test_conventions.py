@@ -261,3 +261,13 @@ def test_the_paged_calls_take_key_heads_first_and_lengths_that_are_not_cumulativ
         query, cache, cache, table, mask, lengths, lengths, 1, 2, 1.0, out
     )
     assert out[:, 0, 0].tolist() == [0, 6, 9]
+
+
+@pytest.mark.parametrize("rows", [1, 70])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_an_int8_product_is_exact_past_what_float32_holds(rows, is_transposed):
+    x, weight = torch.full((rows, 2100), 127, dtype=int8), torch.full((2100, 1030), 127, dtype=int8)
+    weight[7, -1] = -128
+    weight = weight.T.contiguous().T if is_transposed else weight
+    sums = npu.npu_quant_matmul(x, weight, torch.ones(1), output_dtype=int32)
+    assert sums.tolist() == [[2100 * 127**2] * 1029 + [2099 * 127**2 - 127 * 128]] * rows

@@ -25,6 +25,19 @@ INLINE I16 narrow(const I32& values) {
   const __m256i packed = packed_words(values);
   return I16::from_parts([&](int) { return _mm256_permute4x64_epi64(packed, 0b11'01'10'00); });
 }
+// To nearest even, with sixteen lanes to an instruction. The average's top bit is the carry out of
+// low + 0x7FFF + (high & 1).
+INLINE I16 round_to_high_halves(const F32& values) {
+  const auto first = (__m256i)values.parts[0], second = (__m256i)values.parts[1];
+  const __m256i order = _mm256_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15, 0, 1,
+                                         4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+  const __m256i a = _mm256_shuffle_epi8(first, order), b = _mm256_shuffle_epi8(second, order);
+  const __m256i low = _mm256_unpacklo_epi64(a, b), high = _mm256_unpackhi_epi64(a, b);
+  const __m256i bias = (high & _mm256_set1_epi16(1)) | _mm256_set1_epi16(0x7FFE);
+  const __m256i rounded =
+      _mm256_sub_epi16(high, _mm256_srai_epi16(_mm256_avg_epu16(low, bias), 15));
+  return I16::from_parts([&](int) { return _mm256_permute4x64_epi64(rounded, 0b11'01'10'00); });
+}
 INLINE void store_bytes(void* address, const I16& values) {
   const auto words = (__m256i)values.parts[0];
   _mm_storeu_si128(

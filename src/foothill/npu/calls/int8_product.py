@@ -11,7 +11,9 @@ LONGEST_SUM = 2**17 - 1
 # No product exceeds 2**14, so float32, with its 24 bits, sums this many exactly.
 _EXACT_TERMS = 1024
 # So many weights are converted to float32 at a time, which keeps them in the cache.
-_PANEL = 2**19
+_PANEL = 2**20
+# Up to so many rows of x, the conversion costs more than the product, and is best done in order.
+_FEW_ROWS = 64
 
 
 @functools.cache
@@ -36,13 +38,21 @@ def exact_product(x: Tensor, weight: Tensor) -> Tensor:
 def _in_float32(x: Tensor, weight: Tensor) -> Tensor:
     depth, width = weight.shape
     total = x.new_zeros(len(x), width, dtype=torch.int32)
-    panel_depth = max(min(depth, _EXACT_TERMS), 1)
+    takes_whole_rows = len(x) <= _FEW_ROWS and weight.stride(1) == 1 and width > 1024
+    panel_depth = _EXACT_TERMS // 4 if takes_whole_rows else _EXACT_TERMS
     panel_width = _PANEL // panel_depth
     buffer = torch.empty_like(weight[:panel_depth, :panel_width], dtype=torch.float32)
     for column in range(0, width, panel_width):
         columns = slice(column, column + panel_width)
-        for row in range(0, depth, panel_depth):
-            part = weight[row : row + panel_depth, columns]
-            panel = buffer[: part.shape[0], : part.shape[1]].copy_(part)
-            total[:, columns].add_((x[:, row : row + panel_depth] @ panel).int())
+        for first in range(0, depth, _EXACT_TERMS):
+            sums = None
+            for row in range(first, min(first + _EXACT_TERMS, depth), panel_depth):
+                part, factors = (
+                    weight[row : row + panel_depth, columns],
+                    x[:, row : row + panel_depth],
+                )
+                panel = buffer[: part.shape[0], : part.shape[1]].copy_(part)
+                sums = factors @ panel if sums is None else sums.addmm_(factors, panel)
+            assert sums is not None
+            total[:, columns].add_(sums.int())
     return total
