@@ -56,7 +56,11 @@ def describe(name):
     overloads = [each for each in calls.CALLS.values() if each.name == name]
     call = overloads[0]
     trains = call.trains if isinstance(call, ReleasedCall) else call.backward
-    notes = ["It has a backward." if trains else "A device has no backward for it."]
+    notes = [
+        "It has a backward, through its first result."
+        if trains
+        else "A device has no backward for it."
+    ]
     notes += [f"It lives in `torch.ops.{call.namespace}`."] * (call.namespace != "npu")
     for label, names in {
         "Not implemented": call.unimplemented,

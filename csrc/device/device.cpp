@@ -92,9 +92,23 @@ at::Tensor host_twin(const at::Tensor& tensor) {
 
 at::Generator generator_of(int64_t index) { return default_generator(index); }
 
+void enter_fused_call() { ++inside_fused_call; }
+
+// Of all that the call allocated, only its results are charged.
+void leave_fused_call(at::TensorList results) {
+  if (--inside_fused_call) return;
+  for (const at::Tensor& result : results) {
+    const OnDevice scope(result.device());
+    Block* block = block_of(result.storage());
+    if (block && !block->charge) block->charge.emplace(result.storage().nbytes());
+  }
+}
+
 void define_private_operators() {
   torch::Library& ours = library("_foothill_npu");
   ours.def("meet(str limit, str detail) -> ()");
+  ours.def("enter_fused_call", TORCH_FN(enter_fused_call));
+  ours.def("leave_fused_call", TORCH_FN(leave_fused_call));
   ours.def("route_to_cpu_kernels", TORCH_FN(route_to_cpu_kernels));
   ours.def("autocast_operator", TORCH_FN(autocast_operator));
   ours.def("default_generator", TORCH_FN(generator_of));

@@ -18,6 +18,8 @@ constexpr int kMaxDevices = 64;  // MOST_DEVICES in options.py
 inline std::atomic<c10::DeviceIndex> device_count{0};
 inline thread_local c10::DeviceIndex current_device = 0;
 inline thread_local std::array<c10::StreamId, kMaxDevices> current_streams{};
+// Non-zero while a torch_npu call runs the PyTorch operators that stand in for its one kernel.
+inline thread_local int inside_fused_call = 0;
 
 // An index of -1 means the current device.
 inline c10::DeviceIndex checked_index(c10::DeviceIndex index) {

@@ -15,6 +15,7 @@ using LimitCheck = void (*)(Arguments);
 
 // Throws, unless the product or the mode lets the call go on.
 inline void meet(const char* limit, std::string detail) {
+  if (inside_fused_call) return;
   static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("_foothill_npu::meet", "");
   torch::jit::Stack stack{limit, std::move(detail)};
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);

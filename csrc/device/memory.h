@@ -12,6 +12,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "guard.h"
 
@@ -91,15 +92,23 @@ auto with_host_memory(Work&& work) {
 // One allocation. An npu storage shares it with its CPU twins, so resizing the storage cannot free
 // memory that a kernel or a collective is still using.
 struct Block final : c10::intrusive_ptr_target {
-  explicit Block(size_t bytes) : charge(bytes) {}
+  explicit Block(size_t bytes) {
+    // Scratch memory is free, unless it is so large that the host would be at risk.
+    if (!inside_fused_call || bytes > static_cast<size_t>(capacity)) charge.emplace(bytes);
+  }
 
-  Charge charge;
+  std::optional<Charge> charge;
   c10::DataPtr memory;
 };
 
 template <class T>
 void drop_reference(void* owner) {
   c10::intrusive_ptr<T>::reclaim(static_cast<T*>(owner));
+}
+
+// Null for memory that came from elsewhere, through DLPack for example.
+inline Block* block_of(const c10::Storage& storage) {
+  return storage.data_ptr().cast_context<Block>(&drop_reference<Block>);
 }
 
 // A pointer to `data` that keeps `owner` alive.

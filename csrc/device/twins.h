@@ -26,8 +26,7 @@ inline at::Tensor view_over(c10::Storage storage, const at::Tensor& like) {
 
 inline c10::Storage twin_storage(const c10::Storage& storage) {
   void* data = storage.mutable_data();
-  auto* block = storage.data_ptr().cast_context<Block>(&drop_reference<Block>);
-  // Memory with no block came from elsewhere, through DLPack for example.
+  Block* block = block_of(storage);
   c10::DataPtr pointer =
       block
           ? pointer_owned_by(c10::intrusive_ptr<Block>::reclaim_copy(block), data, c10::kCPU)

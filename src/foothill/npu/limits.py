@@ -49,6 +49,17 @@ class Limit:
         ALL.append(self)
 
 
+class Place(NamedTuple):
+    """A line of the program."""
+
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line} in {self.function}"
+
+
 def mode() -> str:
     """One of `MODES`."""
     value = os.environ.get("FOOTHILL_NPU_LIMITS") or MODES[0]
@@ -62,19 +73,20 @@ def product_in_force(on_device: bool) -> Product | None:
     return products.current() or (products.PRODUCTS[DEVICE_PRODUCT] if on_device else None)
 
 
-def meet(limit: Limit, detail: str, on_device: bool) -> None:
+def meet(limit: Limit, detail: str, on_device: bool, place: Place | None = None) -> None:
     """Call this when a call goes past `limit`. It raises, or returns so that the call computes.
 
     Args:
         limit: the limit that was passed.
         detail: what this call had, such as "self has 9 dimensions". It may be empty.
         on_device: whether the call's tensors are npu tensors.
+        place: the line to report, if it is not the one that is running.
     """
     product = product_in_force(on_device)
     if product is None or product.name not in limit.products or (action := mode()) == "off":
         return
     if action == "warn":
-        _note(limit, product, detail)
+        _note(limit, product, detail, place or caller())
         return
     raise AclError(
         f"{limit.subject}: {detail}{'; ' if detail else ''}on {product.title}, {limit.text} "
@@ -83,18 +95,12 @@ def meet(limit: Limit, detail: str, on_device: bool) -> None:
     )
 
 
-class _Place(NamedTuple):
-    file: str
-    line: int
-    function: str
-
-
 @dataclass
 class _Meetings:
     """How often each place has met one limit, and what its first call had."""
 
-    counts: Counter[_Place | None] = field(default_factory=Counter)
-    details: dict[_Place | None, str] = field(default_factory=dict)
+    counts: Counter[Place | None] = field(default_factory=Counter)
+    details: dict[Place | None, str] = field(default_factory=dict)
 
 
 _met: dict[tuple[Limit, Product], _Meetings] = {}
@@ -102,24 +108,23 @@ _lock = threading.Lock()
 
 # Frames in these packages lie between a program's own line and the limit.
 _LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "threading")
-_MOST_PLACES = 5
+_PLACES_IN_FULL = 5
 _WIDTH = 100
 
 
-def _caller() -> _Place | None:
+def caller() -> Place | None:
     """The innermost line of the program itself. A backward pass's thread may have none."""
     frame: FrameType | None = sys._getframe()
     while frame:
         package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
         is_generated = code.co_filename.startswith("<eval_with_key>")  # a traced graph
         if package not in _LIBRARIES and not is_generated:
-            return _Place(code.co_filename, frame.f_lineno, code.co_name)
+            return Place(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None
 
 
-def _note(limit: Limit, product: Product, detail: str) -> None:
-    place = _caller()
+def _note(limit: Limit, product: Product, detail: str, place: Place | None) -> None:
     with _lock:
         _report_at_exit(os.getpid())
         meetings = _met.setdefault((limit, product), _Meetings())
@@ -147,12 +152,9 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _place_lines(place: _Place | None, count: int, detail: str) -> list[str]:
-    if place is None:
-        where, code = "a backward pass, or another thread of PyTorch's", ""
-    else:
-        where = f"{place.file.removeprefix(os.getcwd() + os.sep)}:{place.line} in {place.function}"
-        code = linecache.getline(place.file, place.line).strip()
+def _place_lines(place: Place | None, count: int, detail: str) -> list[str]:
+    where = place or "a backward pass, or another thread of PyTorch's"
+    code = linecache.getline(place.file, place.line).strip() if place else ""
     lines = [f"{where} ({_counted(count, 'call')})"]
     return lines + [f"    {each}" for each in (code, detail and f"-> {detail}") if each]
 
@@ -162,10 +164,9 @@ def _section(number: int, limit: Limit, meetings: _Meetings) -> str:
     indent = " " * len(label)
     heading = f"{label}{limit.subject}: {limit.text}"
     lines = [f"Source: {limit.source}", ""]
-    for place, count in meetings.counts.most_common(_MOST_PLACES):
-        lines += _place_lines(place, count, meetings.details[place])
-    if (hidden := len(meetings.counts) - _MOST_PLACES) > 0:
-        lines.append(f"and {_counted(hidden, 'more place')}")
+    for rank, (place, count) in enumerate(meetings.counts.most_common()):
+        described = _place_lines(place, count, meetings.details[place])
+        lines += described if rank < _PLACES_IN_FULL else described[:1]
     body = textwrap.indent("\n".join(lines), indent)
     return f"{textwrap.fill(heading, _WIDTH, subsequent_indent=indent)}\n{body}\n"
 

@@ -93,6 +93,7 @@ def _attention() -> Iterator[Sample]:
     yield _heads("BNSD", (1, 257, 1, 2), (1, 1, 2, 2), 257).limited("at most 256")
     many = {"actual_seq_qlen": [0] * 1024 + [9], "actual_seq_kvlen": [0] * 1024 + [11]}
     yield packed.limited("at most 1024", **many)
+    yield usual.limited("a row for each", atten_mask=random_mask(2, 1, 1, 7), sparse_mode=0)
     yield usual.limited("bool or uint8", atten_mask=compressed_mask().to(torch.int8))
     yield usual.limited(
         "must hide all", atten_mask=random_mask(5, 7), sparse_mode=0, next_tockens=0
@@ -101,7 +102,7 @@ def _attention() -> Iterator[Sample]:
         "atten_mask, in sparse_mode 3, has shape (5, 7)", atten_mask=random_mask(5, 7)
     )
     yield usual.refused(
-        "atten_mask has shape (2, 1, 1, 7)", atten_mask=random_mask(2, 1, 1, 7), sparse_mode=0
+        "atten_mask has shape (2, 1, 5, 1)", atten_mask=random_mask(2, 1, 5, 1), sparse_mode=0
     )
     yield usual.refused_by_value("not the compressed mask", atten_mask=~compressed_mask())
     yield usual.refused("head_num is 2", head_num=2)
@@ -110,7 +111,7 @@ def _attention() -> Iterator[Sample]:
     )
     yield usual.refused("value has shape", value=usual.value[:, :6])
     yield usual.refused("input_layout is 'NBSD'", input_layout="NBSD")
-    yield usual.refused("sparse_mode is 5", sparse_mode=5)
+    yield usual.refused("sparse_mode is 5, which is not implemented", sparse_mode=5)
     yield usual.refused("keep_prob is 0", keep_prob=0.0)
     yield usual.refused("softmax_layout is 'TND'", softmax_layout="TND")
     yield packed.refused("actual_seq_kvlen is missing", actual_seq_kvlen=...)

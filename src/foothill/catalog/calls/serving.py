@@ -95,6 +95,7 @@ def _infer_attention() -> Iterator[Sample]:
     )
     yield decode.but("decoding with a mask", atten_mask=random_mask(3, 40), softmax_lse_flag=True)
     yield decode.but("decoding ignores the mode", atten_mask=compressed_mask(), sparse_mode=2)
+    yield decode.but("decoding, leading 1s", atten_mask=compressed_mask()[None], sparse_mode=3)
     padded = sample(
         "padded BNSD",
         query=normal(2, 2, 5, 8),
@@ -148,6 +149,8 @@ def _infer_attention() -> Iterator[Sample]:
     )
     yield usual.refused_by_value("not the compressed mask", atten_mask=~compressed_mask())
     yield usual.refused("key has shape", block_size=32)
+    yield usual.refused("with a block_table it must be", key=usual.key.flatten(1))
+    yield usual.refused("num_key_value_heads must be 2", num_key_value_heads=...)
     yield usual.refused("actual_seq_lengths_kv is missing", actual_seq_lengths_kv=...)
     yield usual.refused("block_table has shape", block_table=usual.block_table[:2])
     yield usual.refused("input_layout is 'BNSD_BSND'", input_layout="BNSD_BSND")

@@ -202,6 +202,8 @@ def attend_backward(
     k, v = _without_padding(k, scoring.hidden), _without_padding(v, scoring.hidden)
     maxima = _replaced(statistics.maximum, -math.inf, 0)
     totals = _replaced(statistics.total, 0, math.inf)
+    if (is_padding := statistics.total == 0).any():  # these queries may hold NaN too
+        q, grad_out = q.masked_fill(is_padding, 0), grad_out.masked_fill(is_padding, 0)
     for tile in _tiles(q, k, scoring.window):
         keys, values = tile.of_keys(k), tile.of_keys(v)
         scaled_q, maximum = tile.of_queries(q).float() * scoring.scale, tile.of_queries(maxima)

@@ -13,6 +13,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.function import _SingleLevelFunction
 
 from foothill.core.errors import AclError
+from foothill.npu import limits
 from foothill.npu.calls.by_name import Arguments
 from foothill.npu.calls.declaration import Call
 from foothill.torch.autograd import refuse_forward_mode
@@ -82,7 +83,7 @@ class _Differentiated(_SingleLevelFunction):
             needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
             wanted = {name for (name, *_), is_needed in needed if is_needed}
             arguments = {**_saved(ctx), "grad": grads[0], "grads": grads, "wanted": wanted}
-            call.meet_limits(call.backward_limits, arguments, grads[0].device)
+            call.meet_limits(call.backward_limits, arguments, grads[0].device, ctx.place)
             with torch._C._DisableAutocast():
                 found = call.backward(arguments)
         grad = next(each for each in grads if each is not None and each.is_floating_point())
@@ -101,6 +102,8 @@ def _save(ctx: Any, call: Call, arguments: Arguments, results: tuple[Any, ...]) 
     ctx.tensor_keys = [key for key, value in kept.items() if isinstance(value, Tensor)]
     ctx.save_for_backward(*[kept.pop(key) for key in ctx.tensor_keys])
     ctx.others = kept
+    # The line to change, if the backward meets a limit, is the one that made this call.
+    ctx.place = limits.caller() if call.backward_limits else None
 
 
 def _saved(ctx: Any) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class _Write(NamedTuple):
             shape = blocks, width // piece, block_size, piece
             rules.shape(f"{name}_cache, in cache_mode 'PA_NZ',", cache, shape)
 
-    def run(self, slots_name: str, slots: Tensor, lowest: int, *, in_pieces: bool) -> None:
+    def run(self, slots_name: str, slots: Tensor, lowest: int | None, *, in_pieces: bool) -> None:
         caches = [c.transpose(1, 2) if in_pieces else c for c in (self.key_cache, self.value_cache)]
         blocks, block_size = caches[0].shape[:2]
         rules.indices(slots_name, slots, lowest, blocks * block_size)
@@ -94,7 +94,7 @@ def _reshape_rule(write: _Write, slot_indices: Tensor) -> None:
 )
 def npu_reshape_and_cache(write: _Write, slot_indices: Tensor) -> None:
     """npu_scatter_pa_kv_cache with cache_mode 'Norm'. Every negative slot is skipped."""
-    write.run("slot_indices", slot_indices, -(2**63), in_pieces=False)
+    write.run("slot_indices", slot_indices, None, in_pieces=False)
 
 
 def _update_rule(self: Tensor, indices: Tensor, updates: Tensor) -> None:

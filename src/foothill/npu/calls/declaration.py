@@ -20,9 +20,11 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
+from torch.utils._pytree import tree_leaves
 
 from foothill.core.errors import AclError, listing, require
 from foothill.npu import limits as product_limits
+from foothill.npu.calls import type_numbers
 from foothill.npu.calls.a2 import Need
 from foothill.npu.calls.by_name import Arguments, ByName
 from foothill.npu.calls.rules import Result, type_names
@@ -117,6 +119,18 @@ class Call:
         """The kernel."""
         device, expected = self._check(arguments)
         self.meet_limits(self.limits, arguments, device)
+        if device.type != "npu":
+            return self._compute(arguments, expected)
+        # On a device this is one kernel, whose steps neither use its memory nor meet its limits.
+        torch.ops._foothill_npu.enter_fused_call()
+        results = None
+        try:
+            return (results := self._compute(arguments, expected))
+        finally:
+            tensors = [each for each in tree_leaves(results) if isinstance(each, Tensor)]
+            torch.ops._foothill_npu.leave_fused_call(tensors)
+
+    def _compute(self, arguments: Arguments, expected: Any) -> Any:
         # Autocast must not change the arithmetic, and no result may be recorded as a view.
         with (
             torch._C._DisableAutocast(),
@@ -176,7 +190,11 @@ class Call:
         return first[1] if first else torch.device("cpu")
 
     def meet_limits(
-        self, limits: Sequence[tuple[Limit, Need]], arguments: Arguments, device: torch.device
+        self,
+        limits: Sequence[tuple[Limit, Need]],
+        arguments: Arguments,
+        device: torch.device,
+        place: product_limits.Place | None = None,
     ) -> None:
         on_device = device.type == "npu"
         if not limits or not product_limits.product_in_force(on_device):
@@ -191,8 +209,8 @@ class Call:
                 ]
                 # A limit that reads a whole group is best explained by the arguments in its text.
                 names = names if len(names) <= 4 else [n for n in names if n in need.text] or names
-                detail = listing([f"{n} is {_described(arguments[n])}" for n in names], "and")
-                product_limits.meet(limit, detail, on_device)
+                detail = listing([f"{n} is {_described(arguments[n], n)}" for n in names], "and")
+                product_limits.meet(limit, detail, on_device, place)
 
 
 def composite(schema: str, **parts: Any) -> Callable[[Function], Call]:
@@ -200,7 +218,9 @@ def composite(schema: str, **parts: Any) -> Callable[[Function], Call]:
     return lambda function: Call(schema, function, **parts)
 
 
-def _described(value: object) -> str:
+def _described(value: object, name: str = "") -> str:
+    if name.endswith(("dtype", "dst_type")):
+        return type_numbers.described(value)
     if isinstance(value, Tensor):
         strides = "" if value.is_contiguous() else f" with strides {value.stride()}"
         return f"{type_names(value.dtype)} of shape {tuple(value.shape)}{strides}"

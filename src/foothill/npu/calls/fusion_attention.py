@@ -52,7 +52,7 @@ class _Attention(NamedTuple):
 
     def sizes(self) -> tuple[Sizes, Sizes, Sizes]:
         q = attention_rules.sizes("query", self.query, self.layout, self.head_num)
-        key_heads = self.key.shape[-1] // q.width if self.key.ndim else 0
+        key_heads = max(self.key.shape[-1] // q.width, 1) if self.key.ndim else 1
         k = attention_rules.sizes("key", self.key, self.layout, key_heads)
         return q, k, attention_rules.sizes("value", self.value, self.layout, k.heads)
 
@@ -76,7 +76,11 @@ class _Attention(NamedTuple):
         return queries, keys
 
     def full_mask(self) -> Tensor | None:
-        return None if self.sparse_mode in COMPRESSED_MODES else self.atten_mask
+        """With a row for each query."""
+        mask = None if self.sparse_mode in COMPRESSED_MODES else self.atten_mask
+        if mask is None or self.layout == "TND":
+            return mask
+        return mask.expand(*mask.shape[:-2], self.sizes()[0].length, -1)
 
     def sequences(
         self, scale: float, seed: int, offset: int
@@ -139,13 +143,15 @@ def _check(a: _Attention) -> tuple[Result, Result]:
         rules.absent("outside layout TND", **{name: each or None for name, each in lengths.items()})
     longest = [max(each, default=0) if is_packed else each[0] for each in a.lengths()]
     rules.broadcasts("pse", a.pse, (q.batch, q.heads, *longest))
-    rules.choice("sparse_mode", a.sparse_mode, range(5))
+    rules.choice("sparse_mode", a.sparse_mode, range(5), unimplemented=range(5, 9))
     rules.dtype("atten_mask", a.atten_mask, torch.bool, torch.uint8, torch.int8)
     if a.sparse_mode in COMPRESSED_MODES:
         rules.shape(f"atten_mask, in sparse_mode {a.sparse_mode},", a.atten_mask, COMPRESSED_SHAPE)
     else:
         leading = [()] if is_packed else [(), (1, 1), (q.batch, 1), (q.batch, q.heads)]
-        rules.shape("atten_mask", a.atten_mask, *[(*each, *longest) for each in leading])
+        shapes = [(*each, *longest) for each in leading]
+        shapes += [] if is_packed else [(q.batch, 1, 1, k.length)]
+        rules.shape("atten_mask", a.atten_mask, *shapes)
 
     rows = (q.length, q.heads) if is_packed else (q.batch, q.heads, q.length)
     out = Result(attention_rules.shape_in(a.layout, q._replace(width=v.width)), a.query.dtype)
@@ -156,9 +162,14 @@ _UNTRACEABLE = "keep_prob is below 1; dropout cannot be traced, since a graph wo
 
 
 def _window_agrees(a: _Attention) -> bool:
-    if a.sparse_mode != 0 or a.atten_mask is None:
+    if a.sparse_mode != 0 or (mask := a.full_mask()) is None:
         return True
-    return attention_rules.hides_all_outside(a.atten_mask, a.pre_tockens, a.next_tockens)
+    return attention_rules.hides_all_outside(mask, a.pre_tockens, a.next_tockens)
+
+
+def _mask_has_every_row(a: _Attention) -> bool:
+    mask = a.full_mask()
+    return mask is None or a.atten_mask is None or mask.shape == a.atten_mask.shape
 
 
 def _widths_fit(a: _Attention) -> bool:
@@ -175,6 +186,7 @@ _LIMITS = [
         lambda actual_seq_qlen: len(actual_seq_qlen or ()) <= 1024,
     ),
     a2.types("atten_mask", torch.bool, torch.uint8),
+    a2.needs("atten_mask must have a row for each query, so expand it", _mask_has_every_row),
     a2.needs(
         "in sparse_mode 0, atten_mask must hide all that lies outside pre_tockens and next_tockens",
         _window_agrees,

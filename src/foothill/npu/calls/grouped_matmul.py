@@ -296,11 +296,17 @@ def _is_transposed(x: Tensor) -> bool:
     return not x.is_contiguous() and x.mT.is_contiguous()
 
 
-def _has_listed_types(a: _Grouped) -> bool:
+def _float_types_fit(a: _Grouped) -> bool:
     x, bias = a.x[0].dtype, a.bias[0].dtype if a.bias else None
-    if x != torch.int8:
-        is_alike = a.weight[0].dtype in (x, torch.int8) and a.dtype == x
-        return is_alike and bias in (None, x if x == torch.float16 else torch.float32)
+    is_alike = a.weight[0].dtype in (x, torch.int8) and a.dtype == x
+    has_listed_bias = bias in (None, x if x == torch.float16 else torch.float32)
+    return x == torch.int8 or (is_alike and has_listed_bias)
+
+
+def _int8_types_fit(a: _Grouped) -> bool:
+    if a.x[0].dtype != torch.int8:
+        return True
+    bias = a.bias[0].dtype if a.bias else None
     scale = a.scale[0].dtype if a.scale else None
     pairs = [(torch.bfloat16, torch.bfloat16), (torch.float32, torch.float16), (None, torch.int32)]
     pairs += [] if a.per_token_scale else [(torch.int64, torch.int8)]
@@ -341,10 +347,14 @@ _LIMITS = [
     ),
     a2.needs(
         "a float x must share its type with output_dtype and a float weight, and bias must be "
-        "float16 with float16 and float32 otherwise; an int8 x needs an int32 bias, a float32 "
-        "per_token_scale, and (scale, output_dtype) of (bfloat16, bfloat16), (float32, float16), "
-        "(None, int32) or, with no per_token_scale, (int64, int8)",
-        _has_listed_types,
+        "float16 with float16 and float32 otherwise",
+        _float_types_fit,
+    ),
+    a2.needs(
+        "an int8 x needs an int32 bias, a float32 per_token_scale, and (scale, output_dtype) of "
+        "(bfloat16, bfloat16), (float32, float16), (None, int32) or, with no per_token_scale, "
+        "(int64, int8)",
+        _int8_types_fit,
     ),
 ]
 

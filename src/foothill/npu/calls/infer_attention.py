@@ -63,6 +63,11 @@ class _Inference(NamedTuple):
         return "BNSD" if tensor.ndim == 4 and self.input_layout in ("BNSD", "TND") else "BSH"
 
     def key_sizes(self, name: str, tensor: Tensor) -> Sizes:
+        if self.block_table is not None and tensor.ndim != len(self.key_layout(tensor)):
+            raise AclError(
+                f"{name} has shape {tuple(tensor.shape)}; with a block_table it must be (blocks, "
+                "block_size, heads * D) or, for BNSD and TND, (blocks, heads, block_size, D)"
+            )
         return attention_rules.sizes(name, tensor, self.key_layout(tensor), self.key_heads)
 
     def by_key_head(self, tensor: Tensor) -> Tensor:
@@ -80,6 +85,12 @@ def _check_operands(a: _Inference) -> tuple[Sizes, Sizes, Sizes]:
     q, k, v = a.query_sizes(), a.key_sizes("key", a.key), a.key_sizes("value", a.value)
     if q.heads != a.num_heads:
         raise AclError(f"num_heads is {a.num_heads}, but query has {q.heads} heads")
+    key_heads, left_over = divmod(k.heads * k.width, q.width)
+    if key_heads != a.key_heads and not left_over:
+        raise AclError(
+            f"key has {key_heads} heads of width {q.width}, so num_key_value_heads must be "
+            f"{key_heads}, and not {a.num_key_value_heads}"
+        )
     expected = Sizes(q.batch, a.key_heads, k.length, q.width)
     if a.block_table is not None:
         rules.between("with block_table, block_size", a.block_size, 1)
@@ -100,14 +111,15 @@ def _check_operands(a: _Inference) -> tuple[Sizes, Sizes, Sizes]:
 
 
 def _check_mask(a: _Inference, q: Sizes) -> None:
-    rules.choice("sparse_mode", a.sparse_mode, range(5))
+    rules.choice("sparse_mode", a.sparse_mode, range(5), unimplemented=range(5, 10))
     rules.dtype("atten_mask", a.atten_mask, torch.bool, torch.int8, torch.uint8)
     shapes: list[rules.Pattern]
+    compressed = [(*[1] * ones, *COMPRESSED_SHAPE) for ones in range(3)]
     if a.mode in COMPRESSED_MODES:
-        shapes = [(*[1] * ones, *COMPRESSED_SHAPE) for ones in range(3)]
+        shapes = [*compressed]
     elif a.is_decoding:
         shapes = [(b, *[1] * ones, None) for b in (q.batch, 1) for ones in range(3)]
-        shapes += [COMPRESSED_SHAPE] if a.sparse_mode in COMPRESSED_MODES else []
+        shapes += compressed if a.sparse_mode in COMPRESSED_MODES else []
     else:
         shapes = [(*each, None, None) for each in [(), (1,), (1, 1), (a.sequence_count(), 1)]]
     rules.shape(f"atten_mask, in sparse_mode {a.sparse_mode},", a.atten_mask, *shapes)

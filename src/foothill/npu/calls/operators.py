@@ -1,9 +1,10 @@
 """Makes each declared call an operator in torch.ops, and a function of the torch_npu module."""
 
 import contextlib
+import difflib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -28,6 +29,45 @@ def renamed_input(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, .
     if args or not ("input" in kwargs or "self" in kwargs):
         return args
     return (kwargs.pop("input" if "input" in kwargs else "self"),)
+
+
+def _spread_out(kwargs: dict[str, Any], names: Sequence[str]) -> None:
+    """Replaces `out=[...]` with the arguments that a schema has in its place."""
+    if names and (out := kwargs.pop("out", None)) is not None:
+        if not isinstance(out, list | tuple) or len(out) != len(names):
+            raise AclError(f"out must be a list of tensors: [{', '.join(names)}]")
+        kwargs.update({each: out[index] for index, each in enumerate(names)})
+
+
+def _read_lengths(kwargs: dict[str, Any], names: Sequence[str]) -> None:
+    """PyTorch would read any tensor as a list. A device's call takes only a vector on the CPU."""
+    for name in names:
+        if isinstance(lengths := kwargs.get(name), torch.Tensor):
+            if not lengths.is_cpu or lengths.ndim != 1:
+                raise AclError(
+                    f"{name} is on {lengths.device}, with shape {tuple(lengths.shape)}; it must be "
+                    "a list, or a CPU tensor of one dimension"
+                )
+            kwargs[name] = lengths.tolist()
+
+
+class _OutOverload:
+    """A function's `.out`. It takes `out=[...]` as the function does, and equals the overload."""
+
+    def __init__(self, overload: Any, function: Function) -> None:
+        self._overload, self._function = overload, function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return (self._function if "out" in kwargs else self._overload)(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._overload
+
+    def __hash__(self) -> int:
+        return hash(self._overload)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_overload"), name)
 
 
 @contextlib.contextmanager
@@ -82,6 +122,8 @@ class Operator:
         self.packet = self.packet if self.library else packet(self.call)
         # Graph passes compare a node's target with an overload of the function.
         overloads = {each: getattr(self.packet, each) for each in self.packet.overloads()}
+        if "out" in overloads:
+            overloads["out"] = _OutOverload(overloads["out"], self.function)
         vars(self.function).update(overloads, overloads=lambda: list(overloads))
 
     def implement(self, library: Library, call: Call) -> None:
@@ -112,14 +154,13 @@ class Operator:
         """torch.compile traces the function that this returns, down to the one operator."""
         name, takes_self = self.call.name, self.call.names[0] == "self"
         out_names = [n for call in self.overloads[1:] for n in call.written]
+        length_names = re.findall(r"SymInt\[\]\?? (\w+)", self.call.schema_text)
 
         def function(*args: Any, **kwargs: Any) -> Any:
             if takes_self:
                 args = renamed_input(args, kwargs)
-            if out_names and (out := kwargs.pop("out", None)) is not None:
-                if not isinstance(out, list | tuple) or len(out) != len(out_names):
-                    raise AclError(f"out must be a list of tensors: [{', '.join(out_names)}]")
-                kwargs.update({each: out[index] for index, each in enumerate(out_names)})
+            _spread_out(kwargs, out_names)
+            _read_lengths(kwargs, length_names)
             if self.library is None:  # a suite's own operator, which may come and go
                 return packet(self.call)(*args, **kwargs)
             if torch.compiler.is_compiling():
@@ -127,11 +168,23 @@ class Operator:
             try:
                 return self.packet(*args, **kwargs)
             except RuntimeError as error:
+                if misspelt := self._misspelt(kwargs):
+                    raise AclError(misspelt) from None
                 if type(error) is RuntimeError and f"{name}()" in str(error):
                     raise AclError(_without_schemas(str(error))) from None
                 raise
 
         return function
+
+    def _misspelt(self, keywords: Iterable[str]) -> str | None:
+        """PyTorch's own complaint would be about the argument that the keyword was meant for."""
+        names = [name for call in self.overloads for name in call.names]
+        for keyword in keywords:
+            if keyword not in names:
+                nearest = difflib.get_close_matches(keyword, names, n=1)
+                hint = f"; did you mean {nearest[0]}?" if nearest else ""
+                return f"{self.call.name} has no argument named {keyword}{hint}"
+        return None
 
     def withdraw(self) -> None:
         """Frees the name for a suite's own definition."""

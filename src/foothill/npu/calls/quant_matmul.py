@@ -122,6 +122,8 @@ def _rule(a: _QuantMatmul) -> Result:
 def _has_listed_types(a: _QuantMatmul) -> bool:
     scale, has_row_scale = a.scale.dtype, a.pertoken_scale is not None
     bias = torch.int32 if a.bias is None else a.bias.dtype
+    if scale == torch.float16:  # which has a limit of its own
+        return True
     if a.dtype in (torch.bfloat16, torch.int32):
         return scale in (torch.float32, torch.bfloat16) and bias != torch.float16
     if has_row_scale:

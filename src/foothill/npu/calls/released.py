@@ -12,7 +12,7 @@ from foothill.core.dtypes import INT8, INT32, QUANTIZED, UINT8
 from foothill.core.errors import AclError, describe, listing, require
 from foothill.core.tensor import Shape
 from foothill.npu import limits
-from foothill.npu.calls import quantization, type_numbers
+from foothill.npu.calls import quantization, rules, type_numbers
 from foothill.npu.calls.type_numbers import INT4
 from foothill.ops import add_rms_norm_quant, quantize, rms_norm
 
@@ -39,6 +39,8 @@ def _check_self(value: Any) -> None:
     if not isinstance(value, Tensor):
         require(self=value)
         tensor.read("self", value)
+    else:
+        rules.floats(self=value)
 
 
 def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:

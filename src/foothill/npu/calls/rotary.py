@@ -102,7 +102,8 @@ def _tables_can_train(self: Tensor, r1: Tensor, rotary_mode: str, wanted: set[st
         a2.ranks("self", 3, 4),
         a2.each("self", "have a last size below 896", lambda x: x.shape[-1] < 896),
         a2.needs(
-            "r1 and r2 must share one of these shapes, and for 'interleave' the first: "
+            "r1 and r2 must have the rank of self, as in (1, S, 1, D), and share one of these "
+            "shapes, and for 'interleave' the first: "
             + "; ".join(f"{listing(forms)} for {x}" for x, forms in _TABLE_FORMS.items()),
             _tables_fit,
         ),

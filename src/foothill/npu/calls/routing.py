@@ -50,7 +50,7 @@ class _Routing(NamedTuple):
 
 
 def _check_quantisation(a: _Routing) -> None:
-    rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC))
+    rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC), unimplemented=(2, 3))
     rules.dtype("x", a.x, *FLOATS, *([torch.int8] if a.quant_mode == _COPY else []))
     rules.floats(scale=a.scale, offset=a.offset)
     tokens, width = a.x.shape
@@ -161,6 +161,9 @@ def npu_moe_init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
 
     Readings:
         One source gives expanded_scale T entries, but callers read one for each row.
+        An id that is not below `expert_num` is inactive, like any other outside the range.
+        `active_num` shortens only expanded_x and expanded_scale. The indices and the counts still
+            cover every active route.
     """
     ids, expert_count, row_count = a.expert_idx.flatten().long(), len(a.active), _row_count(a)
     experts, order = (

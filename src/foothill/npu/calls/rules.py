@@ -74,9 +74,13 @@ def broadcasts(name: str, tensor: Tensor | None, sizes: Sequence[int]) -> None:
         )
 
 
-def choice(name: str, value: object, accepted: Collection[object]) -> None:
+def choice(
+    name: str, value: object, accepted: Collection[object], unimplemented: Collection[object] = ()
+) -> None:
+    """`unimplemented` holds the values that a device takes besides."""
     if value not in accepted:
-        raise AclError(f"{name} is {describe(value)}; it must be {listing(map(repr, accepted))}")
+        given = describe(value) + (", which is not implemented" if value in unimplemented else "")
+        raise AclError(f"{name} is {given}; it must be {listing(map(repr, accepted))}")
 
 
 def between(name: str, value: float, lowest: float, highest: float | None = None) -> None:
@@ -92,13 +96,14 @@ def absent(reason: str, **arguments: object) -> None:
             raise AclError(f"{name} is given; it must be None {reason}")
 
 
-def indices(name: str, tensor: Tensor, lowest: int, end: int) -> None:
-    """Every value must lie in [lowest, end)."""
+def indices(name: str, tensor: Tensor, lowest: int | None, end: int) -> None:
+    """Every value must lie in [lowest, end). None sets no lower bound."""
     if not tensor.numel():
         return
     for value in map(int, tensor.aminmax()):
-        if not lowest <= value < end:
-            raise AclError(f"{name} holds {value}; it must be {lowest} or more, and below {end}")
+        if value >= end or (lowest is not None and value < lowest):
+            least = "" if lowest is None else f"{lowest} or more, and "
+            raise AclError(f"{name} holds {value}; it must be {least}below {end}")
 
 
 def counts(name: str, values: Sequence[int], *, cumulative: bool) -> list[int]:

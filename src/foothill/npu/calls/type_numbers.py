@@ -55,6 +55,11 @@ def read(name: str, value: object, accepted: Sequence[str]) -> str:
     raise AclError(f"{name} is {given}; it must name {listing(choices)}")
 
 
+def described(value: object) -> str:
+    """The name of the type that `value` stands for, if it stands for one."""
+    return next((name for name, each in SPELLINGS.items() if value in each), repr(value))
+
+
 def storage(dtype: str) -> torch.dtype:
     """The PyTorch type that holds a type's elements."""
     held_as: torch.dtype = getattr(torch, {HIFLOAT8: UINT8, INT4: INT32}.get(dtype, dtype))

@@ -79,6 +79,27 @@ def test_repeat_interleave_keeps_its_gradient():
     assert x.grad.tolist() == [2, 0]
 
 
+def test_the_steps_inside_a_torch_npu_call_meet_no_limit_and_take_no_memory(monkeypatch):
+    monkeypatch.setattr(limits, "_met", {})
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
+    x = values("npu:5", torch.bfloat16).view([2] * 9).mT
+    torch.npu.reset_peak_memory_stats(5)
+    before = torch.npu.memory_allocated(5)
+    y = torch.ops.npu.npu_fast_gelu(x)
+    assert torch.npu.max_memory_allocated(5) == torch.npu.memory_allocated(5) == before + y.nbytes
+    assert "met 1 limit" in limits.report()
+    assert "npu_fast_gelu" in limits.report()
+
+
+def test_the_report_lists_every_place_and_a_backward_s_forward(monkeypatch):
+    monkeypatch.setattr(limits, "_met", {})
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
+    x, table = torch.ones(33, 32, 2, 2).npu(), torch.ones(1, 1, 2, 2).npu().requires_grad_()
+    program = "torch.ops.npu.npu_rotary_mul(x, table, table).sum().backward()\n" * 7
+    exec(compile(program, "port.py", "exec"), {"torch": torch, "x": x, "table": table})
+    assert all(f"port.py:{line} in <module> (1 call)" in limits.report() for line in range(1, 8))
+
+
 def test_the_manual_s_table_is_the_data():
     rows = [
         f"| {each.subject} | {each.text} | {', '.join(each.products)} | {each.source} |"

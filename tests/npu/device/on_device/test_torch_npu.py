@@ -49,6 +49,12 @@ def test_a_missing_name_says_so(module):
         module.nonsense  # noqa: B018
 
 
+@pytest.mark.parametrize("make", [torch.npu.Stream, torch.npu.get_device_properties])
+def test_so_does_a_missing_attribute(make):
+    with pytest.raises(AttributeError, match=r"does not provide .*\.major"):
+        make().major  # noqa: B018
+
+
 def test_set_device():
     for index, device in enumerate([1, "npu:2", torch.device("npu:3")], 1):
         torch.npu.set_device(device)

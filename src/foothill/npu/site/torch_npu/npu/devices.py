@@ -1,10 +1,13 @@
 """Which devices there are, and which one is current."""
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 import torch
 
 from foothill.npu.device import native, options, registration
+
+from .._missing import missing
 
 __all__ = [
     "current_device",
@@ -125,6 +128,9 @@ def synchronize(device: Device = None) -> None:
 class DeviceProperties:
     name: str
     total_memory: int  # in bytes
+
+    def __getattr__(self, name: str) -> NoReturn:
+        missing("torch.npu.get_device_properties()", name)
 
 
 def get_device_properties(device: Device = None) -> DeviceProperties:

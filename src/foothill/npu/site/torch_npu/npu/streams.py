@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from .._missing import missing
 from .devices import Device, current_device, index_of, set_device
 
 __all__ = [
@@ -39,6 +40,9 @@ class Stream(torch.Stream):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        missing("torch.npu.Stream", name)
 
     def wait_event(self, event: torch.Event) -> None:
         _check(event, torch.Event)
