@@ -12,6 +12,7 @@ import sys
 import textwrap
 import threading
 from collections import Counter
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import NamedTuple
@@ -27,6 +28,9 @@ DEVICE_PRODUCT = "a2"
 
 # Every limit whose module has been imported, in the order of declaration.
 ALL: list["Limit"] = []
+
+# True while a torch_npu call runs a kernel operator, whose limits it reports under its own name.
+caller_reports = ContextVar("caller_reports", default=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,7 @@ def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:
     if torch.compiler.is_compiling():
         return compute()
     on_device = x1.device.type == "npu"
+    token = limits.caller_reports.set(True)
     try:
         if not on_device or products.current():
             return compute()
@@ -57,6 +58,8 @@ def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:
         if not on_device and limits.mode() == "refuse":
             raise
         detail = str(refusal)
+    finally:
+        limits.caller_reports.reset(token)
     with products.product(None):
         results = compute()  # a fault that is no product's raises again
     limits.meet(PAGE_LIMIT, detail, on_device)

@@ -17,7 +17,7 @@ def _limit(operator: str, page: str) -> limits.Limit:
 
 
 def _appeal(refusal: AclError, prepare: Callable[[], Call]) -> Call:
-    if limits.mode() == "refuse":
+    if limits.mode() == "refuse" or limits.caller_reports.get():
         raise refusal
     try:
         with products.product(None):
