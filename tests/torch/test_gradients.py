@@ -101,3 +101,19 @@ def test_half_precision_and_permuted_gradients(dtype):
     result, grad = foothill.exp_segsum(x), grad.permute(1, 3, 0, 2)
     expected = foothill.exp_segsum_backward(grad.contiguous(), result.detach())
     assert_same_bytes(torch.autograd.grad(result, x, grad)[0], expected)
+
+
+def test_a_tracked_epsilon_is_told_that_it_gets_no_gradient():
+    x, gamma, epsilon = tensor(2, 8), tensor(8), torch.tensor(0.5, requires_grad=True)
+    with pytest.warns(UserWarning, match="epsilon .* gets no gradient"):
+        y, _ = foothill.rms_norm(x, gamma, epsilon=epsilon)
+    torch.testing.assert_close(y, torch.nn.functional.rms_norm(x, [8], gamma, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "words"),
+    [(torch.ones(2), "an array of shape (2,)"), (torch.ones((), device="meta"), "no value")],
+)
+def test_a_tensor_that_is_not_one_number_is_no_epsilon(epsilon, words):
+    with refused(words):
+        foothill.rms_norm(tensor(2, 8), tensor(8), epsilon=epsilon)

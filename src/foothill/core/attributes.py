@@ -3,6 +3,8 @@
 import math
 import numbers
 import operator
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -27,6 +29,15 @@ def _unwrapped(value: Any) -> Any:
         return value
 
 
+def _in_place_of_a_number(given: Any) -> str:
+    value = _unwrapped(given)
+    if isinstance(given, type) or not hasattr(given, "shape"):
+        return f"is {describe(value)}"
+    if given.shape:
+        return f"is an array of shape {tuple(given.shape)}"
+    return "is a tensor with no value to read" if value is given else f"is {describe(value)}"
+
+
 def _is_symbolic(value: Any, kind: str) -> bool:
     """A tracer's stand-in for a number. It must stay as it is, to keep the graph general."""
     return type(value).__name__ == kind
@@ -37,9 +48,9 @@ def integer(name: str, value: Any, signed: bool = True) -> int:
     if (type(value) is int and hook.is_being_compiled()) or _is_symbolic(value, "SymInt"):
         return cast(int, value)
     if type(value) is not int:
-        value = _unwrapped(value)
+        given, value = value, _unwrapped(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-            raise AclError(f"{name} is {describe(value)}; it must be an integer")
+            raise AclError(f"{name} {_in_place_of_a_number(given)}; it must be an integer")
     number = operator.index(value)
     if not (-(2**63) <= number < 2**63 if signed else 0 <= number < 2**64):
         wanted = "fit in 64 bits" if signed else "be from 0 to 2^64 - 1"
@@ -55,10 +66,12 @@ def unsigned(name: str, value: Any) -> int:
 def real(name: str, value: Any) -> float:
     if type(value) is float or _is_symbolic(value, "SymFloat"):
         return cast(float, value)
-    value = _unwrapped(value)
+    given, value = value, _unwrapped(value)
     is_number = isinstance(value, numbers.Real) or _is_symbolic(value, "SymInt")
     if isinstance(value, bool) or not is_number:
-        raise AclError(f"{name} is {describe(value)}; it must be a number")
+        raise AclError(f"{name} {_in_place_of_a_number(given)}; it must be a number")
+    if getattr(given, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
+        warnings.warn(f"{name} is read as a plain number, and gets no gradient", stacklevel=2)
     try:
         return float(value)
     except OverflowError:
@@ -84,7 +97,7 @@ def is_sequence(value: Any) -> bool:
 def sequence(name: str, value: Any, lengths: Sequence[int]) -> Sequence[Any]:
     if is_sequence(value) and len(value) in lengths:
         return list(_unwrapped(value))
-    given = f"has {len(value)} entries" if is_sequence(value) else f"is {describe(value)}"
+    given = f"has length {len(value)}" if is_sequence(value) else f"is {describe(value)}"
     count = listing(lengths) if len(lengths) < 4 else f"at most {max(lengths)}"
     raise AclError(f"{name} {given}; it must be a sequence of {count} numbers")
 

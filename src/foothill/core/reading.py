@@ -25,7 +25,7 @@ def outputs_by_name(operator: type[Operator], out: Any) -> dict[str, Any]:
         return {} if out is None else {names[0]: out}
     is_sequence = isinstance(out, tuple | list)
     if not is_sequence or len(out) != len(names):
-        given = f"has {len(out)} entries" if is_sequence else f"is {describe(out)}"
+        given = f"has length {len(out)}" if is_sequence else f"is {describe(out)}"
         raise AclError(
             f"out {given}; it must be ({', '.join(names)}), with None for any to allocate"
         )

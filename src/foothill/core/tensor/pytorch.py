@@ -75,7 +75,10 @@ def spec_of(name: str, tensor: torch.Tensor) -> Spec:
 def read(name: str, tensor: torch.Tensor) -> View:
     refuse_unsupported(name, tensor)
     if obstacle := why_dispatcher_is_needed(tensor):
-        raise AclError(f"{name} {obstacle}; here it must be a tensor that holds plain values")
+        raise AclError(
+            f"{name} {obstacle}; outside PyTorch's dispatcher, as beside NumPy data or in a "
+            "reference, it must be a tensor that holds plain values"
+        )
     if tensor.is_neg():
         tensor = tensor.resolve_neg()
     spec = spec_of(name, tensor)
