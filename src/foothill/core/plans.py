@@ -76,7 +76,7 @@ def _new_plan(
     return Plan(call)
 
 
-_plan: Callable[..., Plan] = functools.lru_cache(maxsize=2048)(_new_plan)
+_plan: Callable[..., Plan] = functools.lru_cache(maxsize=1024)(_new_plan)
 
 
 def with_code_type(
