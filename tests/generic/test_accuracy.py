@@ -17,7 +17,7 @@ def test_right_results_pass_and_one_wrong_element_fails(sample):
     results = list(map(np.array, sample()))
     assert sample.verdict(results).outside == 0
     for spoiled, result in enumerate(results, 1):
-        bits(result).reshape(-1)[-1] ^= 1 << (8 * result.itemsize - 4)
+        bits(result).reshape(-1)[-1:] ^= 1 << (8 * result.itemsize - 4)
         assert sample.verdict(results).outside == spoiled
 
 

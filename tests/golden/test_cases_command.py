@@ -68,7 +68,7 @@ def test_a_kernel_with_another_reading_fails_only_those_cases():
     run_kernel(rounds_ties_away, ["y1", "y2", "x"])
     failed = [c["name"] for c in command_json("compare suite mine", 1)["cases"] if not c["match"]]
     assert failed == ["float16-float32-int32-int8-ties", "bfloat16-bfloat16-bfloat16-int8-ties"]
-    assert "2 differing on a reading" in command("compare suite mine --plot diff.png", 1)
+    assert "2 differing on a reading" in command("compare suite mine", 1)
     command("compare suite mine --page-only")
 
 

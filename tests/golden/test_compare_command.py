@@ -1,5 +1,6 @@
 """foothill compare, on results with planted faults."""
 
+import json
 from pathlib import Path
 
 import matplotlib.image
@@ -231,3 +232,16 @@ def test_bad_input(arguments, words):
     np.save("complex.npy", [1j])
     np.save("wide.npy", np.zeros((64, 1031), F32))
     command_fails(f"compare {arguments}", words)
+
+
+def test_the_plot_of_a_suite_shows_a_wrong_case():
+    command("cases exp_segsum_backward -o suite")
+    for case in json.loads(Path("suite/manifest.json").read_text())["cases"]:
+        (folder := Path("mine", case["name"])).mkdir(parents=True)
+        for name, expected in case["expected"].items():
+            (folder / f"{name}.bin").write_bytes(
+                bytes(Path("suite", expected["file"]).stat().st_size)
+            )
+    command("compare suite mine --plot diff.png", 1)
+    pixels = matplotlib.image.imread("diff.png")
+    assert ((pixels[..., 0] > 0.7) & (pixels[..., 1] < 0.2)).sum() > 1000
