@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from foothill.core import hook
+from foothill.core import hook, tensor
 from foothill.core.errors import AclError, describe, listing
 
 
@@ -70,7 +70,7 @@ def real(name: str, value: Any) -> float:
     is_number = isinstance(value, numbers.Real) or _is_symbolic(value, "SymInt")
     if isinstance(value, bool) or not is_number:
         raise AclError(f"{name} {_in_place_of_a_number(given)}; it must be a number")
-    if getattr(given, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
+    if tensor.is_pytorch(given) and given.requires_grad and sys.modules["torch"].is_grad_enabled():
         warnings.warn(f"{name} is read as a plain number, and gets no gradient", stacklevel=2)
     try:
         return float(value)

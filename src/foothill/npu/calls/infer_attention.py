@@ -85,8 +85,8 @@ def _check_operands(a: _Inference) -> tuple[Sizes, Sizes, Sizes]:
     q, k, v = a.query_sizes(), a.key_sizes("key", a.key), a.key_sizes("value", a.value)
     if q.heads != a.num_heads:
         raise AclError(f"num_heads is {a.num_heads}, but query has {q.heads} heads")
-    key_heads, left_over = divmod(k.heads * k.width, q.width)
-    if key_heads != a.key_heads and not left_over:
+    key_heads = k.heads * k.width // q.width
+    if key_heads != a.key_heads and key_heads * q.width == k.heads * k.width:
         raise AclError(
             f"key has {key_heads} heads of width {q.width}, so num_key_value_heads must be "
             f"{key_heads}, and not {a.num_key_value_heads}"
