@@ -14,14 +14,18 @@ def in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def command(line, status=0):
+def _finished(line, status):
     result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
     assert result.exit_code == status, result.output
-    return result.output
+    return result
+
+
+def command(line, status=0):
+    return _finished(line, status).output
 
 
 def command_json(line, status=0):
-    data = json.loads(command(f"{line} --json", status), parse_constant=pytest.fail)
+    data = json.loads(_finished(f"{line} --json", status).stdout, parse_constant=pytest.fail)
     assert data["format"] == 1
     return data
 

@@ -205,10 +205,12 @@ def test_the_scale_is_1_and_each_statistic_is_stored_eight_times():
     assert total.flatten().tolist() == pytest.approx([1 + math.exp(-4)] * 8)
 
 
-def test_a_mask_does_not_broadcast_over_queries():
-    x, mask = torch.ones(1, 2, 1), torch.zeros(1, 1, 1, 2, dtype=torch.bool)
-    with pytest.raises(foothill.AclError, match="atten_mask has shape"):
+def test_the_product_does_not_broadcast_a_mask_over_queries():
+    x, mask = floats([[[3], [5]]]), torch.tensor([[[[True, False]]]])
+    with foothill.product("a2"), pytest.raises(foothill.AclError, match="a row for each query"):
         npu.npu_fusion_attention(x, x, x, 1, "BSH", atten_mask=mask)
+    unlimited = npu.npu_fusion_attention(x, x, x, 1, "BSH", atten_mask=mask)
+    assert unlimited[0].tolist() == [[[5], [5]]]
 
 
 def test_key_lengths_are_cumulative_unless_there_is_a_block_table():
