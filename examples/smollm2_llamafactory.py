@@ -34,7 +34,7 @@ def main():
             apply_default_kernels(patched, "auto")
         for step in range(STEPS):
             trainer.step(tokens[:, 16 * step :][:, :TOKENS])
-    with torch.profiler.profile() as profile:
+    with torch.profiler.profile() as profile, torch.inference_mode():  # autograd would count twice
         loss_of(patched, tokens[:, :8])
     calls = {
         each.key: each.count for each in profile.key_averages() if each.key.startswith("npu::")
