@@ -4,10 +4,12 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cfenv>
 #include <clocale>
 #include <csignal>
 #include <cstdio>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 
 #include "blas_threads.h"
@@ -40,6 +42,25 @@ std::atomic<const char*> lasting_obstacle{nullptr};
 struct HiddenFromLeakChecker {
   HiddenFromLeakChecker() { __lsan_disable ? __lsan_disable() : void(); }
   ~HiddenFromLeakChecker() { __lsan_enable ? __lsan_enable() : void(); }
+};
+
+// The kernels' float mode, and the default one for long double too, which x86 keeps apart. NumPy 1
+// overflows a long double as it is imported, and the program may have asked for a trap on that.
+class FloatModeForPython {
+ public:
+  FloatModeForPython() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+    mode_.emplace();
+  }
+  ~FloatModeForPython() {
+    mode_.reset();
+    std::fesetenv(&saved_);
+  }
+
+ private:
+  std::fenv_t saved_;
+  std::optional<StandardFloatMode> mode_;
 };
 
 // Starting Python and importing its modules may change both. Signals are blocked meanwhile, so that
@@ -193,7 +214,7 @@ void count_as_caller() {
     pthread_key_create(&made, [](void*) {
       if (--callers > 0 || lasting_obstacle || !python_is_running()) return;
       const HiddenFromLeakChecker hidden;
-      const StandardFloatMode mode;
+      const FloatModeForPython mode;
       with_gil([] { PYTHON(Py_DecRef)(PYTHON(PyObject_CallMethod)(doorway, "leave", nullptr)); });
     });
     return made;
@@ -220,7 +241,7 @@ void call_doorway(const char* function, const char* letters, const uint64_t* wor
 
 Reply enter_python(const char* function, const char* letters, const uint64_t* words) {
   const HiddenFromLeakChecker hidden;
-  const StandardFloatMode mode;
+  const FloatModeForPython mode;
   if (!doorway && !lasting_obstacle) reach_python();
   const char* obstacle = lasting_obstacle;
   if (!obstacle && !python_is_running()) obstacle = "the program has finalised Python";
