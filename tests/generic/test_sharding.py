@@ -91,13 +91,13 @@ def check_sample(mesh, sample):
 
 
 def check_an_output(mesh):
-    x, out = (distribute_tensor(tensor(4, 4), mesh, [each]) for each in (Shard(0), Replicate()))
+    x = distribute_tensor(tensor(4, 4), mesh, [Shard(0)])
+    out = distribute_tensor(tensor(4), mesh, [Replicate()])
+    first_column = DTensor.from_local(x.to_local()[:, 0], mesh, [Shard(0)])
     for function in (foothill.norm, torch.compile(foothill.norm, backend="aot_eager")):
-        assert_same_bytes(
-            function(x, out=out[0].clone()).full_tensor(), foothill.norm(tensor(4, 4))
-        )
+        assert_same_bytes(function(x, out=out.clone()).full_tensor(), foothill.norm(tensor(4, 4)))
         with refused("out overlaps a"):
-            function(x, out=x[:, 0])
+            function(x, out=first_column)
 
 
 def check_a_module_under_ddp():

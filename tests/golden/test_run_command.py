@@ -21,10 +21,21 @@ import foothill
 from foothill.golden import files, spelling
 
 STORED = ROOT / "tests/stored"
+LOADS_SAFELY = torch.__version__ >= "2.10"
 
 
 def load(text):
     return {name: each.array for name, each in files.read(files.parse(text)).tensors.items()}
+
+
+def saved(tensors, stem):
+    """As a .pt file, unless this PyTorch is too old to load one."""
+    if LOADS_SAFELY:
+        torch.save(tensors, path := f"{stem}.pt")
+    else:
+        copies = {name: each.contiguous().clone() for name, each in tensors.items()}
+        safetensors.torch.save_file(copies, path := f"{stem}.safetensors")
+    return path
 
 
 def quant_inputs(dtype=F16):
@@ -37,9 +48,9 @@ def quant_inputs(dtype=F16):
 )
 def test_each_operator_gives_its_function_s_bytes(name):
     sample = SAMPLES[name]
-    torch.save({key: to_torch(value) for key, value in sample.arrays.items()}, "in.pt")
+    source = saved({key: to_torch(value) for key, value in sample.arrays.items()}, "in")
     settings = " ".join(f"--set '{key}={value}'" for key, value in sample.options.items())
-    command(f"run {sample.function.__name__} in.pt -o out.npz {settings}")
+    command(f"run {sample.function.__name__} {source} -o out.npz {settings}")
     assert_same_bytes(list(load("out.npz").values()), sample())
 
 
@@ -103,7 +114,9 @@ def test_awkward_files_and_paths(folder):
     inputs["x2"].tofile(folder / "x:2.bin")
     np.save(folder / "gamma.npy", inputs["gamma"].astype(">f2"))
     torch.save(to_torch(inputs["scales1"]).requires_grad_(), folder / "s.pt")
-    sources = ["{}/a.NPZ.npz", "x2={}/x:2.bin:HALF:5x40", "{}/gamma.npy", "scales1={}/s.pt"]
+    np.save(folder / "s.npy", inputs["scales1"])
+    scales = "scales1={}/s.pt" if LOADS_SAFELY else "scales1={}/s.npy"
+    sources = ["{}/a.NPZ.npz", "x2={}/x:2.bin:HALF:5x40", "{}/gamma.npy", scales]
     quoted = " ".join(f"'{each.format(folder)}'" for each in sources)
     command(f"run add_rms_norm_quant {quoted} -o '{folder}/out.npz'")
     assert_same_bytes(np.load(folder / "out.npz")["y1"], foothill.add_rms_norm_quant(**inputs)[0])
@@ -167,8 +180,9 @@ def bad_files():
         ),
         *(
             (f"a=huge.{kind}", f"huge.{kind} cannot be read")
-            for kind in ("npy", "npz", "pt", "safetensors")
+            for kind in ("npy", "npz", "safetensors")
         ),
+        ("a=huge.pt", "huge.pt cannot be read" if LOADS_SAFELY else "needs PyTorch 2.10"),
         ("long.safetensors", "cannot be read"),
         ("a=cut.bin:float32", "19 bytes; float32 takes a multiple of 4"),
         ("a=a.bin:float32:2x4", "24 bytes; 2x4 float32 takes 32"),
@@ -178,7 +192,7 @@ def bad_files():
         ("a=a.bin:float32:-6", "sizes such as 64x4096"),
         ("a=a.npy:int32", "holds float32; it cannot be read as int32"),
         ("a=objects.npy", "pickled"),
-        ("code.pt", "no code is run"),
+        ("code.pt", "no code is run" if LOADS_SAFELY else "needs PyTorch 2.10"),
         ("a=gone.bin:float32:6", "'gone.bin' does not exist"),
         ("b.npz", "gives 'b'; norm takes a and axis"),
         ("a=b.npz", "does not hold a; it holds b and c"),

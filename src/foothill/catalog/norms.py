@@ -131,7 +131,7 @@ def _normf_formula(n: Any, a: Any) -> Any:
     import torch
 
     lengths = torch.as_tensor(n)
-    norms = [a[: max(each, 1)].norm() for each in lengths.reshape(-1).tolist()]
+    norms = [a[: max(int(each), 1)].norm() for each in lengths.reshape(-1)]
     return torch.stack(norms).reshape(lengths.shape)
 
 

@@ -90,7 +90,7 @@ class ParameterOrNumber(Parameter):
         super().__init__(has_gradient=False)
 
     def read(self, name: str, value: Any) -> View:
-        if not isinstance(value, int | float | np.generic):
+        if not isinstance(value, (int, float, np.generic)):
             view = super().read(name, value)
             if not self.is_number(view.spec):
                 return view

@@ -16,7 +16,7 @@ from foothill.core.errors import AclError, describe, listing
 
 def _unwrapped(value: Any) -> Any:
     """NumPy scalars and small arrays of any library, as Python numbers and lists."""
-    if isinstance(value, list | tuple) or type(value) in (int, float):
+    if isinstance(value, (list, tuple)) or type(value) in (int, float):
         return value
     if isinstance(value, range):
         return value if value[64:] else list(value)

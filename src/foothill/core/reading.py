@@ -13,7 +13,7 @@ from foothill.core.tensor import Spec
 
 def by_name(operator: type[Operator], arguments: Sequence[Any]) -> dict[str, Any]:
     """Those that are not None. `arguments` are in the declared order, and may have `out` last."""
-    named = dict(zip(operator.arguments, arguments, strict=False))
+    named = {name: arguments[place] for place, name in enumerate(operator.arguments)}
     require(**{n: value for n, value in named.items() if not operator.arguments[n].is_optional})
     return {name: value for name, value in named.items() if value is not None}
 
@@ -23,7 +23,7 @@ def outputs_by_name(operator: type[Operator], out: Any) -> dict[str, Any]:
     names = list(operator.outputs)
     if out is None or len(names) == 1:
         return {} if out is None else {names[0]: out}
-    is_sequence = isinstance(out, tuple | list)
+    is_sequence = isinstance(out, (tuple, list))
     if not is_sequence or len(out) != len(names):
         given = f"has length {len(out)}" if is_sequence else f"is {describe(out)}"
         raise AclError(

@@ -90,7 +90,7 @@ _of_many, _of_one, _norm = entry(Normf), entry(NormfOfOneLength), entry(Norm)
 
 
 def is_many_lengths(n: Any) -> bool:
-    return type(n) is not int and (isinstance(n, list | tuple | range) or hasattr(n, "__dlpack__"))
+    return type(n) is not int and (isinstance(n, (list, tuple, range)) or hasattr(n, "__dlpack__"))
 
 
 def normf(n: int | Array, a: Array) -> Array:

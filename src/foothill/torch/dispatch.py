@@ -19,9 +19,9 @@ from foothill.torch import calls, delivery
 
 
 def _is_array(value: Any) -> bool:
-    if isinstance(value, int | float):  # torch.compile cannot ask a symbolic one for attributes
+    if isinstance(value, (int, float)):  # torch.compile cannot ask a symbolic one for attributes
         return False
-    return isinstance(value, list | tuple | range) or hasattr(value, "__dlpack__")
+    return isinstance(value, (list, tuple, range)) or hasattr(value, "__dlpack__")
 
 
 def _as_tensor(argument: Input, name: str, value: Any) -> Tensor:

@@ -47,7 +47,7 @@ def _local(value: Any, mesh: DeviceMesh, wanted: list[Placement], grads: list[Pl
 def _in_output(placement: Any, call: Operator) -> Any:
     if placement.is_replicate():
         return placement
-    extra = {"split_factor": placement.split_factor} if hasattr(placement, "split_factor") else {}
+    extra = {} if type(placement) is Shard else {"split_factor": placement.split_factor}
     return type(placement)(call.output_axis(placement.dim), **extra)
 
 

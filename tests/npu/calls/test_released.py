@@ -71,9 +71,8 @@ def test_norms_are_rounded_once(npu, dtype, shape, axes, isa):
         assert y.dtype == x.dtype
         assert ((low <= rounding.values_of(y)) & (rounding.values_of(y) <= high)).all()
         mean = np.mean(total**2, tuple(range(-axes, 0)), keepdims=True)
-        np.testing.assert_allclose(
-            rstd.numpy(), ((mean + 0.01) ** -0.5).astype("f4"), 2**-21, strict=True
-        )
+        assert (rstd.dtype, rstd.shape) == (torch.float32, mean.shape)
+        np.testing.assert_allclose(rstd.numpy(), ((mean + 0.01) ** -0.5).astype("f4"), 2**-21)
 
 
 @pytest.mark.parametrize(("name", "codes"), [*TYPES.items(), ("int8", [torch.qint8])])

@@ -40,7 +40,7 @@ def needs_dispatcher(
     """
     if not is_pytorch(data[0]):
         return False
-    flat = (a for each in arguments for a in (each if isinstance(each, tuple | list) else [each]))
+    flat = (a for each in arguments for a in (each if isinstance(each, (tuple, list)) else [each]))
     if any(is_pytorch(each) and _pytorch().why_dispatcher_is_needed(each) for each in flat):
         return True
     return _pytorch().autocast_type(data, autocast_to) is not None
@@ -74,7 +74,7 @@ def read_listed(name: str, values: Any, dtype: str) -> View:
     """As `read`, but Python numbers and lists of them are converted to `dtype`."""
     if isinstance(values, np.generic):
         return read(name, np.asarray(values))
-    if not isinstance(values, list | tuple | range | int | float):
+    if not isinstance(values, (list, tuple, range, int, float)):
         return read(name, values)
     return read(name, _converted(name, values, dtype))
 

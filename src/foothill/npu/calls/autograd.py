@@ -4,7 +4,7 @@ foothill.torch.autograd serves operators whose tensors are positional and are on
 also take lists and keyword-only tensors, and some work in place.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -126,6 +126,16 @@ class _Overwritten(torch.autograd.Function):
         return None, None, None, *_gradients(ctx, grads[0], {})
 
 
+def _any_requires_grad(values: Sequence[Any]) -> bool:
+    for value in values:
+        if isinstance(value, Tensor):
+            if value.requires_grad:
+                return True
+        elif isinstance(value, (list, tuple)) and _any_requires_grad(value):
+            return True
+    return False
+
+
 def run_with_autograd(call: Call, operator: Any, args: Any, kwargs: Arguments) -> Any:
     """Runs `operator`, which is the call's, and records it if any argument needs a gradient."""
 
@@ -134,7 +144,7 @@ def run_with_autograd(call: Call, operator: Any, args: Any, kwargs: Arguments) -
             return operator(*args, **kwargs)
 
     refuse_forward_mode()
-    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs)):
+    if not (torch.is_grad_enabled() and _any_requires_grad([*args, *kwargs.values()])):
         return run()
     arguments = call.bind(args, kwargs)
     if call.written:

@@ -34,9 +34,18 @@ def renamed_input(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, .
 def _spread_out(kwargs: dict[str, Any], names: Sequence[str]) -> None:
     """Replaces `out=[...]` with the arguments that a schema has in its place."""
     if names and (out := kwargs.pop("out", None)) is not None:
-        if not isinstance(out, list | tuple) or len(out) != len(names):
+        if not isinstance(out, (list, tuple)) or len(out) != len(names):
             raise AclError(f"out must be a list of tensors: [{', '.join(names)}]")
         kwargs.update({each: out[index] for index, each in enumerate(names)})
+
+
+def _with_out_by_position(args: Any, kwargs: dict[str, Any], names: Sequence[str]) -> Any:
+    """PyTorch 2.7's compiler takes any keyword named `out` for the place of the result."""
+    for name in names[len(args) :]:
+        if "out" not in kwargs or name not in kwargs:
+            break
+        args = (*args, kwargs.pop(name))
+    return args
 
 
 def _read_lengths(kwargs: dict[str, Any], names: Sequence[str]) -> None:
@@ -152,7 +161,7 @@ class Operator:
 
     def make_function(self) -> Function:
         """torch.compile traces the function that this returns, down to the one operator."""
-        name, takes_self = self.call.name, self.call.names[0] == "self"
+        name, names, takes_self = self.call.name, self.call.names, self.call.names[0] == "self"
         out_names = [n for call in self.overloads[1:] for n in call.written]
         length_names = re.findall(r"SymInt\[\]\?? (\w+)", self.call.schema_text)
 
@@ -164,6 +173,7 @@ class Operator:
             if self.library is None:  # a suite's own operator, which may come and go
                 return packet(self.call)(*args, **kwargs)
             if torch.compiler.is_compiling():
+                args = _with_out_by_position(args, kwargs, names)
                 return self.packet(*args, **kwargs)
             try:
                 return self.packet(*args, **kwargs)

@@ -180,7 +180,7 @@ def _shape(name: str, value: Any) -> Shape:
     """Whatever is not an ordinary array counts as a scalar here, and is left to the operator."""
     if isinstance(value, Tensor):
         return tuple(value.shape) if value.layout == torch.strided and not value.is_nested else ()
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, (list, tuple, range)):
         return (len(value),)
     if value is None or not hasattr(value, "__dlpack__"):
         return ()

@@ -145,7 +145,8 @@ class ReleasedOperator(Operator):
         fitting = {each.name: _FITTING[str(each.type)] for each in self.call.schema.arguments}
 
         def fits_the_schema(args: Any, kwargs: Any) -> bool:
-            for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
+            # PyTorch 2.7 cannot trace a zip of unequal lengths.
+            for name, value in [*zip(names[: len(args)], args, strict=False), *kwargs.items()]:
                 if not isinstance(value, fitting.get(name, ())) or _is_sharded(value):
                     return False
             return True

@@ -46,7 +46,7 @@ SPELLINGS: dict[str, tuple[torch.dtype | int, ...]] = {
 
 def read(name: str, value: object, accepted: Sequence[str]) -> str:
     """The name of the type that the argument `name` stands for."""
-    is_a_type = isinstance(value, int | torch.dtype)
+    is_a_type = isinstance(value, (int, torch.dtype))
     for dtype in accepted:
         if is_a_type and value in SPELLINGS[dtype]:
             return dtype
