@@ -39,7 +39,8 @@ def output_label(operator: type[Operator], name: str) -> str:
 def as_declared(operator: type[Operator], name: str, output: Spec) -> Spec:
     """Arrays of HiFloat8 are uint8."""
     is_hifloat8 = output.dtype == UINT8 and operator.outputs[name].holds_codes
-    return output._replace(dtype=HIFLOAT8) if is_hifloat8 else output
+    dtype = HIFLOAT8 if is_hifloat8 else output.dtype
+    return Spec(output.name, dtype, output.shape, output.strides, output.device)
 
 
 def prepare(

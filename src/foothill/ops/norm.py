@@ -3,7 +3,7 @@
 from typing import Any
 
 from foothill.backends.selection import backend_for
-from foothill.core import checks
+from foothill.core import checks, tensor
 from foothill.core.arguments import Axis, Data, Integer, Parameter
 from foothill.core.dtypes import FLOAT32, INT64, INTEGERS
 from foothill.core.errors import AclError
@@ -90,7 +90,7 @@ _of_many, _of_one, _norm = entry(Normf), entry(NormfOfOneLength), entry(Norm)
 
 
 def is_many_lengths(n: Any) -> bool:
-    return type(n) is not int and (isinstance(n, (list, tuple, range)) or hasattr(n, "__dlpack__"))
+    return type(n) is not int and (isinstance(n, (list, tuple, range)) or tensor.is_array(n))
 
 
 def normf(n: int | Array, a: Array) -> Array:

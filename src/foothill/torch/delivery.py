@@ -18,7 +18,7 @@ _STORAGE_SPACING = 2**48
 
 def _spec(operator: type[Operator], name: str, out: Any) -> Spec:
     label = reading.output_label(operator, name)
-    out = torch.as_tensor(out) if hook.is_being_compiled() and hasattr(out, "__dlpack__") else out
+    out = torch.as_tensor(out) if hook.is_being_compiled() and tensor.is_array(out) else out
     spec = pytorch.spec_of(label, out) if isinstance(out, Tensor) else tensor.write(label, out).spec
     return reading.as_declared(operator, name, spec)
 

@@ -21,7 +21,7 @@ from foothill.torch import calls, delivery
 def _is_array(value: Any) -> bool:
     if isinstance(value, (int, float)):  # torch.compile cannot ask a symbolic one for attributes
         return False
-    return isinstance(value, (list, tuple, range)) or hasattr(value, "__dlpack__")
+    return isinstance(value, (list, tuple, range)) or tensor.is_array(value)
 
 
 def _as_tensor(argument: Input, name: str, value: Any) -> Tensor:
@@ -33,7 +33,7 @@ def _as_tensor(argument: Input, name: str, value: Any) -> Tensor:
         # A number travels as a tensor, so that a new value needs no new graph.
         return torch.ones((), dtype=torch.float64, device="cpu") * attributes.real(name, value)
     if hook.is_being_compiled() and _is_array(value):
-        is_list = argument.lists is not None and not hasattr(value, "__dlpack__")
+        is_list = argument.lists is not None and not tensor.is_array(value)
         return torch.as_tensor(
             value, dtype=pytorch.STORAGE[str(argument.lists)] if is_list else None
         )

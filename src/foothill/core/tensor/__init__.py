@@ -27,6 +27,11 @@ def _pytorch() -> ModuleType:
     return pytorch
 
 
+def is_array(value: Any) -> bool:
+    """Of any library. PyTorch 2.7's compiler hides NumPy's `__dlpack__`."""
+    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+
+
 def is_pytorch(array: Array) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
