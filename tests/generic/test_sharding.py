@@ -170,7 +170,8 @@ def main(rank, store):
     check_parameters(mesh)
     check_a_sequence_parallel_layer(mesh)
     check_products(mesh)
-    check_a_flattened_sequence_shard(mesh)
+    if torch.__version__ >= "2.13":  # 2.10 cannot flatten such a shard
+        check_a_flattened_sequence_shard(mesh)
     distributed.destroy_process_group()
 
 
