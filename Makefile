@@ -46,10 +46,11 @@ test-device-sanitized: .venv/installed
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 FULL_TESTS= \
 		.venv/bin/python -m pytest -q tests/npu/device -k 'test_on_device or ranks or exiting'
 
-# Other projects' own Ascend code. CI takes those that need nothing more than .venv has.
+# Other projects' own Ascend code. CI takes those that need nothing more than .venv has. The rest
+# need an older huggingface_hub, which lacks the pytest plugin that .venv's declares.
 CALLERS := .venv-callers$(if $(FULL_TESTS),-all)
 test-callers: $(CALLERS)/installed
-	$(CALLERS)/bin/python -m pytest -q tests/callers
+	$(CALLERS)/bin/python -m pytest -q -p no:huggingface_hub tests/callers
 
 test-install: .venv/installed
 	tests/install.sh wheel $(if $(FULL_TESTS),sdist git)
