@@ -57,9 +57,9 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("middle-axis", call((3, 6, 40), 1))
     yield Recipe("large-values", call((4, 200), size=200))
     yield Recipe("special-values", {"x": with_special_values(call((6, 72))["x"]), "axis": -1})
-    # From 40 up, the sigmoid is 1, which leaves one product to round.
+    # From 48 up, the sigmoid and the slope are 1 even in float64. One product is left to round.
     yield Recipe(
-        "rounding", {"x": draws.uniform((2, 144), 40, 64, dtype), "axis": -1}, tolerance=EXACT
+        "rounding", {"x": draws.uniform((2, 144), 48, 64, dtype), "axis": -1}, tolerance=EXACT
     )
 
 
