@@ -121,7 +121,10 @@ def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> La
     (length, columns, strips, programs), device = _tiling(grad_input), output.device
     layouts = [launching.matrix_axes(each) for each in (grad_output, output, grad_input)]
     settings = {"TYPE": output.dtype, "COLUMNS": columns}
-    tile = {"VECTOR": 16 // output.itemsize, "ROWS": min(_TILE // columns, columns), **settings}
+    vector, height = 16 // output.itemsize, min(_TILE // columns, columns)
+    # A small tile gets fewer warps, so that each thread still loads a whole vector.
+    warps = min(max(height * columns // (32 * vector), 1), 4)
+    tile = {"VECTOR": vector, "ROWS": height, "num_warps": warps, **settings}
 
     def launch(start: Start, *addresses: Pointer) -> None:
         *inputs, result = [(a, *layout) for a, layout in zip(addresses, layouts, strict=True)]

@@ -54,7 +54,7 @@ def _sum_lines(
 
 @triton.jit
 def resample(
-    source, target, tables, sizes, lines, width, strips,
+    source, target, tables, sizes, lines, width, doubled_width, strips,
     TYPE: tl.constexpr, LONGEST: tl.constexpr, CHANNELS_LAST: tl.constexpr, HALVES: tl.constexpr,
     COPIES: tl.constexpr, INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
@@ -85,7 +85,7 @@ def resample(
         total = tl.load(line[:, None] + across, mask)
     elif HALVES:  # neighbours are loaded together, so that the loads are wide
         pairs = program_indices(strip, 2 * COLUMNS)[None, :]
-        corner, both = line[:, None] + pairs * source[2][2], live[:, None] & (pairs < 2 * width)
+        corner, both = line[:, None] + pairs * source[2][2], live[:, None] & (pairs < doubled_width)
         sums = _sum_lines(corner, both, depths, heights, source[2], TYPE, LONGEST[0], LONGEST[1])
         even, odd = tl.split(tl.reshape(sums, (ROWS, COLUMNS, 2)))
         total = even + odd
@@ -171,7 +171,8 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
         columns = launching.power_of_two(width, 128)
         rows, strips = _TILE // columns, launching.blocks(width, columns)
         kernel, programs = resample, launching.blocks(lines, rows) * strips
-        extents = lines, width, strips
+        # Triton sees that an argument is a multiple of 16, but not that twice a multiple of 8 is.
+        extents = lines, width, 2 * width, strips
         settings |= {
             "LONGEST": longest,
             "CHANNELS_LAST": channels_last,
