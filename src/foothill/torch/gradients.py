@@ -126,11 +126,13 @@ def _(call: Any, for_x: Tensor | None, for_gamma: Tensor | None) -> dict[str, Te
     projection, for_projection = ((e * x_hat).mean(row_axes, keepdim=True) for e in (u, scaled))
     for_u = scaled - x_hat * for_projection
     for_x_hat = for_gamma * grad_y - scaled * projection - u * for_projection
+    for_rstd = for_x * (u - x_hat * projection) + for_x_hat * x
     return {
         "grad_y": (for_u * gamma + for_gamma * x_hat).to(call.x.dtype),
         "x": (for_x_hat * rstd).to(call.x.dtype),
         "gamma": (for_u * grad_y).sum_to_size(row).reshape(call.gamma.shape).to(gamma.dtype),
-        "rstd": (for_x * (u - x_hat * projection) + for_x_hat * x).sum(row_axes, keepdim=True),
+        # Its terms cancel, so a float32 sum of a wide row would depend on their order.
+        "rstd": for_rstd.sum(row_axes, keepdim=True, dtype=torch.float64).float(),
     }
 
 
