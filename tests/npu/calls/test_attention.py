@@ -104,7 +104,8 @@ def test_lengths_may_be_a_cpu_vector(compiles):
     function = torch.compile(infer, backend="aot_eager", fullgraph=True) if compiles else infer
     for lengths, expected in [([1, 3], [0, 5]), ([2, 4], [0.5, 5.5])]:
         given = torch.tensor(lengths)
-        with torch._dynamo.config.patch(capture_scalar_outputs=True):  # not implied in PyTorch 2.7
+        # PyTorch 2.7 must be told what later versions take from fullgraph.
+        with torch._dynamo.config.patch(capture_scalar_outputs=torch.__version__ < "2.13"):
             assert infer_over_equal_keys(function, actual_seq_lengths_kv=given) == expected
 
 
