@@ -5,12 +5,18 @@
 //   for each column:  y[j] = t[j] / scale;
 //
 // With a norm, row_loops.h first adds the row, and x[j] above is sum[j] * rstd * gamma[j] +
-// beta[j]. A row stays in cache after its first pass, so the later passes fetch the next row.
+// beta[j].
+//
+// The loops here depart from that in three ways:
+// - A row stays in cache after its first pass, so the later passes fetch the next row.
+// - Where t is x itself, it is not stored, and is measured in its own type.
+// - A usual scale divides by way of simd/divisor.h, and its quotients need no clamping.
 #include "kernels/dynamic_quant.h"
 
 #include "kernels/row_parameter.h"
 #include "kernels/row_statistics.h"
 #include "rows.h"
+#include "simd/divisor.h"
 #include "threads.h"
 
 namespace foothill {
@@ -18,34 +24,59 @@ namespace {
 
 using Plan = DynamicQuantPlan;
 
-// Stores values(column, lanes), smoothed, and returns their largest magnitude. Magnitudes are
-// compared as integers, among which a NaN is the largest of all.
-template <class F>
-INLINE float store_and_measure(float* row, int64_t width, const float* smooth_scales, F values) {
-  I32 largest = 0;
-  const auto pass = [&](auto smooths) {
-    const auto take = [&](int64_t j, auto lanes) {
-      const F32 value =
-          smooths ? values(j, lanes) * F32::load(smooth_scales + j) : values(j, lanes);
-      value.store(row + j);
-      largest = max(largest, magnitude(value).template as<int32_t>());
-    };
-    int64_t j = 0;
-    for (; j + 2 * kLanes <= width; j += 2 * kLanes)
-      take(j, AllLanes{}), take(j + kLanes, AllLanes{});
-    for_each_vector_of_few({j, width}, take);
+// bits(column, lanes) gives a vector of floats. Their magnitudes are compared as integers, among
+// which a NaN is the largest of all.
+template <class Integer, class F>
+INLINE Integer largest_magnitude(int64_t width, F bits) {
+  using Integers = Vec<Integer>;
+  const auto magnitudes = [&](int64_t j, auto lanes) {
+    return bits(j, lanes).template as<Integer>() & std::numeric_limits<Integer>::max();
   };
-  smooth_scales ? pass(std::true_type{}) : pass(std::false_type{});
-  int32_t lanes[kLanes], top = 0;
+  Integers largest = 0;
+  int64_t j = 0;
+  for (; j + 4 * kLanes <= width; j += 4 * kLanes) {
+    const auto pair = [&](int64_t first) {
+      return max(magnitudes(first, AllLanes{}), magnitudes(first + kLanes, AllLanes{}));
+    };
+    largest = max(largest, max(pair(j), pair(j + 2 * kLanes)));
+  }
+  for_each_vector_of_few({j, width}, [&](int64_t first, int64_t lanes) {
+    largest = max(largest, magnitudes(first, lanes));
+  });
+  Integer lanes[kLanes], top = 0;
   largest.store(lanes);
-  for (const int32_t lane : lanes) top = std::max(top, lane);
-  return bit_cast<float>(top);
+  for (const Integer lane : lanes) top = std::max(top, lane);
+  return top;
+}
+
+// Only the largest element is converted to float32.
+template <class Input>
+LOOP float measure(const char* x, int64_t width) {
+  using Integer = std::conditional_t<Input::kSize == 2, int16_t, int32_t>;
+  const Integer top = largest_magnitude<Integer>(width, [&](int64_t j, auto lanes) {
+    return load<Plain<Integer, Input::kType>>(x, j, lanes);
+  });
+  char copies[kLanes * Input::kSize];
+  Vec<Integer>(top).store(copies);
+  return Input::load(copies).parts[0][0];
+}
+
+// Stores values(column, lanes), and returns their largest magnitude.
+template <class F>
+INLINE float store_and_measure(float* row, int64_t width, F values) {
+  return bit_cast<float>(largest_magnitude<int32_t>(width, [&](int64_t j, auto lanes) {
+    const F32 value = values(j, lanes);
+    value.store(row + j);
+    return value;
+  }));
 }
 
 template <class Input>
-LOOP float measure_input(const char* x, float* row, int64_t width, const float* smooth_scales) {
-  return store_and_measure(row, width, smooth_scales,
-                           [&](int64_t j, auto lanes) { return load<Input>(x, j, lanes); });
+LOOP float smooth_and_measure(const char* x, float* row, int64_t width,
+                              const float* smooth_scales) {
+  return store_and_measure(row, width, [&](int64_t j, auto lanes) {
+    return load<Input>(x, j, lanes) * F32::load(smooth_scales + j);
+  });
 }
 
 struct Norm {
@@ -56,19 +87,25 @@ struct Norm {
 template <class Input>
 LOOP float normalise_and_measure(const Norm norm, float* row, int64_t width,
                                  const float* smooth_scales, const RowReader<Input> later) {
-  return store_and_measure(row, width, smooth_scales, [&](int64_t j, auto) {
+  const auto normalised = [&](int64_t j, auto) {
     later.fetch_ahead(j);
-    const F32 value = F32::load(row + j) * norm.rstd * F32::load(norm.gamma + j);
-    return norm.beta ? value + F32::load(norm.beta + j) : value;
+    return F32::load(row + j) * norm.rstd * F32::load(norm.gamma + j);
+  };
+  if (!norm.beta && !smooth_scales) return store_and_measure(row, width, normalised);
+  return store_and_measure(row, width, [&](int64_t j, auto lanes) {
+    F32 value = normalised(j, lanes);
+    if (norm.beta) value = value + F32::load(norm.beta + j);
+    return smooth_scales ? value * F32::load(smooth_scales + j) : value;
   });
 }
 
-template <class Input, class Output>
-LOOP void quantise(const float* row, int64_t width, float divisor, char* y, bool streams,
+// `divisor` is a Divisor, or a float.
+template <class Source, class Output, class Input, class Number>
+LOOP void quantise(const void* source, int64_t width, const Number divisor, char* y, bool streams,
                    const RowReader<Input> later) {
-  fill_rows<Output>({y}, width, streams, [&](int64_t j, auto) {
+  fill_rows<Output>({y}, width, streams, [&](int64_t j, auto lanes) {
     later.fetch_ahead(j);
-    return std::array{F32::load(row + j) / divisor};
+    return std::array{load<Source>(static_cast<const char*>(source), j, lanes) / divisor};
   });
 }
 
@@ -101,14 +138,29 @@ class Worker {
     scales_.place(rows, {0, 1});
     const Lookahead ahead = a_row_ahead(*plan_.operands[Plan::kX1]);
     const float* smooth_scales = smooth_scales_.values(columns);
+    float* row = row_.data();
+    const bool fills_row = x2_ || smooth_scales;
     for (int64_t i = 0; i < rows.size(); ++i) {
       const char* x1 = x1_.starts()[i];
-      const float largest = x2_ ? add_and_normalise<Input>(i, smooth_scales, streams)
-                                : measure_input<Input>(x1, row_.data(), width_, smooth_scales);
+      const float largest = [&] {
+        if (x2_) return add_and_normalise<Input>(i, smooth_scales, streams);
+        if (smooth_scales) return smooth_and_measure<Input>(x1, row, width_, smooth_scales);
+        return measure<Input>(x1, width_);
+      }();
       const float scale = largest / static_cast<float>(plan_.largest_code);
       store_float(scales_.starts()[i], scale);
-      quantise<Input, Output>(row_.data(), width_, scale == 0 ? 1 : scale, y_.starts()[i], streams,
-                              {x1, ahead});
+
+      const float divisor = scale == 0 ? 1 : scale;
+      const RowReader<Input> later(x1, ahead);
+      char* y = y_.starts()[i];
+      if (!Divisor::can_be(divisor)) {
+        if (!fills_row) load_row<Input>(x1, row, width_);
+        quantise<Float32, Output>(row, width_, divisor, y, streams, later);
+      } else if (fills_row) {
+        quantise<Float32, InRange<Output>>(row, width_, Divisor(divisor), y, streams, later);
+      } else {
+        quantise<Input, InRange<Output>>(x1, width_, Divisor(divisor), y, streams, later);
+      }
     }
     if (x_) x_->write();
     y_.write();

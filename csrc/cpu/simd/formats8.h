@@ -16,6 +16,19 @@ struct Int8 : AsFloat32<Type::int8> {
 #endif
 };
 
+// For values that are known to be numbers within the format's range.
+template <class Format>
+struct InRange : Format {};
+
+#ifdef __AVX2__
+template <>
+struct InRange<Int8> : Int8 {
+  static INLINE void store_together(char* address, const F32* values) {
+    store_register_of_bytes(address, [&](int i) { return round_to_int32(values[i]); });
+  }
+};
+#endif
+
 struct UInt8 : AsFloat32<Type::uint8> {
   // Narrowing takes signed values, so a code from 128 up goes as the int8 with the same bits.
   static INLINE void store(char* address, const F32& values) {

@@ -115,6 +115,9 @@ struct Vec {
   LANEWISE(Mask, !=)
 #undef LANEWISE
 
+  friend INLINE Vec operator-(const Vec& a) {
+    return from_parts([&](int i) { return -a.parts[i]; });
+  }
   friend INLINE Vec operator<<(const Vec& a, int bits) {
     return from_parts([&](int i) { return a.parts[i] << bits; });
   }

@@ -59,6 +59,12 @@ INLINE F64 add_square(const F64& total, const F64& value) {
       [&](int i) { return _mm256_fmadd_pd(value.parts[i], value.parts[i], total.parts[i]); });
 }
 
+// a * b + c, rounded once.
+INLINE F32 multiply_add(const F32& a, const F32& b, const F32& c) {
+  return F32::from_parts(
+      [&](int i) { return _mm256_fmadd_ps(a.parts[i], b.parts[i], c.parts[i]); });
+}
+
 INLINE F32 load_float16(const void* address) {
   const auto* halves = static_cast<const __m128i*>(address);
   return F32::from_parts([&](int i) { return _mm256_cvtph_ps(_mm_loadu_si128(halves + i)); });
@@ -70,11 +76,14 @@ INLINE void store_float16(void* address, const F32& values) {
   }
 }
 
-// Packing will saturate these, and whatever is too low to convert becomes the lowest integer.
+// NaN, and whatever is beyond int32, becomes the lowest integer.
+INLINE I32 round_to_int32(const F32& values) {
+  return I32::from_parts([&](int i) { return _mm256_cvtps_epi32(values.parts[i]); });
+}
+// Packing will saturate these.
 INLINE I32 round_for_int8(const F32& values) {
   const F32 bounded = min(127.0f, values);
-  const I32 integers = I32::from_parts([&](int i) { return _mm256_cvtps_epi32(bounded.parts[i]); });
-  return integers & (bounded == bounded);
+  return round_to_int32(bounded) & (bounded == bounded);
 }
 INLINE void store_int8(void* address, const F32& values) {
   store_bytes(address, narrow(round_for_int8(values)));
@@ -89,12 +98,9 @@ INLINE void store_register_of_bytes(void* address, F vector) {
   _mm256_storeu_si256(static_cast<__m256i*>(address), _mm256_permutevar8x32_epi32(bytes, order));
 }
 
-// Converting NaN, or a value beyond int32, gives the lowest integer. It costs less to look for that
-// afterwards than to prevent it.
+// It costs less to look for the lowest integer afterwards than to prevent it.
 INLINE void store_register_of_int8(void* address, const F32* values) {
-  const auto converted = [&](int i) {
-    return I32::from_parts([&](int part) { return _mm256_cvtps_epi32(values[i].parts[part]); });
-  };
+  const auto converted = [&](int i) { return round_to_int32(values[i]); };
   const __m256i least = _mm256_min_epi16(packed_words(converted(0)), packed_words(converted(1)));
   if (__builtin_expect(
           _mm256_movemask_epi8(_mm256_cmpeq_epi16(least, _mm256_set1_epi16(INT16_MIN))), 0)) {

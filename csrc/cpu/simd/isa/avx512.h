@@ -8,8 +8,10 @@ namespace foothill {
 inline namespace FOOTHILL_ISA {
 
 INLINE U32 load_high_halves(const void* address) {
-  const auto words = (__m256i)I16::load(address).parts[0];
-  return U32::from_parts([&](int) { return _mm512_cvtepu16_epi32(words); }) << 16;
+  const __m512i words = _mm512_castsi256_si512((__m256i)I16::load(address).parts[0]);
+  const auto places = (__m512i)(lane_indices() << 16).parts[0];
+  return U32::from_parts(
+      [&](int) { return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, places, words); });
 }
 INLINE I16 narrow(const I32& values) {
   return I16::from_parts([&](int) { return _mm512_cvtepi32_epi16((__m512i)values.parts[0]); });
@@ -31,6 +33,11 @@ INLINE F64 add_square(const F64& total, const F64& value) {
       [&](int i) { return _mm512_fmadd_pd(value.parts[i], value.parts[i], total.parts[i]); });
 }
 
+// a * b + c, rounded once.
+INLINE F32 multiply_add(const F32& a, const F32& b, const F32& c) {
+  return F32::from_parts([&](int) { return _mm512_fmadd_ps(a.parts[0], b.parts[0], c.parts[0]); });
+}
+
 INLINE F32 load_float16(const void* address) {
   return F32::from_parts(
       [&](int) { return _mm512_cvtph_ps((__m256i)I16::load(address).parts[0]); });
@@ -40,6 +47,10 @@ INLINE void store_float16(void* address, const F32& values) {
                       _mm512_cvtps_ph(values.parts[0], _MM_FROUND_TO_NEAREST_INT));
 }
 
+// NaN, and whatever is beyond int32, becomes the lowest integer.
+INLINE I32 round_to_int32(const F32& values) {
+  return I32::from_parts([&](int) { return _mm512_cvtps_epi32(values.parts[0]); });
+}
 // Packing will saturate these, and whatever is too low to convert becomes the lowest integer.
 INLINE I32 round_for_int8(const F32& values) {
   const __m512 bounded = min(127.0f, values).parts[0];

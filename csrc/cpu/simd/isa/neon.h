@@ -43,6 +43,11 @@ INLINE F64 add_square(const F64& total, const F64& value) {
       [&](int i) { return vfmaq_f64(total.parts[i], value.parts[i], value.parts[i]); });
 }
 
+// a * b + c, rounded once.
+INLINE F32 multiply_add(const F32& a, const F32& b, const F32& c) {
+  return F32::from_parts([&](int i) { return vfmaq_f32(c.parts[i], a.parts[i], b.parts[i]); });
+}
+
 INLINE F32 load_float16(const void* address) {
   const I16 words = I16::load(address);
   return F32::from_parts([&](int i) {
