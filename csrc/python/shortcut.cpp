@@ -90,7 +90,7 @@ class Shortcut {
   static nb::object repeat(const Entry& entry, const std::vector<Memory>& arrays) {
     const std::vector<Operand>& operands = entry.recipe.operands;
     Addresses addresses{};
-    nb::list results;
+    nb::list results, given_tensors;
     for (size_t i = 0; i < entry.recipe.result_count; ++i) results.append(nb::none());
     for (size_t i = 0; i < operands.size(); ++i) {
       const Operand& operand = operands[i];
@@ -102,6 +102,7 @@ class Shortcut {
         if (is_output && (memory.is_read_only || !stands_apart(memory, arrays))) return {};
         array = nb::borrow(memory.array);
         addresses[i] = memory.address;
+        if (is_output && memory.is_tensor) given_tensors.append(array);
       } else if (!operand.allocate.is_none()) {
         array = nb::steal(PyObject_CallNoArgs(operand.allocate.ptr()));
         if (!array && !PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
@@ -114,14 +115,12 @@ class Shortcut {
       if (is_output) results[operand.result] = array;
     }
     launch(entry, addresses);
-    for (const Operand& operand : operands) {
-      if (operand.result >= 0 && operand.array >= 0) mark_written(arrays[operand.array]);
-    }
+    mark_written(given_tensors);
     return std::move(results);
   }
 
   nb::object context_, long_way_;
-  std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+  std::unordered_map<Key, std::shared_ptr<Entry>, KeyHash> entries_;
 };
 
 }  // namespace

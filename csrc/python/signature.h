@@ -3,7 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
-#include <string>
+#include <cstring>
+#include <string_view>
 #include <vector>
 
 namespace foothill {
@@ -16,6 +17,16 @@ struct Memory {
   bool is_tensor, is_read_only;
 };
 
+// A word for each fact.
+using Key = std::vector<uint64_t>;
+
+struct KeyHash {
+  size_t operator()(const Key& key) const {
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(key.data()), key.size() * sizeof key[0]});
+  }
+};
+
 class Signature {
  public:
   Signature();
@@ -23,7 +34,7 @@ class Signature {
   // False for a value of a kind that is not known here. Such a call takes the long way.
   bool add(nb::handle value, bool nested = false);
 
-  std::string key;
+  Key key;
   // Each array once, in the order of first mention.
   std::vector<Memory> arrays;
   size_t array_mentions = 0;
@@ -33,7 +44,9 @@ class Signature {
  private:
   template <class T>
   void append(T value) {
-    key.append(reinterpret_cast<const char*>(&value), sizeof value);
+    uint64_t word = 0;
+    std::memcpy(&word, &value, sizeof value);
+    key.push_back(word);
   }
   bool add_constant(nb::handle value);
   bool add_numpy(nb::handle array);
@@ -48,7 +61,7 @@ class Signature {
 // Of an array that foothill has just made.
 char* address_of(nb::handle array);
 
-void mark_written(const Memory&);
+void mark_written(const nb::list& tensors);
 
 void bind_libraries(nb::module_&);
 

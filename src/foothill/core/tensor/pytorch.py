@@ -119,4 +119,6 @@ def _mode() -> int | None:
     return torch.is_grad_enabled() + 2 * torch._C._is_any_autocast_enabled()
 
 
-_native.register_pytorch(torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, mark_written)
+_native.register_pytorch(
+    torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, torch._C._increment_version
+)
