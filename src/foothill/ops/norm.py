@@ -89,10 +89,6 @@ class Norm(Operator):
 _of_many, _of_one, _norm = entry(Normf), entry(NormfOfOneLength), entry(Norm)
 
 
-def is_many_lengths(n: Any) -> bool:
-    return type(n) is not int and (isinstance(n, (list, tuple, range)) or tensor.is_array(n))
-
-
 def normf(n: int | Array, a: Array) -> Array:
     """sqrt(a[0]**2 + ... + a[n-1]**2), within 1 ulp; |a[0]| if n < 1.
 
@@ -103,7 +99,7 @@ def normf(n: int | Array, a: Array) -> Array:
     Returns:
         float32, of n's shape. For one length, a NumPy scalar, or a 0-d tensor if a is a tensor.
     """
-    return unwrap_scalar((_of_many if is_many_lengths(n) else _of_one)(a, n, None)[0])
+    return unwrap_scalar((_of_many if tensor.is_array_or_list(n) else _of_one)(a, n, None)[0])
 
 
 def norm(a: Array, axis: int = -1, *, out: Array | None = None) -> Array:

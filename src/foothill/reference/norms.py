@@ -9,7 +9,7 @@ from foothill.core import tensor
 from foothill.core.errors import AclError, long_prefix_message
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array
-from foothill.ops.norm import Norm, Normf, NormfOfOneLength, is_many_lengths
+from foothill.ops.norm import Norm, Normf, NormfOfOneLength
 from foothill.reference.pieces import checked, deliver, pieces, plain
 from foothill.reference.rounding import Float64
 
@@ -26,7 +26,7 @@ def _norms(lines: NDArray[Any]) -> Float64:
 
 @standard_floats
 def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
-    call = checked(Normf if is_many_lengths(n) else NormfOfOneLength, None, n=n, a=a)
+    call = checked(Normf if tensor.is_array_or_list(n) else NormfOfOneLength, None, n=n, a=a)
     a, lengths = plain(a), tensor.on_cpu(tensor.read_listed("n", n, "int64")).numpy()
     if lengths.size and int(lengths.max()) > a.size:
         raise AclError(long_prefix_message(lengths.max(), a.size))

@@ -18,21 +18,15 @@ from foothill.core.tensor import pytorch
 from foothill.torch import calls, delivery
 
 
-def _is_array(value: Any) -> bool:
-    if isinstance(value, (int, float)):  # torch.compile cannot ask a symbolic one for attributes
-        return False
-    return isinstance(value, (list, tuple, range)) or tensor.is_array(value)
-
-
 def _as_tensor(argument: Input, name: str, value: Any) -> Tensor:
     if isinstance(value, Tensor):
         if not hook.is_being_compiled():
             pytorch.refuse_unsupported(name, value)
         return value if argument.has_gradient else value.detach()
-    if isinstance(argument, ParameterOrNumber) and not _is_array(value):
+    if isinstance(argument, ParameterOrNumber) and not tensor.is_array_or_list(value):
         # A number travels as a tensor, so that a new value needs no new graph.
         return torch.ones((), dtype=torch.float64, device="cpu") * attributes.real(name, value)
-    if hook.is_being_compiled() and _is_array(value):
+    if hook.is_being_compiled() and tensor.is_array_or_list(value):
         is_list = argument.lists is not None and not tensor.is_array(value)
         return torch.as_tensor(
             value, dtype=pytorch.STORAGE[str(argument.lists)] if is_list else None

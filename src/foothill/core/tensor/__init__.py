@@ -32,6 +32,12 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
 
 
+def is_array_or_list(value: Any) -> bool:
+    if isinstance(value, (int, float)):  # torch.compile cannot ask a symbolic one for attributes
+        return False
+    return isinstance(value, (list, tuple, range)) or is_array(value)
+
+
 def is_pytorch(array: Array) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))

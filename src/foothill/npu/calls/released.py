@@ -182,7 +182,7 @@ def _shape(name: str, value: Any) -> Shape:
         return tuple(value.shape) if value.layout == torch.strided and not value.is_nested else ()
     if isinstance(value, (list, tuple, range)):
         return (len(value),)
-    if value is None or not hasattr(value, "__dlpack__"):
+    if value is None or not tensor.is_array(value):
         return ()
     return tuple(value.shape) if hasattr(value, "shape") else tensor.read(name, value).spec.shape
 
