@@ -27,31 +27,11 @@ struct {
 
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-nb::object checked(PyObject* result) {
+nb::object call_method(nb::handle object, nb::handle name) {
+  PyObject* result = PyObject_CallMethodNoArgs(object.ptr(), name.ptr());
   if (!result) throw nb::python_error();
   return nb::steal(result);
 }
-
-nb::object call_method(nb::handle object, nb::handle name) {
-  return checked(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
-}
-
-// A method or property of every tensor. Finding it by name would cost as much as using it.
-class TensorMember {
- public:
-  explicit TensorMember(const char* name)
-      : descriptor_(nb::getattr(nb::getattr(pytorch.tensor, "__base__"), name).release().ptr()) {}
-
-  nb::object call(nb::handle tensor) const {
-    return checked(PyObject_CallOneArg(descriptor_, tensor.ptr()));
-  }
-  nb::object get(nb::handle tensor) const {
-    return checked(Py_TYPE(descriptor_)->tp_descr_get(descriptor_, tensor.ptr(), nullptr));
-  }
-
- private:
-  PyObject* descriptor_;
-};
 
 // Asks for no format, since NumPy has none for bfloat16.
 struct Buffer : Py_buffer {
@@ -118,7 +98,7 @@ bool describe(nb::handle tensor, Description& result) {
 }  // namespace
 
 Signature::Signature() {
-  key.reserve(120);
+  key.reserve(512);
   arrays.reserve(12);
   constants.reserve(12);
 }
@@ -144,8 +124,7 @@ bool Signature::add(nb::handle value, bool nested) {
     const Py_ssize_t length = PyUnicode_GET_LENGTH(object);
     if (!PyUnicode_IS_ASCII(object) || length > kLongestText) return false;
     append('t'), append(length);
-    const auto* text = static_cast<const uint8_t*>(PyUnicode_DATA(object));
-    key.insert(key.end(), text, text + length);
+    key.append(static_cast<const char*>(PyUnicode_DATA(object)), length);
     return true;
   }
   if (PyTuple_Check(object) || PyList_CheckExact(object)) {
@@ -194,9 +173,9 @@ bool Signature::add_numpy(nb::handle array) {
 }
 
 bool Signature::add_tensor(nb::handle tensor) {
-  static const TensorMember kDtype("dtype"), kRequiresGrad("requires_grad"), kIsNeg("is_neg"),
-      kStorage("untyped_storage"), kOffset("storage_offset");
-  static const nb::handle kBytes = interned("nbytes");
+  static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg"),
+                          kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
+                          kOffset = interned("storage_offset"), kDtype = interned("dtype");
   if (!std::exchange(has_tensor_, true)) {
     const nb::object mode = pytorch.mode();
     if (mode.is_none() || !add(mode)) return false;
@@ -205,14 +184,14 @@ bool Signature::add_tensor(nb::handle tensor) {
   if (!describe(tensor, t)) return false;
   append('T'), append(t.device_type), append(t.device_index);
   // DLPack gives several of PyTorch's types one code. These objects live as long as PyTorch does.
-  append(kDtype.get(tensor).ptr());
+  append(nb::getattr(tensor, kDtype).ptr());
   const int64_t size = t.element_size;
   const Memory& memory =
       add_memory(tensor, true, t.address, size, t.rank, t.shape, t.strides, size);
-  append(kRequiresGrad.get(tensor).is(Py_True));
-  append(kIsNeg.call(tensor).is(Py_True));
-  const auto held = nb::cast<int64_t>(call_method(kStorage.call(tensor), kBytes));
-  const auto offset = nb::cast<int64_t>(kOffset.call(tensor));
+  append(nb::getattr(tensor, kRequiresGrad).is(Py_True));
+  append(call_method(tensor, kIsNeg).is(Py_True));
+  const auto held = nb::cast<int64_t>(call_method(call_method(tensor, kStorage), kBytes));
+  const auto offset = nb::cast<int64_t>(call_method(tensor, kOffset));
   return offset * size + (memory.high - memory.address) <= held;
 }
 
@@ -222,8 +201,8 @@ char* address_of(nb::handle array) {
   return describe(array, description) ? description.address : nullptr;
 }
 
-void mark_written(const nb::list& tensors) {
-  if (tensors.size()) pytorch.mark_written(tensors);
+void mark_written(const Memory& memory) {
+  if (memory.is_tensor) pytorch.mark_written(memory.array);
 }
 
 void bind_libraries(nb::module_& module) {

@@ -1,3 +1,4 @@
+import array
 import math
 
 import numpy as np
@@ -87,3 +88,8 @@ def test_empty_lines_give_zero(module):
     assert module.norm(np.zeros((3, 0), F32)).tolist() == [0, 0, 0]
     assert module.norm(np.zeros((0, 3), F32)).shape == (0,)
     assert module.norm([]) == 0
+
+
+def test_a_refusal_names_the_type_that_was_given():
+    with refused("n is of type array"):
+        foothill.normf(array.array("i", [2]), [3.0, 4])

@@ -1,5 +1,7 @@
 """The dispatcher's path: custom operators, tracing, compilation and tensor subclasses."""
 
+import enum
+
 import numpy as np
 import pytest
 import torch
@@ -213,3 +215,9 @@ def test_autocast(wrap, mode):
     assert_same_bytes(results, [foothill.norm(wide), foothill.normf(5, wide[0]), *fused(wide, x)])
     with refused("a is bfloat16"):
         foothill.norm(hidden)
+
+
+def test_a_compiled_call_takes_a_member_of_an_enumeration_as_an_integer():
+    length = enum.IntEnum("Length", {"TWO": 2}).TWO
+    compiled = torch.compile(lambda n, a: foothill.normf(n, a), backend="eager")
+    assert compiled(length, torch.tensor([3.0, 4, 12])) == 5

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import operator
 import sys
 import warnings
 from collections.abc import Sequence
@@ -32,7 +31,7 @@ def _unwrapped(value: Any) -> Any:
 def _in_place_of_a_number(given: Any) -> str:
     value = _unwrapped(given)
     if isinstance(given, type) or not hasattr(given, "shape"):
-        return f"is {describe(value)}"
+        return f"is {describe(given)}"
     if given.shape:
         return f"is an array of shape {tuple(given.shape)}"
     return "is a tensor with no value to read" if value is given else f"is {describe(value)}"
@@ -51,7 +50,7 @@ def integer(name: str, value: Any, signed: bool = True) -> int:
         given, value = value, _unwrapped(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Integral):
             raise AclError(f"{name} {_in_place_of_a_number(given)}; it must be an integer")
-    number = operator.index(value)
+    number = int(value)
     if not (-(2**63) <= number < 2**63 if signed else 0 <= number < 2**64):
         wanted = "fit in 64 bits" if signed else "be from 0 to 2^64 - 1"
         raise AclError(f"{name} is {describe(number)}; it must {wanted}")
