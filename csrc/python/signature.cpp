@@ -21,7 +21,7 @@ struct {
 } numpy;
 
 struct {
-  nb::handle tensor, parameter, dtype, mode, mark_written;
+  nb::handle tensor, parameter, dtype, mode, increment_versions;
   const ExchangeApi* api;
 } pytorch;
 
@@ -98,7 +98,7 @@ bool describe(nb::handle tensor, Description& result) {
 }  // namespace
 
 Signature::Signature() {
-  key.reserve(512);
+  key.reserve(120);
   arrays.reserve(12);
   constants.reserve(12);
 }
@@ -124,7 +124,8 @@ bool Signature::add(nb::handle value, bool nested) {
     const Py_ssize_t length = PyUnicode_GET_LENGTH(object);
     if (!PyUnicode_IS_ASCII(object) || length > kLongestText) return false;
     append('t'), append(length);
-    key.append(static_cast<const char*>(PyUnicode_DATA(object)), length);
+    const auto* text = static_cast<const uint8_t*>(PyUnicode_DATA(object));
+    key.insert(key.end(), text, text + length);
     return true;
   }
   if (PyTuple_Check(object) || PyList_CheckExact(object)) {
@@ -172,6 +173,7 @@ bool Signature::add_numpy(nb::handle array) {
   return add_constant(nb::getattr(array, kDtype));
 }
 
+// Members are found by name, as the checks in Python find them, so that both see any override.
 bool Signature::add_tensor(nb::handle tensor) {
   static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg"),
                           kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
@@ -201,23 +203,23 @@ char* address_of(nb::handle array) {
   return describe(array, description) ? description.address : nullptr;
 }
 
-void mark_written(const Memory& memory) {
-  if (memory.is_tensor) pytorch.mark_written(memory.array);
+void mark_written(const nb::list& tensors) {
+  if (tensors.size()) pytorch.increment_versions(tensors);
 }
 
 void bind_libraries(nb::module_& module) {
   nb::module_ np = nb::module_::import_("numpy");
   numpy = {nb::getattr(np, "ndarray").release(), nb::getattr(np, "dtype").release()};
   module.def("register_pytorch", [](nb::object tensor, nb::object parameter, nb::object dtype,
-                                    nb::object mode, nb::object mark_written) {
+                                    nb::object mode, nb::object increment_versions) {
     const nb::object table = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
     const ExchangeApi* api = nullptr;
     if (nb::isinstance<nb::capsule>(table)) {
       api = static_cast<const ExchangeApi*>(nb::cast<nb::capsule>(table).data());
       if (api->major != 1 || !api->describe) api = nullptr;
     }
-    pytorch = {tensor.release(), parameter.release(),    dtype.release(),
-               mode.release(),   mark_written.release(), api};
+    pytorch = {tensor.release(), parameter.release(),          dtype.release(),
+               mode.release(),   increment_versions.release(), api};
   });
   module.def("buffer_address",
              [](nb::handle array) { return reinterpret_cast<uintptr_t>(Buffer(array).buf); });

@@ -17,7 +17,7 @@ struct Memory {
   bool is_tensor, is_read_only;
 };
 
-// A word for each fact.
+// One 64-bit word for each tag, number, size, stride or character.
 using Key = std::vector<uint64_t>;
 
 struct KeyHash {

@@ -138,7 +138,7 @@ def register_pytorch(
     parameter: type,
     dtype: type,
     mode: Callable[[], int | None],
-    mark_written: Callable[[list[Any]], None],
+    increment_versions: Callable[[list[Any]], None],
     /,
 ) -> None: ...
 def in_standard_float_mode(function: Callable[[], _T], /) -> _T: ...

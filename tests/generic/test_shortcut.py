@@ -67,6 +67,15 @@ def test_overlap_and_zero_scales_are_checked_every_time(convert):
         add_rms_norm_quant(buffer, buffer, buffer, buffer * 0)
 
 
+def test_a_call_under_a_mock_does_not_answer_for_later_ones(monkeypatch):
+    negated = torch._neg_view(torch.ones(2, 7))
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "is_neg", lambda _: False)
+        for _ in range(2):
+            foothill.dynamic_quant(negated)
+    assert foothill.dynamic_quant(negated)[0].tolist() == [[-127] * 7] * 2
+
+
 def test_flags_and_modes_are_checked_every_time():
     x, out = torch.ones(7), np.zeros((7, 7), np.float32)
     expected = exp_segsum(x, out=out).copy()
