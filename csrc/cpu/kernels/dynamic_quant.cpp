@@ -10,7 +10,7 @@
 // The loops here depart from that in three ways:
 // - A row stays in cache after its first pass, so the later passes fetch the next row.
 // - Where t is x itself, it is not stored, and is measured in its own type.
-// - A usual scale divides by way of simd/divisor.h, and its quotients need no clamping.
+// - Unless the scale is extreme, a Divisor does the division, and int8 needs no clamping.
 #include "kernels/dynamic_quant.h"
 
 #include "kernels/row_parameter.h"
@@ -24,8 +24,8 @@ namespace {
 
 using Plan = DynamicQuantPlan;
 
-// bits(column, lanes) gives a vector of floats. Their magnitudes are compared as integers, among
-// which a NaN is the largest of all.
+// bits(column, lanes) gives a vector of floats, or of their bit patterns. Their magnitudes are
+// compared as integers, among which a NaN is the largest of all.
 template <class Integer, class F>
 INLINE Integer largest_magnitude(int64_t width, F bits) {
   using Integers = Vec<Integer>;
@@ -99,7 +99,7 @@ LOOP float normalise_and_measure(const Norm norm, float* row, int64_t width,
   });
 }
 
-// `divisor` is a Divisor, or a float.
+// `source` holds t, and `divisor` is a Divisor or a float. `later` serves only to prefetch.
 template <class Source, class Output, class Input, class Number>
 LOOP void quantise(const void* source, int64_t width, const Number divisor, char* y, bool streams,
                    const RowReader<Input> later) {
@@ -139,7 +139,7 @@ class Worker {
     const Lookahead ahead = a_row_ahead(*plan_.operands[Plan::kX1]);
     const float* smooth_scales = smooth_scales_.values(columns);
     float* row = row_.data();
-    const bool fills_row = x2_ || smooth_scales;
+    const bool stores_t = x2_ || smooth_scales;
     for (int64_t i = 0; i < rows.size(); ++i) {
       const char* x1 = x1_.starts()[i];
       const float largest = [&] {
@@ -153,10 +153,10 @@ class Worker {
       const float divisor = scale == 0 ? 1 : scale;
       const RowReader<Input> later(x1, ahead);
       char* y = y_.starts()[i];
-      if (!Divisor::can_be(divisor)) {
-        if (!fills_row) load_row<Input>(x1, row, width_);
+      if (!Divisor::supports(divisor)) {
+        if (!stores_t) load_row<Input>(x1, row, width_);
         quantise<Float32, Output>(row, width_, divisor, y, streams, later);
-      } else if (fills_row) {
+      } else if (stores_t) {
         quantise<Float32, InRange<Output>>(row, width_, Divisor(divisor), y, streams, later);
       } else {
         quantise<Input, InRange<Output>>(x1, width_, Divisor(divisor), y, streams, later);

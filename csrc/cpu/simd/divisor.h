@@ -11,12 +11,12 @@
 namespace foothill {
 inline namespace FOOTHILL_ISA {
 
-// Quotients must stay below 2^30. One below 2^-30 may be inexact, but keeps its sign, and is zero
-// in every 8-bit format.
+// Quotients must stay below 2^30. Those below 2^-30 may be inexact, but keep their signs, and are
+// zero in every 8-bit format.
 class Divisor {
  public:
   // Within these bounds, no step underflows or overflows.
-  static bool can_be(float value) { return value > 0x1p-60f && value < 0x1p60f; }
+  static bool supports(float value) { return value > 0x1p-60f && value < 0x1p60f; }
 
   explicit Divisor(float value) : value_(value), reciprocal_(1 / value) {}
 

@@ -98,7 +98,7 @@ INLINE void store_register_of_bytes(void* address, F vector) {
   _mm256_storeu_si256(static_cast<__m256i*>(address), _mm256_permutevar8x32_epi32(bytes, order));
 }
 
-// It costs less to look for the lowest integer afterwards than to prevent it.
+// NaN and overflow give the lowest integer. It costs less to look for that than to prevent it.
 INLINE void store_register_of_int8(void* address, const F32* values) {
   const auto converted = [&](int i) { return round_to_int32(values[i]); };
   const __m256i least = _mm256_min_epi16(packed_words(converted(0)), packed_words(converted(1)));

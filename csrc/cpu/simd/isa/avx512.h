@@ -7,6 +7,7 @@
 namespace foothill {
 inline namespace FOOTHILL_ISA {
 
+// One shuffle puts word i in the high half of lane i, and its mask clears the low halves.
 INLINE U32 load_high_halves(const void* address) {
   const __m512i words = _mm512_castsi256_si512((__m256i)I16::load(address).parts[0]);
   const auto places = (__m512i)(lane_indices() << 16).parts[0];
