@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from support import F32, accuracy, assert_same_bytes, normal, sized, to_torch
+from support import F32, accuracy, assert_same_bytes, normal, refused, sized, to_torch
 
 import foothill
 from foothill import norm, normf, reference
