@@ -12,6 +12,9 @@ from foothill.ops.swiglu import swiglu, swiglu_backward
 
 FAST_GELU_SLOPE = 1.702
 _GELU_FORMS = {0: "none", 1: "tanh"}
+# From this far out, every activation is exactly ReLU. Clamping to it changes no slope, and keeps an
+# infinite term from being multiplied by 0.
+SATURATED = 1000.0
 
 
 def _halved(self: Tensor, dim: int) -> Result:
@@ -31,8 +34,14 @@ def _halves(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 
 def _silu_slope(x: Tensor) -> Tensor:
+    x = x.clamp(-SATURATED, SATURATED)
     sigmoid = x.sigmoid()
     return sigmoid * (1 + x * (1 - sigmoid))
+
+
+def _gelu(x: Tensor, form: str) -> Tensor:
+    """A large x is its own GELU. A kernel that halves x * (1 + erf) last would overflow there."""
+    return torch.where(x > SATURATED, x, functional.gelu(x, approximate=form))
 
 
 def _swiglu_backward(self: Tensor, dim: int, grad: Tensor) -> Gradients:
@@ -99,8 +108,13 @@ def _geglu_backward(
 ) -> Gradients:
     form, order = _GELU_FORMS[approximate], 1 if activate_left else -1
     gate, other = _halves(self, dim)[::order]
-    grad_gate = torch.ops.aten.gelu_backward(grad * other, gate, approximate=form)
-    grad_other = grad * functional.gelu(gate, approximate=form)
+    # The slope goes first, since grad * other may overflow where it is 0. The slope can also be a
+    # little above 1, so grad is halved until the end.
+    bounded = gate.clamp(-SATURATED, SATURATED)
+    grad_gate = (
+        torch.ops.aten.gelu_backward(grad.float() / 2, bounded, approximate=form) * other * 2
+    )
+    grad_other = grad * _gelu(gate, form)
     return {"self": torch.cat([grad_gate, grad_other][::order], dim)}
 
 
@@ -126,5 +140,5 @@ def npu_geglu(self: Tensor, dim: int, approximate: int, activate_left: bool) -> 
         The second result is taken to be exactly g.
     """
     gate, other = _halves(self, dim)[:: 1 if activate_left else -1]
-    activated = functional.gelu(gate, approximate=_GELU_FORMS[approximate])
+    activated = _gelu(gate, _GELU_FORMS[approximate])
     return activated * other, activated

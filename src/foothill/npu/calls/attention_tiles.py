@@ -156,6 +156,12 @@ def _replaced(tensor: Tensor, old: float, new: float) -> Tensor:
     return tensor.masked_fill(tensor == old, new)
 
 
+def _weighted_mean(weights: Tensor, values: Tensor, total: Tensor) -> Tensor:
+    """Dividing the narrow result is the faster, but the sum before it can overflow."""
+    mean = _product(weights, values).div_(total)
+    return mean if math.isfinite(mean.sum()) else _product(weights / total, values)
+
+
 def attend(q: Tensor, k: Tensor, v: Tensor, scoring: Scoring, out: Tensor) -> Statistics:
     """Writes to `out`, which must hold zeros: a query that sees nothing keeps them."""
     k, v = k.float(), _without_padding(v, scoring.hidden)
@@ -172,7 +178,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, scoring: Scoring, out: Tensor) -> St
         if scoring.dropout:
             weights *= scoring.dropout.factors(weights)
         # A total is at least 1, from its largest score, unless nothing is visible.
-        tile.of_queries(out).copy_(_product(weights, tile.of_keys(v)).div_(total.clamp_min(1)))
+        tile.of_queries(out).copy_(_weighted_mean(weights, tile.of_keys(v), total.clamp_min(1)))
         tile.of_queries(maxima).copy_(maximum)
         tile.of_queries(totals).copy_(total)
     return Statistics(maxima, totals)
@@ -186,6 +192,16 @@ class AttentionGradients(NamedTuple):
     v: Tensor
     bias: Tensor | None
     sink: Tensor | None
+
+
+def _headroom(grad_out: Tensor, v: Tensor, out: Tensor) -> float:
+    """The power of two to divide grad_out by, so that its products with v and out stay finite."""
+    if not (grad_out.numel() and v.numel()):
+        return 1.0
+    largest_grad, *others = (float(tensor.abs().amax()) for tensor in (grad_out, v, out))
+    _, exponent = math.frexp(largest_grad * max(*others, 1))  # 0 for NaN and infinity
+    # Products below 2**96 leave room for the sums that follow.
+    return 2.0 ** min(max(exponent - 96, 0), 96)
 
 
 def attend_backward(
@@ -204,6 +220,9 @@ def attend_backward(
     totals = _replaced(statistics.total, 0, math.inf)
     if (is_padding := statistics.total == 0).any():  # these queries may hold NaN too
         q, grad_out = q.masked_fill(is_padding, 0), grad_out.masked_fill(is_padding, 0)
+    # Every gradient is linear in grad_out, so `factor` is put back as each one is added.
+    if (factor := _headroom(grad_out, v, out)) > 1:
+        grad_out = grad_out.float() / factor
     for tile in _tiles(q, k, scoring.window):
         keys, values = tile.of_keys(k), tile.of_keys(v)
         scaled_q, maximum = tile.of_queries(q).float() * scoring.scale, tile.of_queries(maxima)
@@ -217,12 +236,12 @@ def attend_backward(
             kept, grad_weights = weights * factors, grad_weights.mul_(factors)
         grad_scores = grad_weights.sub_(projection).mul_(weights)
 
-        tile.of_queries(grads.q).add_(_product(grad_scores, keys), alpha=scoring.scale)
-        tile.of_keys(grads.k).add_(_grouped(grad_scores, keys).mT @ _grouped(scaled_q, keys))
-        tile.of_keys(grads.v).add_(_grouped(kept, keys).mT @ _grouped(grad_rows, keys))
+        tile.of_queries(grads.q).add_(_product(grad_scores, keys), alpha=scoring.scale * factor)
+        for target, left, right in [(grads.k, grad_scores, scaled_q), (grads.v, kept, grad_rows)]:
+            tile.of_keys(target).add_(_grouped(left, keys).mT @ _grouped(right, keys), alpha=factor)
         if grads.bias is not None:
             part = tile.of_scores(grads.bias)
-            part.add_(grad_scores.sum_to_size(part.shape), alpha=scoring.scale)
+            part.add_(grad_scores.sum_to_size(part.shape), alpha=scoring.scale * factor)
         if grads.sink is not None and scoring.sink is not None:
             share = (scoring.sink[tile.query_heads, None, None] - maximum).exp()
-            grads.sink[tile.query_heads] -= (share * projection).sum((0, 2, 3))
+            grads.sink[tile.query_heads] -= (share * projection).sum((0, 2, 3)) * factor

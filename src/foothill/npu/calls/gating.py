@@ -76,6 +76,11 @@ class _Gating(NamedTuple):
     def renormalises(self) -> bool:
         return self.norm_type == _SIGMOID or self.renorm == 1
 
+    def weights(self, p: Tensor, ids: Tensor) -> Tensor:
+        """Those of the chosen experts, before routed_scaling_factor."""
+        chosen = p.gather(1, ids)
+        return chosen / (chosen.sum(1, keepdim=True) + self.eps) if self.renormalises else chosen
+
 
 def _rule(a: _Gating) -> tuple[Result, ...]:
     rules.floats(x=a.x, bias=a.bias)
@@ -96,17 +101,17 @@ def _rule(a: _Gating) -> tuple[Result, ...]:
 
 def _backward(a: _Gating, results: Sequence[Tensor], grad: Tensor) -> Gradients:
     p, ids = a.probabilities(), results[1].long()
-    grad = grad.float() * a.routed_scaling_factor
+    weights = a.weights(p, ids)
+    # This goes through the gradient of log(p). That of p itself overflows where all p are near 0.
+    chosen = grad * weights
     if a.renormalises:
-        chosen = p.gather(1, ids)
-        total = chosen.sum(1, keepdim=True) + a.eps
-        grad = (grad - (grad * chosen).sum(1, keepdim=True) / total) / total
-    grad_p = torch.zeros_like(p).scatter(1, ids, grad)
+        chosen = chosen - weights * chosen.sum(1, keepdim=True)
+    grad_log_p = torch.zeros_like(p).scatter(1, ids, chosen)
     if a.norm_type == _SIGMOID:
-        grad_x = grad_p * p * (1 - p)
+        grad_x = grad_log_p * (1 - p)
     else:
-        grad_x = p * (grad_p - (grad_p * p).sum(1, keepdim=True))
-    return {"x": grad_x, "bias": None}  # the bias only steers the choice
+        grad_x = grad_log_p - p * grad_log_p.sum(1, keepdim=True)
+    return {"x": grad_x * a.routed_scaling_factor, "bias": None}  # the bias only steers the choice
 
 
 def _groups_fit(x: Tensor, group_count: int) -> bool:
@@ -160,7 +165,4 @@ def npu_moe_gating_top_k(a: _Gating, out_flag: bool) -> tuple[Tensor, ...]:
         kept = _best(groups.topk(a.group_select_mode + 1).values.sum(-1), a.k_group).sort().values
         candidates = (kept[..., None] * size + torch.arange(size, device=p.device)).flatten(1)
         ids = candidates.gather(1, _best(scores.gather(1, candidates), a.k))
-    weights = p.gather(1, ids)
-    if a.renormalises:
-        weights /= weights.sum(1, keepdim=True) + a.eps
-    return weights * a.routed_scaling_factor, ids, p if out_flag else torch.zeros_like(p)
+    return a.weights(p, ids) * a.routed_scaling_factor, ids, p if out_flag else torch.zeros_like(p)

@@ -104,10 +104,19 @@ def npu_cross_entropy_loss(a: _Loss) -> tuple[Tensor, ...]:
     classes, weights, counts = a.labels()
     rules.indices("target", classes, 0, a.input.shape[1])
     log_softmax = a.input.log_softmax(1, dtype=torch.float32)
-    losses = -log_softmax.gather(1, classes) * weights * (1 - a.label_smoothing)
+    # A difference of two logits, or the sum of the rows' losses, can overflow although the result
+    # does not. So all that follows is scaled down by a power of two, which is exact.
+    scale = 0.5 ** (len(a.input).bit_length() + 1)
+    largest, log_total = a.input.amax(1, keepdim=True).float(), -log_softmax.amax(1, keepdim=True)
+
+    def scaled_losses(logits: Tensor) -> Tensor:
+        """scale * -log_softmax, for these logits of each row."""
+        return (largest * scale).sub(logits, alpha=scale).add_(log_total, alpha=scale)
+
+    losses = scaled_losses(a.input.gather(1, classes)) * weights * (1 - a.label_smoothing)
     if a.label_smoothing:
-        losses -= (log_softmax * a.smoothing()).sum(1, keepdim=True)
+        losses += scaled_losses(a.input).mul_(a.smoothing()).sum(1, keepdim=True)
     losses.masked_fill_(~counts, 0)
     if a.reduction != "none":
         losses = losses.sum() / (weights.sum() if a.reduction == "mean" else 1)
-    return losses, log_softmax, a.input.new_empty(0), a.input.new_empty(0)
+    return losses / scale, log_softmax, a.input.new_empty(0), a.input.new_empty(0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foothill.reference.calls.values import Array, Value, sigmoid, softmax, wide
+from foothill.reference.calls.values import Array, Value, log_softmax, sigmoid, wide
 from foothill.reference.rms_norms import without_leading_ones
 
 
@@ -109,7 +109,7 @@ def npu_cross_entropy_loss(
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
 ) -> list[Value]:
-    log_p, classes = np.log(softmax(wide(input))), input.shape[1]
+    log_p, classes = log_softmax(wide(input)), input.shape[1]
     weights = wide(weight, 1) * np.ones(classes)
     loss, total = np.zeros(len(input)), 0.0
     for row, label in enumerate(target):
