@@ -3,6 +3,7 @@
 import re
 
 from foothill.core.errors import listing
+from foothill.core.products import PRODUCTS
 from foothill.npu import calls, limits
 from foothill.npu.calls import a2
 from foothill.npu.calls.released_operators import ReleasedCall
@@ -27,8 +28,9 @@ OPENING = f"""\
 
 [The torch_npu page](torch_npu.md) has the rules that all of them share. Here, "floats" are float16,
 bfloat16 or float32. A **reading** is foothill's choice where the sources are silent or disagree. A
-**limit** is what Atlas A2 and A3 refuse, although foothill could compute it; unless it names
-another source, it comes from Ascend's PyTorch plug-in ({a2.DOCUMENTS}).
+**limit** is what a [product](products.md) refuses, although foothill could compute it. It binds
+`a2` and `a3`, unless it begins with its own products. Unless it names another source, it comes from
+Ascend's PyTorch plug-in ({a2.DOCUMENTS}).
 """
 
 
@@ -52,6 +54,21 @@ def from_docstring(text):
     return blocks
 
 
+def stated(limit):
+    """A limit, with its products and its source where they are not the usual ones."""
+    source = "" if limit.source == a2.DOCUMENTS else f" ({limit.source})"
+    if limit.products == a2.PRODUCTS:
+        return limit.text + source
+    bound, exempt = (
+        [f"`{name}`" for name in PRODUCTS if (name in limit.products) == binds]
+        for binds in (True, False)
+    )
+    if len(bound) < len(exempt):
+        return f"on {listing(bound, 'and')}: {limit.text}{source}"
+    exception = f" but {listing(exempt, 'and')}" if exempt else ""
+    return f"on every product{exception}: {limit.text}{source}"
+
+
 def describe(name):
     overloads = [each for each in calls.CALLS.values() if each.name == name]
     call = overloads[0]
@@ -67,11 +84,7 @@ def describe(name):
         "No effect": call.no_effect,
     }.items():
         notes += [f"{label}: {listing([f'`{n}`' for n in names], 'and')}."] if names else []
-    needs = [
-        each.text + ("" if each.source == a2.DOCUMENTS else f" ({each.source})")
-        for each in limits.ALL
-        if each.subject == name
-    ]
+    needs = [stated(limit) for limit in limits.ALL if limit.subject == name]
     schemas = "\n".join(f"    {each.schema_text}" for each in overloads)
     return [
         f"### {name}",

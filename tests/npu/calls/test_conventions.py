@@ -3,6 +3,7 @@
 The calls and their references could share a misreading. These values come from neither.
 """
 
+import functools
 import math
 from types import SimpleNamespace
 
@@ -134,6 +135,30 @@ def test_init_routing_marks_inactive_routes_and_counts_cumulatively_by_default()
     assert counts.tolist() == [2, 2]
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize("form", [0, 1, 2])
+def test_the_inference_product_always_counts_cumulatively_in_int32(form, device):
+    with foothill.product("inference"):
+        _, _, ends, _ = npu.npu_moe_init_routing_v2(
+            TOKENS.to(device), EXPERTS.to(device), expert_num=3, expert_tokens_num_type=form
+        )
+    assert (ends.dtype, ends.shape) == (int32, (3,))
+    assert ends.is_meta or ends.tolist() == [2, 4, 6]
+
+
+def test_init_routing_counts_without_the_flag():
+    ends = npu.npu_moe_init_routing_v2(TOKENS, EXPERTS, expert_num=3)[2]
+    assert (ends.dtype, ends.tolist()) == (int64, [2, 4, 6])
+
+
+def test_a_dropped_route_adds_nothing_whatever_its_weight_and_the_unused_rows_hold():
+    rows = floats([[math.nan], [3], [math.nan]]).requires_grad_()
+    probs = floats([[2, math.nan]]).requires_grad_()
+    out = npu.npu_moe_token_unpermute(rows, ints([1, -1]), probs)
+    assert out.tolist() == [[6]]
+    assert lists(torch.autograd.grad(out, (rows, probs))) == [[[0], [2], [0]], [[3, 0]]]
+
+
 def test_finalize_routing_indexes_by_column_unless_the_mode_is_2():
     rows, weights = floats([[1], [2], [4], [8]]), torch.ones(2, 2)
     arguments = rows, None, None, None, weights, ints([0, 1, 2, 3]), None
@@ -198,6 +223,22 @@ def test_what_each_mask_hides(options, expected):
     assert training[0].flatten().tolist() == serving[0].flatten().tolist() == expected
 
 
+def test_one_query_keeps_to_its_window_only_with_ropes():
+    query, key = torch.zeros(1, 1, 1), torch.zeros(1, 3, 1)
+    window = {"atten_mask": COMPRESSED, "sparse_mode": 4, "pre_tokens": 1}
+    attend = functools.partial(npu.npu_fused_infer_attention_score, query, key, VALUES, **window)
+    assert attend()[0].item() == 6
+    assert attend(query_rope=query, key_rope=key)[0].item() == 9
+
+
+def test_rows_after_the_sequences_that_take_part_give_zeros():
+    zeros, values = torch.zeros(3, 1, 1), VALUES.view(3, 1, 1).clone().requires_grad_()
+    ends = {"actual_seq_qlen": [2, 0], "actual_seq_kvlen": [2, 0]}
+    out = npu.npu_fusion_attention(zeros, zeros, values, 1, "TND", **ends)[0]
+    assert out.flatten().tolist() == [3, 3, 0]
+    assert torch.autograd.grad(out.sum(), values)[0].flatten().tolist() == [1, 1, 0]
+
+
 def test_the_scale_is_1_and_each_statistic_is_stored_eight_times():
     query, key = torch.ones(1, 1, 4), floats([[[0] * 4, [1] * 4]])
     _, largest, total, *_ = npu.npu_fusion_attention(query, key, key, 1, "BSH")
@@ -211,6 +252,14 @@ def test_the_product_does_not_broadcast_a_mask_over_queries():
         npu.npu_fusion_attention(x, x, x, 1, "BSH", atten_mask=mask)
     unlimited = npu.npu_fusion_attention(x, x, x, 1, "BSH", atten_mask=mask)
     assert unlimited[0].tolist() == [[[5], [5]]]
+
+
+@pytest.mark.parametrize("product", ["950", "inference"])
+def test_a_limit_of_a2_does_not_bind_the_other_products(product):
+    zero = torch.zeros(1, 1, 1, dtype=float16)
+    with foothill.product(product):
+        out = npu.npu_fusion_attention(zero, zero, zero + 6, 1, "BSH", sink=zero[0, 0])[0]
+    assert out.item() == 3
 
 
 def test_key_lengths_are_cumulative_unless_there_is_a_block_table():
@@ -251,6 +300,17 @@ def test_the_default_cache_mode_stores_pieces_and_slot_minus_1_is_skipped():
     assert npu.npu_scatter_nd_update_(
         torch.zeros(2), ints([[-1], [0]]), floats([7, 9])
     ).tolist() == [9, 0]
+
+
+def test_an_nz_view_holds_element_d_of_token_s_at_head_piece_s_and_remainder():
+    token, slot = torch.arange(64, dtype=float16).view(1, 2, 32), ints([1])
+    keys, values = torch.zeros(2, 1, 2, 2, 2, 16, dtype=float16)
+    npu.npu_scatter_pa_kv_cache(token, token, keys, values, slot)
+    assert keys[0, :, :, 1, 3].tolist() == [[3, 19], [35, 51]]
+    pages = {"block_table": ints([[0]]), "block_size": 2, "actual_seq_lengths_kv": [2]}
+    query = torch.zeros(1, 1, 64, dtype=float16)
+    out, _ = npu.npu_fused_infer_attention_score(query, keys, values, num_heads=2, **pages)
+    assert out.flatten().tolist() == [number / 2 for number in range(64)]
 
 
 def test_the_paged_calls_take_key_heads_first_and_lengths_that_are_not_cumulative():

@@ -201,20 +201,26 @@ def forward_and_backward(record, sample):
     return dict(zip(names, gradients, strict=True)), for_reference(grad.double())
 
 
+def product_of(sample):
+    """npu tensors obey a2 unasked, and host tensors only when it is chosen."""
+    return foothill.product(None if (DEVICE, sample.product) == ("npu", "a2") else sample.product)
+
+
 @each_record
 def test_limits(record, monkeypatch):
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "refuse")
-    # npu tensors obey a2 unasked, and host tensors only when it is chosen.
-    with foothill.product("a2" if DEVICE == "cpu" else None):
-        for sample in samples(record, "computed"):
+    for sample in samples(record, "computed"):
+        with product_of(sample):
             forward_and_backward(record, sample)
-        if is_released_on_host(record):
-            return
-        for sample in samples(record, "limited", "limited backward"):
-            with pytest.raises(foothill.AclError, match=re.escape(sample.label)) as refusal:
-                forward_and_backward(record, sample)
-            assert "FOOTHILL_NPU_LIMITS" in str(refusal.value)
-        for sample in samples(record, "limited backward"):
+    if is_released_on_host(record):
+        return
+    for sample in samples(record, "limited", "limited backward"):
+        words = re.escape(sample.label)
+        with product_of(sample), pytest.raises(foothill.AclError, match=words) as refusal:
+            forward_and_backward(record, sample)
+        assert "FOOTHILL_NPU_LIMITS" in str(refusal.value)
+    for sample in samples(record, "limited backward"):
+        with product_of(sample):
             record.run(placed(record, sample))
 
 
@@ -222,8 +228,8 @@ def test_limits(record, monkeypatch):
 def test_every_limit_has_a_sample(record, monkeypatch):
     met = set()
     monkeypatch.setattr(limits, "meet", lambda limit, *_, **__: met.add(limit))
-    with foothill.product("a3"):
-        for sample in samples(record, "limited", "limited backward"):
+    for sample in samples(record, "limited", "limited backward"):
+        with foothill.product("a3" if sample.product == "a2" else sample.product):
             forward_and_backward(record, sample)
     declared = {each for each in limits.ALL if each.subject == record.name}
     unmet = {each.text for each in declared - met}

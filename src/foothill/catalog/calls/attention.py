@@ -50,6 +50,10 @@ def _attention() -> Iterator[Sample]:
     yield usual.but("queries that see nothing", key=usual.key[:, :3], value=usual.value[:, :3])
     yield usual.but("no keys", key=usual.key[:, :0], value=usual.value[:, :0])
     yield usual.but("a bias and a sink", pse=normal(1, 4, 5, 7).float(), sink=normal(4).float())
+    for rows in (5, 1):
+        yield usual.but(f"a bias with {rows} rows", pse=normal(2, 4, rows, 7).float())
+    for choice in (1, 2):
+        yield usual.but(f"inner_precise {choice}", inner_precise=choice)
     for shape in [(5, 7), (1, 1, 5, 7), (2, 1, 5, 7), (2, 4, 5, 7)]:
         yield usual.but(f"a mask of {shape}", atten_mask=random_mask(*shape), sparse_mode=...)
     is_padding = torch.arange(7) >= torch.tensor([4, 7])[:, None]
@@ -87,8 +91,26 @@ def _attention() -> Iterator[Sample]:
         yield packed.but(f"TND in mode {mode}", atten_mask=random_mask(5, 5), sparse_mode=mode)
     yield packed.but("TND in mode 2", sparse_mode=2)
     yield packed.but("TND in mode 4", sparse_mode=4, pre_tockens=1, next_tockens=1)
+    fewer = packed.but(
+        "sequences that take no part",
+        query=packed.query.index_fill(0, torch.arange(5, 9), math.nan),
+        value=packed.value.index_fill(0, torch.arange(6, 11), math.nan),
+        actual_seq_qlen=(2, 5, 0, 0),
+        actual_seq_kvlen=(4, 6, 0, 0),
+    )
+    yield fewer
+    yield fewer.but("the same, with TND statistics", softmax_layout="TND")
+    yield fewer.but("the same, with a mask for all", atten_mask=random_mask(5, 5), sparse_mode=1)
+    yield fewer.but("none takes part", actual_seq_qlen=(0, 0), actual_seq_kvlen=(0, 0))
 
-    yield usual.limited("share a type", value=usual.value.half())
+    wide = _heads("BNSD", (1, 1, 2, 769), (1, 1, 2, 769), 1).but("wide heads", scale=0.03)
+    for product in ("a2", "950"):
+        yield usual.limited("share a type", value=usual.value.half()).on(product)
+        yield wide.limited("at most 768").on(product)
+    yield usual.limited("query and pse must share", pse=normal(1, 4, 5, 7))
+    for shape in [(5, 7), (2, 1, 5, 7), (1, 4, 1, 7)]:
+        yield usual.limited("pse must be (B, N", pse=normal(*shape).float())
+    yield usual.limited("sink must be float32", sink=normal(4))
     yield usual.limited("no wider", value=normal(2, 7, 2, 9).float())
     yield _heads("BNSD", (1, 257, 1, 2), (1, 1, 2, 2), 257).limited("at most 256")
     many = {"actual_seq_qlen": [0] * 1024 + [9], "actual_seq_kvlen": [0] * 1024 + [11]}
@@ -116,7 +138,12 @@ def _attention() -> Iterator[Sample]:
     yield usual.refused("softmax_layout is 'TND'", softmax_layout="TND")
     yield packed.refused("actual_seq_kvlen is missing", actual_seq_kvlen=...)
     yield packed.refused("falls from 4 to 3", actual_seq_qlen=(4, 3, 4, 9, 0))
-    yield packed.refused("covers 8 rows, but query has 9", actual_seq_qlen=(3, 3, 4, 8, 0))
+    yield packed.refused(
+        "covers 8 rows, but query has 9", actual_seq_qlen=(3, 8), actual_seq_kvlen=(4, 11)
+    )
+    yield fewer.refused("covers 10 rows, but query has 9", actual_seq_qlen=(2, 10, 0, 0))
+    yield fewer.refused("covers 3 queries and 3 keys", atten_mask=random_mask(3, 3), sparse_mode=1)
+    yield usual.refused("inner_precise is 3", inner_precise=3)
     yield packed.refused("equally long", actual_seq_qlen=(3, 9))
 
 
@@ -133,7 +160,7 @@ def gradient_call(
         softmax_sum=total,
         attention_in=out,
     )
-    return replace(call, fate=forward.fate)
+    return replace(call, fate=forward.fate, product=forward.product)
 
 
 def _with_results(forward: Sample, source: Sample) -> Sample:

@@ -51,7 +51,15 @@ def _unpermute() -> Iterator[Sample]:
     yield usual.but(
         "no tokens", permuted_tokens=normal(0, 6), sorted_indices=int32(), probs=normal(0, 3)
     )
-    yield usual.refused_by_value("sorted_indices holds -1", sorted_indices=shuffled(15) - 1)
+    dropped = usual.but("dropped routes", sorted_indices=(shuffled(15) - 4).clamp_min(-1))
+    yield dropped.on("950")
+    yield dropped.but("dropped from a plain gather", probs=...).on("950")
+    yield dropped.but(
+        "every route dropped", permuted_tokens=normal(0, 6), sorted_indices=int32(*[-1] * 15)
+    ).on("950")
+    for product in ("a2", "inference"):
+        yield dropped.limited("must not hold -1").on(product)
+    yield usual.refused_by_value("sorted_indices holds -2", sorted_indices=shuffled(15) - 2)
     yield usual.refused_by_value("sorted_indices holds 15", sorted_indices=shuffled(15) + 1)
     yield usual.refused("sorted_indices has shape (15,)", probs=normal(5, 2))
 
@@ -111,8 +119,10 @@ def _init_routing() -> Iterator[Sample]:
     )
     yield from in_each_float(usual)
     yield usual.but("cumulative ends", expert_tokens_num_type=..., active_num=0)
-    yield usual.but("few rows, no counts", active_num=5, expert_tokens_num_flag=...)
+    yield usual.but("few rows, and no flag", active_num=5, expert_tokens_num_flag=...)
     yield usual.but("int8 rows", x=codes(7, 8), scale=positive(7))
+    yield usual.but("int8 rows, named", x=codes(7, 8), scale=positive(7), x_dtype=torch.int8)
+    yield usual.but("bfloat16 rows, named", x_dtype=torch.bfloat16)
     part = usual.but("some of the experts", active_expert_range=[2, 5])
     yield part
     yield part.but("pairs, and the order", expert_tokens_num_type=2, row_idx_type=1)
@@ -122,7 +132,11 @@ def _init_routing() -> Iterator[Sample]:
     yield usual.but(
         "a capacity", drop_pad_mode=1, expert_capacity=3, quant_mode=1, scale=positive(1, 8)
     )
-    yield usual.but("no tokens", x=normal(0, 8), expert_idx=integers(0, 6, 0, 3), quant_mode=1)
+    empty = usual.but("no tokens", x=normal(0, 8), expert_idx=integers(0, 6, 0, 3), quant_mode=1)
+    yield empty
+    yield empty.but("no tokens, and an empty scale", scale=positive(0))
+    yield empty.but("no tokens, static", quant_mode=0, scale=positive(0), offset=positive(0))
+    yield empty.but("no tokens, padded", scale=positive(0), drop_pad_mode=1, expert_capacity=2)
     yield usual.but("no active routes", active_expert_range=[6, 7], quant_mode=1)
     yield usual.limited("must be int32", expert_idx=usual.expert_idx.long())
     yield usual.limited("must be float32", scale=normal(7))
@@ -131,6 +145,8 @@ def _init_routing() -> Iterator[Sample]:
     yield usual.refused("expert_num is -1", expert_num=...)
     yield usual.refused("active_num is 5", active_num=5, drop_pad_mode=1, expert_capacity=3)
     yield usual.refused("quant_mode is 2", quant_mode=2)
+    yield usual.refused("x_dtype is 1; it must name bfloat16", x_dtype=torch.int8)
+    yield usual.refused("scale has shape (0,)", quant_mode=1, scale=positive(0))
     yield usual.refused("scale is missing", quant_mode=0)
     yield usual.refused("expert_idx has shape", expert_idx=usual.expert_idx.T)
 

@@ -30,6 +30,14 @@ def _rms_norm() -> Iterator[Sample]:
     yield usual.limited("2 to 8 dimensions", self=normal(24))
     yield usual.limited("the type of self", gamma=normal(24, dtype=float16))
     yield usual.limited("the end of the shape", gamma=normal(1, 24))
+    for dtype, width in [(float16, 16), (float32, 8)]:
+        least = usual.but("rows of 32 bytes", self=normal(3, width), gamma=normal(width))
+        yield least.in_type(dtype).on("inference")
+        short = least.but("short rows", self=least.self[:, 1:], gamma=least.gamma[1:]).in_type(
+            dtype
+        )
+        yield short
+        yield short.limited("at least 32 bytes").on("inference")
     yield usual.refused("gamma has shape (5,)", gamma=normal(5))
     yield usual.refused("epsilon is -1", epsilon=-1.0)
 
@@ -39,6 +47,8 @@ def _add_rms_norm() -> Iterator[Sample]:
     yield from in_each_float(usual)
     yield usual.limited("share a type", gamma=normal(24, dtype=float32))
     yield usual.limited("not be empty", x1=normal(0, 24), x2=normal(0, 24))
+    yield usual.in_type(float16).on("inference")
+    yield usual.limited("must be float16 or float32").on("inference")
     yield usual.refused("x2 has shape", x2=normal(1, 24))
 
 
@@ -102,7 +112,8 @@ def _rotary_mul() -> Iterator[Sample]:
     yield usual.but("a matrix", rotate=normal(8, 8))
     yield shaped((0, 3, 8), (0, 1, 8))
     yield shaped((5, 8), (5, 8)).limited("3 or 4 dimensions")
-    yield shaped((2, 2, 896), (2, 1, 896)).limited("below 896")
+    yield shaped((2, 2, 896), (2, 1, 896))
+    yield shaped((2, 2, 898), (2, 1, 898)).limited("at most 896")
     yield shaped((2, 3, 5, 8), (5, 8)).limited("one of these shapes")
     yield usual.limited("for 'interleave' the first", rotary_mode="interleave")
     yield shaped((2, 1000, 2), (2, 1, 2)).limited("below 1000")

@@ -85,10 +85,9 @@ def _float_groups() -> Iterator[Sample]:
     yield ends
     yield usual.but("rows to spare", group_list=int64(2, 0, 1, 3), split_item=3)
     yield usual.but("no tokens", x=[normal(0, 12)], group_list=int64(0, 0, 0, 0))
-    for act_type in (0, 1, 2, 4, 5):
-        yield usual.but(
-            f"a bias, and act_type {act_type}", bias=[positive(4, 6)], act_type=act_type
-        )
+    yield usual.but("a bias, and a hint for tuning", bias=[positive(4, 6)], tuning_config=[3])
+    for act_type in (1, 2, 4, 5):
+        yield usual.limited("act_type other than 0", bias=[positive(4, 6)], act_type=act_type)
     weights = [normal(12, 6) for _ in range(4)]
     yield usual.but("a list of weights", weight=weights, bias=[positive(6) for _ in range(4)])
     by_depth = usual.but(
@@ -102,7 +101,11 @@ def _float_groups() -> Iterator[Sample]:
         group_type=-1,
     )
     yield lists
-    yield lists.but("lists, joined", group_type=0, split_item=2)
+    joined = lists.but("lists, joined", group_type=0, split_item=2)
+    yield joined
+    yield joined.but("lists, and their ends", group_list=int64(3, 3, 5))
+    yield joined.but("lists, and their counts", group_list=int64(3, 0, 2), group_list_type=1)
+    yield joined.but("lists, and a list of ends", group_list=[3, 3, 5], split_item=0)
     yield lists.but("a batch", x=[normal(2, 3, 5)], weight=[normal(5, 4)])
     yield ends.but("the overload List", group_list=[2, 2, 6, 9])
     yield ends.but(
@@ -141,6 +144,10 @@ def _float_groups() -> Iterator[Sample]:
     yield usual.refused("scale is given", scale=[positive(4, 6)])
     yield lists.refused("group_list is given", group_list=int64(3, 3, 5))
     yield lists.refused("x has 2 tensors", x=lists.x[:2])
+    yield joined.refused("x has 2 tensors", x=lists.x[:2], group_list=int64(3, 3, 5))
+    yield joined.refused("group_list has 2 entries", group_list=int64(3, 5))
+    yield joined.refused_by_value("groups of [2, 1, 2] rows", group_list=int64(2, 3, 5))
+    yield joined.refused_by_value("groups of [3, 0, 1] rows", group_list=int64(3, 3, 4))
 
 
 def _int8_groups() -> Iterator[Sample]:
@@ -169,6 +176,17 @@ def _int8_groups() -> Iterator[Sample]:
     )
     yield usual.but("int8 to int32", scale=..., per_token_scale=..., output_dtype=torch.int32)
     yield usual.but("pairs", group_list=int64([2, 4], [0, 5], [1, 0], [3, 0]), group_list_type=2)
+    for act_type in (1, 2, 4, 5):
+        yield usual.but(f"int8, and act_type {act_type}", act_type=act_type)
+    yield usual.but(
+        "int8 lists, and their counts",
+        x=[codes(2, 12), codes(3, 12)],
+        weight=[codes(12, 6), codes(12, 6)],
+        scale=list(scale[:2].bfloat16()),
+        per_token_scale=[positive(2), positive(3)],
+        group_list=int64(2, 3),
+    )
+    yield usual.limited("act_type other than 0", act_type=1, per_token_scale=...)
     yield usual.limited("(bfloat16, bfloat16)", scale=[scale])
     yield usual.refused("scale is missing", scale=...)
     yield usual.refused("per_token_scale[0] has shape", per_token_scale=[positive(8)])

@@ -28,6 +28,8 @@ class Sample:
     # What becomes of it: "computed"; "limited", if only a product refuses it; "limited backward";
     # "refused", by shapes and types; or "refused by value". Then `label` is part of the message.
     fate: str = "computed"
+    # The product under which it has that fate.
+    product: str = "a2"
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name not in self.arguments:
@@ -50,6 +52,9 @@ class Sample:
 
     def refused_by_value(self, words: str, /, **changes: Any) -> "Sample":
         return replace(self.but(words, **changes), fate="refused by value")
+
+    def on(self, product: str) -> "Sample":
+        return replace(self, product=product)
 
     def in_type(self, dtype: torch.dtype) -> "Sample":
         """With every float tensor converted."""

@@ -1,4 +1,4 @@
-"""Attention for serving, and writes to its cache."""
+"""Attention for serving."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,6 @@ from foothill.catalog.calls.record import (
     SUMMED,
     CallRecord,
     Sample,
-    codes,
     in_each_float,
     int32,
     int64,
@@ -23,11 +22,13 @@ from foothill.catalog.calls.record import (
 from foothill.reference.calls import attention as reference
 
 
-def _paged(lengths: Sequence[int], block_size: int, *widths: int) -> list[Tensor]:
-    """A block table, and caches of two heads. All that no sequence uses is NaN or out of range."""
+def _paged(lengths: Sequence[int], block_size: int, *widths: int, heads: int = 2) -> list[Tensor]:
+    """A block table, and caches. All that no sequence uses is NaN or out of range."""
     most = -(-max(lengths) // block_size) + 1
     table = shuffled(len(lengths) * most).view(len(lengths), most)
-    caches = [torch.full((table.numel(), block_size, 2, n), math.nan).bfloat16() for n in widths]
+    caches = [
+        torch.full((table.numel(), block_size, heads, n), math.nan).bfloat16() for n in widths
+    ]
     for blocks, length in zip(table, lengths, strict=True):
         places = torch.arange(length)
         for cache in caches:
@@ -38,7 +39,12 @@ def _paged(lengths: Sequence[int], block_size: int, *widths: int) -> list[Tensor
     return [table, *caches]
 
 
-def _infer_attention() -> Iterator[Sample]:
+def _as_nz(cache: Tensor) -> Tensor:
+    """From (blocks, block_size, heads, D) in a 16-bit type."""
+    return cache.reshape(*cache.shape[:3], -1, 16).permute(0, 2, 3, 1, 4).contiguous()
+
+
+def _without_ropes() -> Iterator[Sample]:
     table, keys, values = _paged([20, 3, 37], 16, 8, 8)
     usual = sample(
         "paged TND",
@@ -66,7 +72,8 @@ def _infer_attention() -> Iterator[Sample]:
         "a window, with freed blocks", sparse_mode=4, pre_tokens=3, next_tokens=0, block_table=freed
     )
     yield usual.but("no keys", actual_seq_lengths_kv=[20, 0, 37], softmax_lse_flag=True)
-    yield usual.but("a rotary part", query_rope=normal(9, 4, 2), key_rope=keys[..., :2].flatten(2))
+    for choice in (1, 3):
+        yield usual.but(f"inner_precise {choice}", inner_precise=choice)
     packed = usual.but(
         "TND",
         key=normal(12, 2, 8),
@@ -93,7 +100,11 @@ def _infer_attention() -> Iterator[Sample]:
         actual_seq_lengths_kv=[20, 3, 37, 99],
         actual_seq_lengths=[7],
     )
-    yield decode.but("decoding with a mask", atten_mask=random_mask(3, 40), softmax_lse_flag=True)
+    yield decode.but("decoding with a mask", atten_mask=random_mask(3, 64), softmax_lse_flag=True)
+    yield decode.but("decoding with inner_precise 1", inner_precise=1)
+    yield decode.but(
+        "decoding ignores the window", atten_mask=compressed_mask(), sparse_mode=4, pre_tokens=1
+    )
     yield decode.but("decoding ignores the mode", atten_mask=compressed_mask(), sparse_mode=2)
     yield decode.but("decoding, leading 1s", atten_mask=compressed_mask()[None], sparse_mode=3)
     padded = sample(
@@ -125,6 +136,12 @@ def _infer_attention() -> Iterator[Sample]:
         "at most 4096", actual_seq_lengths=[9] * 4097, actual_seq_lengths_kv=[12] * 4097
     )
     yield decode.limited("multiple of 128", query=normal(3, 2, 32))
+    yield decode.limited("inner_precise must be 0 or 1", inner_precise=2)
+    yield decode.limited("as wide as block_table", atten_mask=random_mask(3, 63))
+    for block_size in (5, 24, 528):
+        table, keys, values = _paged([20, 3, 37], block_size, 8, 8)
+        caches = {"key": keys.flatten(2), "value": values.flatten(2)}
+        yield decode.limited("of 16 if Sq is 1", **caches, block_table=table, block_size=block_size)
     yield padded.limited("must hide all", atten_mask=random_mask(5, 7), pre_tokens=0)
     table, keys, values = _paged([513] * 3, 128, 8, 8)
     yield decode.limited(
@@ -134,7 +151,7 @@ def _infer_attention() -> Iterator[Sample]:
         block_table=table,
         block_size=128,
         actual_seq_lengths_kv=[513],
-        atten_mask=random_mask(1, 1, 1, 513),
+        atten_mask=random_mask(1, 1, 1, 768),
     )
     yield usual.refused_by_value(
         "block_table holds 1073741824", actual_seq_lengths_kv=[20, 17, 37], **written
@@ -149,6 +166,7 @@ def _infer_attention() -> Iterator[Sample]:
     )
     yield usual.refused_by_value("not the compressed mask", atten_mask=~compressed_mask())
     yield usual.refused("key has shape", block_size=32)
+    yield usual.refused("inner_precise is 4", inner_precise=4)
     yield usual.refused("with a block_table it must be", key=usual.key.flatten(1))
     yield usual.refused("num_key_value_heads must be 2", num_key_value_heads=...)
     yield usual.refused("actual_seq_lengths_kv is missing", actual_seq_lengths_kv=...)
@@ -157,9 +175,85 @@ def _infer_attention() -> Iterator[Sample]:
     yield usual.refused("attention_out has shape", **{**written, "attention_out": normal(9, 32)})
 
 
+def _roped(width: int, rope_width: int = 64, key_heads: int = 1, block_size: int = 16) -> Sample:
+    """A step of paged decoding in BSND, whose values are its keys."""
+    table, keys, ropes = _paged([20, 3], block_size, width, rope_width, heads=key_heads)
+    return sample(
+        f"ropes, and heads of {width}",
+        query=normal(2, 1, 2, width),
+        key=keys.flatten(2),
+        value=keys.flatten(2),
+        query_rope=normal(2, 1, 2, rope_width),
+        key_rope=ropes.flatten(2),
+        actual_seq_lengths_kv=[20, 3],
+        block_table=table,
+        block_size=block_size,
+        num_heads=2,
+        num_key_value_heads=key_heads,
+        input_layout="BSND",
+        scale=0.05,
+    )
+
+
+def _with_queries(roped: Sample, count: int, heads: int) -> Sample:
+    query, rope = (normal(2, count, heads, e.shape[3]) for e in (roped.query, roped.query_rope))
+    label = f"{roped.label}: {count} queries of {heads} heads"
+    return roped.but(label, query=query, query_rope=rope, num_heads=heads)
+
+
+def _with_ropes() -> Iterator[Sample]:
+    latent, narrow = _roped(512), _roped(128, key_heads=2)
+    causal = {"atten_mask": compressed_mask(), "sparse_mode": 3}
+    window = {**causal, "sparse_mode": 4, "pre_tokens": 1, "next_tokens": 0}
+    for usual in (latent, narrow):
+        yield usual
+        yield usual.but("ropes, and mode 3", **causal, softmax_lse_flag=True)
+        yield usual.but("ropes, and a window", **window)
+        yield usual.but("ropes, and a full mask", atten_mask=random_mask(2, 1, 1, 48))
+        caches = {
+            name: _as_nz(usual.arguments[name].unflatten(2, (usual.num_key_value_heads, -1)))
+            for name in ("key", "value", "key_rope")
+        }
+        yield usual.but("NZ caches", **caches, **window)
+    yield narrow.but("ropes, and mode 2", atten_mask=compressed_mask(), sparse_mode=2)
+    yield _with_queries(latent, 1, 128)
+    yield _with_queries(latent, 2, 4).but("MLA with two queries", **causal)
+    yield _roped(512, block_size=528)
+    yield latent.but(
+        "MLA in TND",
+        query=normal(3, 128, 512),
+        query_rope=normal(3, 128, 64),
+        num_heads=128,
+        input_layout="TND",
+        actual_seq_lengths=[1, 3],
+        **window,
+    )
+
+    yield _roped(40).limited("those of query 128 or 512")
+    yield _roped(128, rope_width=32).limited("must be 64 wide")
+    for heads in (3, 256):
+        yield _with_queries(latent, 1, heads).limited("a power of two up to 128")
+    yield _roped(512, key_heads=2).limited("num_key_value_heads 1")
+    yield _with_queries(_roped(128), 1, 128).limited("at most 64 times")
+    yield latent.limited("must be 0, 3 or 4", atten_mask=compressed_mask(), sparse_mode=2)
+    yield _roped(512, block_size=24).limited("a multiple of 16 up to 1024")
+    yield _with_queries(narrow, 2, 2).limited("a multiple of 128")
+    yield latent.refused(
+        "in sparse_mode 4, has shape", atten_mask=random_mask(2, 48), sparse_mode=4
+    )
+    yield narrow.refused("key has shape", key=caches["key"].view(-1, 2, 4, 16, 32))
+
+
+def _infer_attention() -> Iterator[Sample]:
+    yield from _without_ropes()
+    yield from _with_ropes()
+
+
 def _infer_attention_workspace() -> Iterator[Sample]:
-    usual = next(_infer_attention())
+    usual, *others = _infer_attention()
     yield usual
+    yield usual.but("inner_precise 1", inner_precise=1)
+    yield from (other for other in others if other.fate == "limited")
     yield usual.refused("num_heads is 6", num_heads=6)
 
 
@@ -209,68 +303,6 @@ def _flash_attention_qlens() -> Iterator[Sample]:
     yield usual.refused_by_value("less than seq_len's 2", seq_len=int32(3, 2, 7))
 
 
-def _write(slots: str, **options: str) -> Iterator[Sample]:
-    usual = sample(
-        "a step",
-        key=normal(5, 2, 16),
-        value=normal(5, 2, 8),
-        key_cache=normal(3, 4, 2, 16),
-        value_cache=normal(3, 4, 2, 8),
-        **{slots: int32(7, 0, -1, 10, 4)},
-        **options,
-    )
-    yield from in_each_float(usual)
-    yield usual.but("no tokens", key=normal(0, 2, 16), value=normal(0, 2, 8), **{slots: int32()})
-    yield usual.refused_by_value(f"{slots} holds 12", **{slots: int32(7, 0, 1, 2, 12)})
-    yield usual.refused("value is float16", value=usual.value.half())
-    yield usual.refused("value_cache has shape", value_cache=normal(2, 4, 2, 8))
-
-
-def _scatter_pa_kv_cache() -> Iterator[Sample]:
-    usual, *others = _write("slot_mapping", cache_mode="Norm")
-    yield from (usual, *others)
-    yield usual.but(
-        "in pieces", key_cache=normal(3, 2, 4, 16), value_cache=normal(3, 1, 4, 16), cache_mode=...
-    )
-    int8 = {
-        "key": codes(5, 4, 16),
-        "value": codes(5, 4, 16),
-        "key_cache": codes(3, 2, 4, 32),
-        "value_cache": codes(3, 2, 4, 32),
-    }
-    yield usual.but("int8 pieces", **int8, slot_mapping=usual.slot_mapping.long(), cache_mode=...)
-    yield usual.limited(
-        "share a type", value=usual.value.half(), value_cache=usual.value_cache.half()
-    )
-    yield usual.limited("contiguous", value=normal(5, 2, 16)[..., :8])
-    yield usual.refused("in cache_mode 'PA_NZ'", cache_mode=...)
-    yield usual.refused_by_value("slot_mapping holds -2", slot_mapping=int32(7, 0, -2, 2, 1))
-
-
-def _reshape_and_cache() -> Iterator[Sample]:
-    usual, *others = _write("slot_indices")
-    yield from (usual, *others)
-    yield usual.but("any negative slot", slot_indices=int32(7, -5, -1, 10, 4))
-
-
-def _scatter_nd_update() -> Iterator[Sample]:
-    usual = sample(
-        "rows", self=normal(6, 2, 3), indices=int32([4], [-1], [0]), updates=normal(3, 2, 3)
-    )
-    yield from in_each_float(usual)
-    yield usual.but(
-        "two indices",
-        self=codes(6, 2, 3),
-        indices=int64([[4, 1], [0, -1]], [[5, 0], [4, 0]]),
-        updates=codes(2, 2, 3),
-    )
-    yield usual.limited("int64 or int8", self=codes(6, 2, 3).int(), updates=codes(3, 2, 3).int())
-    yield usual.limited("at least 2 dimensions", indices=int32(4), updates=normal(2, 3))
-    yield usual.refused_by_value("indices holds 6", indices=int32([4], [1], [6]))
-    yield usual.refused_by_value("indices holds -2", indices=int32([4], [1], [-2]))
-    yield usual.refused("updates has shape", updates=normal(3, 6))
-
-
 RECORDS = [
     CallRecord(
         "npu_fused_infer_attention_score",
@@ -293,14 +325,5 @@ RECORDS = [
         reference.npu_flash_attention_qlens,
         SUMMED,
         _flash_attention_qlens,
-    ),
-    CallRecord(
-        "npu_scatter_pa_kv_cache", reference.npu_scatter_pa_kv_cache, EXACT, _scatter_pa_kv_cache
-    ),
-    CallRecord(
-        "_npu_reshape_and_cache", reference.npu_reshape_and_cache, EXACT, _reshape_and_cache
-    ),
-    CallRecord(
-        "npu_scatter_nd_update_", reference.npu_scatter_nd_update_, EXACT, _scatter_nd_update
     ),
 ]

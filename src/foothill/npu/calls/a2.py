@@ -1,4 +1,8 @@
-"""The words in which a call states what Atlas A2 needs of it. A3 is taken to need the same."""
+"""The words in which a call states what a product needs of it.
+
+Most of what is known concerns Atlas A2, and A3 is taken to need the same. So a need binds those
+two, unless `Need.on` names its products.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +15,7 @@ from foothill.npu.calls.by_name import ByName
 from foothill.npu.calls.rules import type_names
 
 DOCUMENTS = "op-plugin 517f2e7"
+PRODUCTS = ("a2", "a3")
 
 
 class Need(NamedTuple):
@@ -20,6 +25,11 @@ class Need(NamedTuple):
     holds: ByName[object]
     source: str = DOCUMENTS
     reads_values: bool = False
+    products: tuple[str, ...] = PRODUCTS
+
+    def on(self, *products: str) -> "Need":
+        """The same need, as a limit of these products and no others."""
+        return self._replace(products=products)
 
 
 def needs(

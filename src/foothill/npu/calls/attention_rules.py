@@ -14,6 +14,8 @@ from foothill.npu.calls.attention_tiles import Window
 
 COMPRESSED_MODES = (2, 3, 4)
 COMPRESSED_SHAPE = (2048, 2048)
+# The layout of a 5-D cache, in which each head is cut into P pieces of C elements.
+NZ = "BNPSC"
 
 
 class Sizes(NamedTuple):
@@ -33,14 +35,18 @@ def sizes(name: str, tensor: Tensor, layout: str, heads: int) -> Sizes:
         if heads < 1 or size["H"] % heads:
             raise AclError(f"{name} is {size['H']} wide, which does not divide into {heads} heads")
         size.update(N=heads, D=size["H"] // heads)
+    if layout == NZ:
+        size["D"] = size["P"] * size["C"]
     if size["N"] == 0 or size["D"] == 0:
         raise AclError(f"{name} has shape {tuple(tensor.shape)}; its heads must not be empty")
     return Sizes(size.get("B", 1), size["N"], size["T" if "T" in size else "S"], size["D"])
 
 
-def shape_in(layout: str, of: Sizes) -> list[int]:
+def shape_in(layout: str, of: Sizes, piece: int = 1) -> list[int]:
+    """`piece` serves only to split the D of NZ."""
     batch, heads, length, width = of
     size = {"B": batch, "N": heads, "S": length, "T": length, "D": width, "H": heads * width}
+    size.update(P=-(-width // piece), C=piece)
     return [size[letter] for letter in layout]
 
 
@@ -58,6 +64,15 @@ def check_heads(name: str, heads: int, key_heads: int) -> None:
     if not (heads > 0 and key_heads > 0 and heads % key_heads == 0):
         raise AclError(
             f"{name} is {heads}; it must be a positive multiple of the {key_heads} key heads"
+        )
+
+
+def check_covers(mask: Tensor, queries: int, keys: int) -> None:
+    """A full mask must be at least as large as the longest sequence."""
+    if mask.shape[-2] < queries or mask.shape[-1] < keys:
+        raise AclError(
+            f"atten_mask covers {mask.shape[-2]} queries and {mask.shape[-1]} keys; it must cover "
+            f"{queries} and {keys}"
         )
 
 

@@ -6,11 +6,8 @@ import torch
 from torch import Tensor
 
 from foothill.core.errors import AclError
-from foothill.npu.calls import a2, rules
+from foothill.npu.calls import a2, paging, rules
 from foothill.npu.calls.declaration import composite
-
-# In the layout PA_NZ, each token is stored in pieces of this many bytes.
-_PIECE_BYTES = 32
 
 
 class _Write(NamedTuple):
@@ -24,8 +21,8 @@ class _Write(NamedTuple):
         rules.shape("key", self.key, (None, None, None))
         rules.shape("value", self.value, (self.key.shape[0], None, None))
         rules.shape(slots_name, slots, self.key.shape[:1])
-        rules.shape("key_cache", self.key_cache, [None] * 4)
-        blocks, block_size = self.key_cache.shape[0], self.key_cache.shape[2 if in_pieces else 1]
+        rules.shape("key_cache", self.key_cache, [None] * 4, [None] * (5 if in_pieces else 4))
+        blocks, block_size = self.key_cache.shape[0], self.key_cache.shape[-2 if in_pieces else 1]
         for name, tokens, cache in [
             ("key", self.key, self.key_cache),
             ("value", self.value, self.value_cache),
@@ -34,14 +31,17 @@ class _Write(NamedTuple):
             if not in_pieces:
                 rules.shape(f"{name}_cache", cache, (blocks, block_size, *tokens.shape[1:]))
                 continue
-            piece, width = _PIECE_BYTES // cache.element_size(), tokens.shape[1] * tokens.shape[2]
+            piece, width = paging.piece_length(cache), tokens.shape[1] * tokens.shape[2]
             if width % piece:
                 raise AclError(f"{name} has {width} elements a token; PA_NZ needs {piece}s of them")
-            shape = blocks, width // piece, block_size, piece
+            pieces = [width // piece]
+            if cache.ndim == 5 and cache.shape[1] * cache.shape[2] == width // piece:
+                pieces = list(cache.shape[1:3])
+            shape = blocks, *pieces, block_size, piece
             rules.shape(f"{name}_cache, in cache_mode 'PA_NZ',", cache, shape)
 
     def run(self, slots_name: str, slots: Tensor, lowest: int | None, *, in_pieces: bool) -> None:
-        caches = [c.transpose(1, 2) if in_pieces else c for c in (self.key_cache, self.value_cache)]
+        caches = [c.movedim(-2, 1) if in_pieces else c for c in (self.key_cache, self.value_cache)]
         blocks, block_size = caches[0].shape[:2]
         rules.indices(slots_name, slots, lowest, blocks * block_size)
         kept = (slots >= 0).nonzero()[:, 0]
@@ -73,7 +73,8 @@ def npu_scatter_pa_kv_cache(write: _Write, slot_mapping: Tensor, cache_mode: str
         slot_mapping: int32 or int64, (T,). Slot s is place s % block_size in block
             s // block_size. A token whose slot is -1 is skipped.
         cache_mode: with 'Norm' or None, a cache is (blocks, block_size, N, D). With 'PA_NZ', the
-            default, it is (blocks, N * D / c, block_size, c), where c elements fill 32 bytes.
+            default, it is (blocks, N * D / c, block_size, c), where c elements fill 32 bytes. It
+            may also be viewed as (blocks, N, D / c, block_size, c).
 
     Readings:
         One source forbids slot -1, but callers pad with it.

@@ -51,12 +51,12 @@ class Call:
             then rounded and reshaped to what the rule gave. Its docstring goes into the manual.
         rule: checks shapes, types and options, and returns a `Result` for each tensor that the
             call creates. It reads no values, so it is also the fake kernel.
-        limits: what Atlas A2 needs besides.
+        limits: what products need besides, as a2.py describes.
         backward: returns `Gradients`. Besides arguments it may name `grad`, the first result's
             gradient; `results`; and `wanted`, the names of the arguments that need a gradient.
-        backward_limits: what Atlas A2 needs of a backward pass. These may name `wanted` too.
+        backward_limits: what they need of a backward pass. These may name `wanted` too.
         on_host: the tensor arguments that belong on the CPU, wherever the others are.
-        no_effect: arguments that only steer a device's scheduling, and so accept any value.
+        no_effect: arguments that change no result here. Any value that the rule passes will do.
         namespace: where in torch.ops the call lives.
     """
 
@@ -102,7 +102,7 @@ class Call:
         """Overloads share their limits."""
         sibling = CALLS.get(self.name)
         known = {need: limit for limit, need in sibling.limits} if sibling else {}
-        return [(known.get(n) or Limit(self.name, n.text, n.source), n) for n in needs]
+        return [(known.get(n) or Limit(self.name, n.text, n.source, n.products), n) for n in needs]
 
     def bind(self, args: Sequence[Any], kwargs: Arguments) -> dict[str, Any]:
         return {**self.defaults, **dict(zip(self.names, args, strict=False)), **kwargs}
@@ -197,12 +197,14 @@ class Call:
         place: product_limits.Place | None = None,
     ) -> None:
         on_device = device.type == "npu"
-        if not limits or not product_limits.product_in_force(on_device):
+        if not limits or not (product := product_limits.product_in_force(on_device)):
             return
         # A traced graph meets its limits when it runs, so it needs no guard for the product.
         if any(type(each) is not Tensor and is_fake(each) for _, each in self.tensors(arguments)):
             return
         for limit, need in limits:
+            if product.name not in limit.products:
+                continue
             if not (need.reads_values and device.type == "meta") and not need.holds(arguments):
                 names = [
                     n for n in need.holds.names if n in self.names and arguments[n] is not None

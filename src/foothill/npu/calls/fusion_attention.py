@@ -40,6 +40,7 @@ class _Attention(NamedTuple):
     keep_prob: float
     pre_tockens: int
     next_tockens: int
+    inner_precise: int
     actual_seq_qlen: list[int] | None
     actual_seq_kvlen: list[int] | None
     sparse_mode: int
@@ -49,6 +50,11 @@ class _Attention(NamedTuple):
     @property
     def layout(self) -> str:
         return self.input_layout.upper()
+
+    @property
+    def leaves_out_sequences(self) -> bool:
+        """In TND, zeros at the end of both lists stand for last sequences that take no part."""
+        return all(ends and ends[-1] == 0 for ends in (self.actual_seq_qlen, self.actual_seq_kvlen))
 
     def sizes(self) -> tuple[Sizes, Sizes, Sizes]:
         q = attention_rules.sizes("query", self.query, self.layout, self.head_num)
@@ -67,12 +73,13 @@ class _Attention(NamedTuple):
                 f"actual_seq_qlen has {len(query_ends)} entries and actual_seq_kvlen has "
                 f"{len(key_ends)}; they must be equally long"
             )
+        covers_every_row = not self.leaves_out_sequences
         while query_ends and query_ends[-1] == key_ends[-1] == 0:
             del query_ends[-1], key_ends[-1]
         queries = rules.counts("actual_seq_qlen", query_ends, cumulative=True)
         keys = rules.counts("actual_seq_kvlen", key_ends, cumulative=True)
-        rules.total("actual_seq_qlen", queries, q.length, "query")
-        rules.total("actual_seq_kvlen", keys, k.length, "key")
+        rules.total("actual_seq_qlen", queries, q.length, "query", exact=covers_every_row)
+        rules.total("actual_seq_kvlen", keys, k.length, "key", exact=covers_every_row)
         return queries, keys
 
     def full_mask(self) -> Tensor | None:
@@ -128,6 +135,7 @@ def _check(a: _Attention) -> tuple[Result, Result]:
     rules.shape("key", a.key, attention_rules.shape_in(a.layout, expected))
     rules.shape("value", a.value, attention_rules.shape_in(a.layout, k._replace(width=v.width)))
     rules.shape("sink", a.sink, (q.heads,))
+    rules.choice("inner_precise", a.inner_precise, range(3))
     if not 0 < a.keep_prob <= 1:
         raise AclError(f"keep_prob is {a.keep_prob}; it must be above 0, and at most 1")
     if a.keep_prob < 1 and is_fake(a.query):
@@ -147,6 +155,10 @@ def _check(a: _Attention) -> tuple[Result, Result]:
     rules.dtype("atten_mask", a.atten_mask, torch.bool, torch.uint8, torch.int8)
     if a.sparse_mode in COMPRESSED_MODES:
         rules.shape(f"atten_mask, in sparse_mode {a.sparse_mode},", a.atten_mask, COMPRESSED_SHAPE)
+    elif a.leaves_out_sequences and a.atten_mask is not None:
+        # The mask may have been made for a longer sequence, which is now left out.
+        rules.shape("atten_mask", a.atten_mask, (None, None))
+        attention_rules.check_covers(a.atten_mask, *longest)
     else:
         leading = [()] if is_packed else [(), (1, 1), (q.batch, 1), (q.batch, q.heads)]
         shapes = [(*each, *longest) for each in leading]
@@ -172,14 +184,32 @@ def _mask_has_every_row(a: _Attention) -> bool:
     return mask is None or a.atten_mask is None or mask.shape == a.atten_mask.shape
 
 
-def _widths_fit(a: _Attention) -> bool:
+def _heads_are_narrow(a: _Attention) -> bool:
+    return all(sizes.width <= 768 for sizes in a.sizes())
+
+
+def _value_is_no_wider(a: _Attention) -> bool:
     q, _, v = a.sizes()
-    return v.width <= q.width <= 768
+    return v.width <= q.width
+
+
+def _pse_fits(a: _Attention) -> bool:
+    q, k, _ = a.sizes()
+    accepted = [(q.batch, q.length), (q.batch, 1), (1, q.length)]
+    return a.pse is None or any(
+        a.pse.shape == (batch, q.heads, rows, k.length) for batch, rows in accepted
+    )
 
 
 _LIMITS = [
-    a2.one_type("query key value pse"),
-    a2.needs("a head of query must be at most 768 wide, and one of value no wider", _widths_fit),
+    a2.one_type("query key value").on(*a2.PRODUCTS, "950"),
+    a2.needs("a head of query, key or value must be at most 768 wide", _heads_are_narrow).on(
+        *a2.PRODUCTS, "950"
+    ),
+    a2.needs("a head of value must be no wider than one of query", _value_is_no_wider),
+    a2.one_type("query pse"),
+    a2.needs("pse must be (B, N, Sq, Skv), (B, N, 1, Skv) or (1, N, Sq, Skv)", _pse_fits),
+    a2.types("sink", torch.float32),
     a2.needs("head_num must be at most 256", lambda head_num: head_num <= 256),
     a2.needs(
         "actual_seq_qlen must have at most 1024 entries",
@@ -229,7 +259,7 @@ def _backward(a: _Attention, scale: float, results: Sequence[Any], grad: Tensor)
     rule=_rule,
     limits=_LIMITS,
     backward=_backward,
-    no_effect=("gen_mask_parallel", "sync"),
+    no_effect=("inner_precise", "gen_mask_parallel", "sync"),
 )
 def npu_fusion_attention(a: _Attention, scale: float, seed: int, offset: int) -> tuple[Any, ...]:
     """out = dropout(softmax(mask(scale * (query @ key.T + pse)))) @ value.
@@ -243,7 +273,10 @@ def npu_fusion_attention(a: _Attention, scale: float, seed: int, offset: int) ->
             In modes 2 to 4 it is the compressed mask. Without it, every key is visible.
         scale: 1 by default, and not 1 / sqrt(D).
         keep_prob: the share of weights that dropout keeps. Those are divided by it.
-        actual_seq_qlen, actual_seq_kvlen: in TND, where each sequence ends. Zeros may follow.
+        actual_seq_qlen, actual_seq_kvlen: in TND, where each sequence ends. Zeros at the end of
+            both stand for last sequences that take no part. Then the rows past the last end are
+            not read, and give zeros in every result and gradient.
+        inner_precise: 0 to 2. A device chooses its precision by it; here that is always float32.
         sink: (N,), a score for each head that joins the softmax and has no value.
         seed, offset: dropout's state. If both are 0, the device's generator draws a seed.
 
@@ -256,6 +289,7 @@ def npu_fusion_attention(a: _Attention, scale: float, seed: int, offset: int) ->
     Readings:
         In TND the statistics are one (N, S, 8) block a sequence, unless softmax_layout is "TND".
         A query that sees nothing gives zeros, in its statistics too.
+        Where sequences take no part, a full mask may be larger than the others need.
         The statistics count the sink.
         Dropout does not draw a device's bits, and breaks a traced graph.
     """
@@ -312,7 +346,7 @@ def _grad_rule(
     "-> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     rule=_grad_rule,
     limits=_LIMITS,
-    no_effect=("numels", "gen_mask_parallel", "sync"),
+    no_effect=("inner_precise", "numels", "gen_mask_parallel", "sync"),
 )
 def npu_fusion_attention_grad(
     a: _Attention,

@@ -1,209 +1,38 @@
 """A matrix product for each expert."""
 
 import functools
-import itertools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from foothill.core.errors import AclError, require
-from foothill.npu.calls import a2, int8_product, quant_matmul, rules
-from foothill.npu.calls.activations import FAST_GELU_SLOPE
+from foothill.npu.calls import a2, int8_product, quant_matmul
+from foothill.npu.calls.activations import SATURATED
 from foothill.npu.calls.declaration import Call
-from foothill.npu.calls.rules import FLOATS, Result
-
-# The values of group_type: which axis of the product the groups divide.
-_NO_AXIS, _ROWS, _DEPTH = -1, 0, 2
-# The values of group_list_type.
-_ENDS, _COUNTS, _PAIRS = 0, 1, 2
-
-_ACTIVATIONS: dict[int, Callable[[Tensor], Tensor]] = {
-    1: functional.relu,
-    2: functools.partial(functional.gelu, approximate="tanh"),
-    4: lambda y: y * (FAST_GELU_SLOPE * y).sigmoid(),
-    5: functional.silu,
-}
-# The lists that have an entry for each column of each group's weight.
-_BY_COLUMN = ("bias", "scale", "antiquant_scale", "antiquant_offset")
+from foothill.npu.calls.grouped_rules import ACTIVATIONS, COUNTS, DEPTH, PAIRS, Grouped, rule
+from foothill.npu.calls.rules import Result
 
 
-class _Grouped(NamedTuple):
-    x: list[Tensor]
-    weight: list[Tensor]
-    bias: list[Tensor] | None
-    scale: list[Tensor] | None
-    antiquant_scale: list[Tensor] | None
-    antiquant_offset: list[Tensor] | None
-    per_token_scale: list[Tensor] | None
-    group_list: Tensor | list[int] | None
-    split_item: int | None
-    group_type: int | None
-    group_list_type: int | None
-    act_type: int | None
-    output_dtype: int | torch.dtype | None
-
-    @property
-    def axis(self) -> int:
-        if self.group_type is None:
-            return _NO_AXIS if self.group_list is None else _ROWS
-        return self.group_type
-
-    @property
-    def dtype(self) -> torch.dtype:
-        given = self.output_dtype
-        return self.x[0].dtype if given is None else quant_matmul.output_type(given)
-
-    @property
-    def is_stacked(self) -> bool:
-        """Whether one (E, K, N) tensor holds the weights."""
-        return len(self.weight) == 1 and self.weight[0].ndim == 3
-
-    @property
-    def joins_results(self) -> bool:
-        return self.split_item in (2, 3)
-
-    def list_length(self) -> int:
-        groups = self.group_list
-        return groups.shape[0] if isinstance(groups, Tensor) else len(groups or ())
-
-    def group_count(self) -> int:
-        if self.axis == _DEPTH:
-            return self.list_length()
-        return self.weight[0].shape[0] if self.is_stacked else len(self.weight)
-
-    def runs(self, rows: int) -> list[tuple[int, int]]:
-        """The group and the length of each run of rows."""
-        given = self.group_list.tolist() if isinstance(self.group_list, Tensor) else self.group_list
-        groups, values = range(len(given or ())), given or []
-        if self.group_list_type == _PAIRS:
-            assert isinstance(self.group_list, Tensor)
-            rules.indices("group_list's first column", self.group_list[:, 0], 0, self.group_count())
-            groups, values = self.group_list.T.tolist()
-        counts = rules.counts("group_list", values, cumulative=not self.group_list_type)
-        rules.total("group_list", counts, rows, "x", exact=False)
-        return list(zip(groups, counts, strict=True))
-
-
-def _check_types(a: _Grouped) -> None:
-    x, weight = a.x[0], a.weight[0]
-    for name, tensors in {"x": a.x, "weight": a.weight}.items():
-        rules.dtype(name, tensors[0], torch.int8, *FLOATS)
-        for each in tensors:
-            rules.dtype(name, each, tensors[0].dtype)
-    for each in a.scale or ():
-        rules.dtype("scale", each, torch.int64, *FLOATS)
-    for name in ("antiquant_scale", "antiquant_offset", "per_token_scale"):
-        for each in getattr(a, name) or ():
-            rules.dtype(name, each, *FLOATS)
-
-    if x.dtype == torch.int8:
-        rules.dtype("weight", weight, torch.int8)
-        rules.choice("with int8, group_type", a.axis, (_NO_AXIS, _ROWS))
-        require(**({} if a.dtype == torch.int32 else {"scale": a.scale or None}))
-        row_scale = a.per_token_scale[0] if a.per_token_scale else None
-        biases: Sequence[Tensor | None] = a.bias or (None,)
-        for each, bias in itertools.product(a.x, biases):
-            depth = each.shape[-1]
-            quant_matmul.check_int8_product(
-                "x", depth, a.dtype, bias=bias, per_token_scale=row_scale
-            )
-        if not a.dtype.is_floating_point:
-            rules.choice("with an integer result, act_type", a.act_type or 0, (0,))
-    else:
-        unused = {"scale": a.scale or None, "per_token_scale": a.per_token_scale or None}
-        rules.absent("unless x is int8", **unused)
-        rules.choice("with a float x, output_dtype", a.dtype, FLOATS)
-        for each in a.bias or ():
-            rules.floats(bias=each)
-    if x.is_floating_point() and weight.dtype == torch.int8:
-        require(antiquant_scale=a.antiquant_scale or None)
-    else:
-        unused = {name: getattr(a, name) or None for name in _BY_COLUMN[2:]}
-        rules.absent("unless x is a float and weight is int8", **unused)
-
-
-def _check_list(name: str, tensors: list[Tensor] | None, shapes: Sequence[rules.Pattern]) -> None:
-    if tensors and len(tensors) != len(shapes):
-        raise AclError(f"{name} has {len(tensors)} tensors; it must have {len(shapes)}")
-    for index, (tensor, shape) in enumerate(zip(tensors or (), shapes, strict=False)):
-        rules.shape(f"{name}[{index}]", tensor, shape)
-
-
-def _check_group_list(a: _Grouped) -> None:
-    if a.axis == _NO_AXIS or len(a.x) > 1:
-        rules.absent("when x has a tensor for each group", group_list=a.group_list)
-    elif a.group_list is None:
-        require(**({} if a.axis == _ROWS and a.group_count() == 1 else {"group_list": None}))
-    elif a.group_list_type == _PAIRS and not isinstance(a.group_list, Tensor):
-        raise AclError("group_list is a list; with group_list_type 2 it must be a tensor")
-    elif isinstance(a.group_list, Tensor):
-        rules.dtype("group_list", a.group_list, *rules.INDICES)
-        pattern = (None, 2) if a.group_list_type == _PAIRS else (None,)
-        rules.shape("group_list", a.group_list, pattern)
-    if a.group_list is not None and a.list_length() != a.group_count():
-        raise AclError(
-            f"group_list has {a.list_length()} entries; weight has {a.group_count()} groups"
-        )
-
-
-def _rule(a: _Grouped) -> list[Result]:
-    if not (a.x and a.weight):
-        raise AclError(f"{'weight' if a.x else 'x'} is an empty list; it must hold a tensor")
-    rules.choice("split_item", a.split_item or 0, range(4))
-    rules.choice("group_type", a.axis, (_NO_AXIS, _ROWS, _DEPTH))
-    rules.choice("group_list_type", a.group_list_type or 0, (_ENDS, _COUNTS, _PAIRS))
-    rules.choice("act_type", a.act_type or 0, (0, *_ACTIVATIONS))
-    for index, each in enumerate(a.x):
-        keeps_batch = a.axis == _NO_AXIS and not a.joins_results
-        rules.shape(f"x[{index}]", each, [None] * (max(each.ndim, 2) if keeps_batch else 2))
-    _check_types(a)
-    _check_group_list(a)
-    if isinstance(a.group_list, Tensor) or a.axis == _DEPTH:
-        rules.choice("with this group_list, split_item", a.split_item, (2, 3))
-    if a.axis == _DEPTH:
-        return _depth_rule(a)
-
-    if len(a.x) != a.group_count() and a.group_list is None:
-        raise AclError(f"x has {len(a.x)} tensors; weight has {a.group_count()} groups")
-    rules.rank("weight[0]", a.weight[0], 2)
-    width = a.weight[0].shape[-1] if a.joins_results else None
-    if a.is_stacked:
-        for each in a.x:
-            _check_list("weight", a.weight, [(None, each.shape[-1], None)])
-    else:
-        sources = a.x if a.group_list is None else a.x * len(a.weight)
-        _check_list("weight", a.weight, [(each.shape[-1], width) for each in sources])
-    for name in _BY_COLUMN:
-        _check_list(name, getattr(a, name), [(*w.shape[:-2], w.shape[-1]) for w in a.weight])
-    _check_list("per_token_scale", a.per_token_scale, [each.shape[:-1] for each in a.x])
-
-    if width is not None:
-        return [Result((sum(each.shape[0] for each in a.x), width), a.dtype)]
-    widths = [each.shape[-1] for each in a.weight] * (a.group_count() if a.is_stacked else 1)
-    leading: list[Sequence[int]] = [each.shape[:-1] for each in a.x]
-    if a.group_list is not None:
-        leading = [(count,) for _, count in a.runs(a.x[0].shape[0])]
-    return [Result((*rows, n), a.dtype) for rows, n in zip(leading, widths, strict=True)]
-
-
-def _depth_rule(a: _Grouped) -> list[Result]:
-    rules.absent("with group_type 2", **{name: getattr(a, name) or None for name in _BY_COLUMN})
-    rules.choice("with group_type 2, group_list_type", a.group_list_type or 0, (_ENDS, _COUNTS))
-    _check_list("x", a.x, [(None, None)])
-    _check_list("weight", a.weight, [(a.x[0].shape[1], None)])
-    return [Result((a.group_count(), a.x[0].shape[0], a.weight[0].shape[1]), a.dtype)]
-
-
-def _rule_with_group_type(a: _Grouped) -> list[Result]:
+def _rule_with_group_type(a: Grouped) -> list[Result]:
     require(group_type=a.group_type)
-    return _rule(a)
+    return rule(a)
+
+
+def _runs_of_a_list(a: Grouped, xs: list[Tensor]) -> list[tuple[int, int]]:
+    """Where x has a tensor for each group, a group_list must say the same as their lengths."""
+    runs = list(enumerate(map(len, xs)))
+    if a.group_list is not None:
+        listed = a.runs(sum(map(len, xs)))
+        if [run for run in listed if run[1]] != [run for run in runs if run[1]]:
+            raise AclError(
+                f"group_list gives groups of {[count for _, count in listed]} rows, but the "
+                f"tensors of x have {[count for _, count in runs]}"
+            )
+    return runs
 
 
 def _multiply(
-    a: _Grouped, group: int, x: Tensor, weight: Tensor, row_scale: Tensor | None, out: Tensor
+    a: Grouped, group: int, x: Tensor, weight: Tensor, row_scale: Tensor | None, out: Tensor
 ) -> None:
     """One group's product, into its part of the result."""
     is_plain = not (a.bias or a.act_type) and x.dtype == weight.dtype == out.dtype != torch.int8
@@ -221,7 +50,7 @@ def _multiply(
         weight = weight.float() if weight_offset is None else weight.float() + weight_offset
         y = x.float() @ (weight if weight_scale is None else weight * weight_scale)
         y = y if bias is None else y.add_(bias)
-    out.copy_(_ACTIVATIONS[a.act_type](y) if a.act_type else y)
+    out.copy_(ACTIVATIONS[a.act_type](y.clamp_min_(-SATURATED)) if a.act_type else y)
 
 
 def _multiplies_natively(x: Tensor) -> bool:
@@ -235,7 +64,7 @@ def _onednn_supports(dtype: torch.dtype) -> bool:
     return torch.backends.mkldnn.is_available() and bool(getattr(torch.ops.mkldnn, name)())
 
 
-def _grouped_matmul(a: _Grouped) -> list[Tensor]:
+def _grouped_matmul(a: Grouped) -> list[Tensor]:
     """y[g] = act(x[g] @ weight[g] + bias[g]) for each group g. With int8, as npu_quant_matmul.
 
     Args:
@@ -245,7 +74,8 @@ def _grouped_matmul(a: _Grouped) -> list[Tensor]:
         antiquant_scale, antiquant_offset: shaped likewise. With a float x and an int8 weight,
             (weight + offset) * scale is what multiplies.
         per_token_scale: floats, [(M,)], following `x`. Only with int8.
-        group_list: integers, (E,). Rows past the last group give zeros.
+        group_list: integers, (E,). Rows past the last group give zeros. If x has a tensor for each
+            group, it is optional with group_type 0, and must agree with their lengths.
         group_list_type: 0, the default, if it holds cumulative ends; 1 for counts; 2 for an
             (E, 2) tensor of groups and counts.
         group_type: 0 divides the rows, and -1 nothing. 2 divides the sum, for weight gradients:
@@ -261,8 +91,8 @@ def _grouped_matmul(a: _Grouped) -> list[Tensor]:
     Readings:
         With group_type 2, an empty group gives zeros.
     """
-    results = [a.x[0].new_empty(each.shape, dtype=each.dtype) for each in _rule(a)]
-    if a.axis == _DEPTH:
+    results = [a.x[0].new_empty(each.shape, dtype=each.dtype) for each in rule(a)]
+    if a.axis == DEPTH:
         start = 0
         for group, count in a.runs(len(a.weight[0])):
             x, weight = a.x[0].narrow(1, start, count), a.weight[0].narrow(0, start, count)
@@ -272,14 +102,14 @@ def _grouped_matmul(a: _Grouped) -> list[Tensor]:
 
     xs = [each.flatten(0, -2) for each in a.x]
     row_scales = [each.reshape(-1, 1) for each in a.per_token_scale or ()]
-    runs = list(enumerate(map(len, xs))) if a.group_list is None else a.runs(len(xs[0]))
+    runs = a.runs(len(xs[0])) if a.divides_x else _runs_of_a_list(a, xs)
     counts = [count for _, count in runs]
 
     def split(whole: Tensor) -> list[Tensor]:
         """The runs, and then the rows that are left."""
         return list(whole.split_with_sizes([*counts, len(whole) - sum(counts)]))
 
-    if a.group_list is not None:
+    if a.divides_x:
         xs, row_scales = split(xs[0]), row_scales and split(row_scales[0])
     outs = split(results[0]) if a.joins_results else [each.flatten(0, -2) for each in results]
     if a.joins_results:
@@ -296,14 +126,14 @@ def _is_transposed(x: Tensor) -> bool:
     return not x.is_contiguous() and x.mT.is_contiguous()
 
 
-def _float_types_fit(a: _Grouped) -> bool:
+def _float_types_fit(a: Grouped) -> bool:
     x, bias = a.x[0].dtype, a.bias[0].dtype if a.bias else None
     is_alike = a.weight[0].dtype in (x, torch.int8) and a.dtype == x
     has_listed_bias = bias in (None, x if x == torch.float16 else torch.float32)
     return x == torch.int8 or (is_alike and has_listed_bias)
 
 
-def _int8_types_fit(a: _Grouped) -> bool:
+def _int8_types_fit(a: Grouped) -> bool:
     if a.x[0].dtype != torch.int8:
         return True
     bias = a.bias[0].dtype if a.bias else None
@@ -326,7 +156,7 @@ _LIMITS = [
     a2.needs(
         "a group_list of counts must have more than one entry",
         lambda group_list, group_list_type: (
-            group_list is None or group_list_type != _COUNTS or len(group_list) != 1
+            group_list is None or group_list_type != COUNTS or len(group_list) != 1
         ),
     ),
     a2.needs(
@@ -335,7 +165,7 @@ _LIMITS = [
     ),
     a2.needs(
         "group_list_type 2 needs an int8 x",
-        lambda x, group_list_type: group_list_type != _PAIRS or x[0].dtype == torch.int8,
+        lambda x, group_list_type: group_list_type != PAIRS or x[0].dtype == torch.int8,
     ),
     a2.needs(
         "the innermost dimension of x and weight must be below 65536",
@@ -343,7 +173,7 @@ _LIMITS = [
     ),
     a2.needs(
         "x must not be a transposed view, unless group_type is 2",
-        lambda x, group_type: group_type == _DEPTH or not any(map(_is_transposed, x)),
+        lambda x, group_type: group_type == DEPTH or not any(map(_is_transposed, x)),
     ),
     a2.needs(
         "a float x must share its type with output_dtype and a float weight, and bias must be "
@@ -355,6 +185,12 @@ _LIMITS = [
         "(bfloat16, bfloat16), (float32, float16), (None, int32) or, with no per_token_scale, "
         "(int64, int8)",
         _int8_types_fit,
+    ),
+    a2.needs(
+        "an act_type other than 0 needs an int8 x and a per_token_scale",
+        lambda x, per_token_scale, act_type: (
+            not act_type or (x[0].dtype == torch.int8 and per_token_scale)
+        ),
     ),
 ]
 
@@ -374,11 +210,12 @@ npu_grouped_matmul = Call(
     _grouped_matmul,
     rule=_rule_with_group_type,
     limits=_LIMITS,
+    no_effect=("tuning_config",),
 )
 npu_grouped_matmul_list = Call(
     f"npu_grouped_matmul.List{_SHARED_SCHEMA.format(group_list='int[]')}"
     "ScalarType? output_dtype=None) -> Tensor[]",
     _grouped_matmul,
-    rule=_rule,
+    rule=rule,
     limits=_LIMITS,
 )

@@ -9,6 +9,11 @@ from foothill.core.errors import AclError
 from foothill.npu.calls import rules
 
 
+def piece_length(cache: Tensor) -> int:
+    """An NZ cache stores each token in pieces of 32 bytes. So many elements fill one."""
+    return 32 // cache.element_size()
+
+
 def check_table(block_table: Tensor, sequences: int) -> None:
     rules.dtype("block_table", block_table, *rules.INDICES)
     rules.shape("block_table", block_table, (sequences, None))
@@ -19,7 +24,8 @@ class Pages:
 
     Args:
         block_table: (sequences, blocks of a sequence).
-        cache: one of the caches, as (blocks, block_size, heads, width).
+        cache: one of the caches, as (blocks, block_size, heads, width). In an NZ cache, the
+            width is two dimensions.
         spans: the keys that each sequence needs.
         lengths_name: the argument that the spans come from.
     """
@@ -46,5 +52,5 @@ class Pages:
         span, blocks = self._spans[sequence], self._blocks(sequence)
         # index_select is the faster, but it would copy the whole of a strided cache first.
         tokens = cache.index_select(0, blocks) if cache.is_contiguous() else cache[blocks]
-        first = span.start % self._block_size
-        return tokens.flatten(0, 1)[None, first : first + span.stop - span.start].transpose(1, 2)
+        tokens, first = tokens.flatten(3).flatten(0, 1), span.start % self._block_size
+        return tokens[None, first : first + span.stop - span.start].transpose(1, 2)

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from foothill.core.products import PRODUCTS
 from foothill.npu.calls import a2, rules
 from foothill.npu.calls.declaration import Gradients, composite
+from foothill.npu.calls.quantization import padded_rows
 from foothill.npu.calls.rules import Result
 
 # A device sorts ids as float32 values.
@@ -31,6 +33,12 @@ def weighted_sum(rows: Tensor, index: Tensor, weights: Tensor | None) -> Tensor:
         chosen = rows.index_select(0, index[:, k])
         out = out.add_(chosen) if weights is None else out.addcmul_(chosen, weights[:, k, None])
     return out
+
+
+def with_a_row_for_dropped(rows: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """Appends a row of zeros, and points each index of -1, which marks a dropped route, at it."""
+    count = rows.shape[0]
+    return padded_rows(rows, count + 1), index.masked_fill(index < 0, count)
 
 
 def _choices(indices: Tensor) -> int:
@@ -111,20 +119,29 @@ def _unpermute_rule(
 def _unpermute_backward(
     permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tensor | None, grad: Tensor
 ) -> Gradients:
-    grad, grad_rows = grad.float(), torch.zeros_like(permuted_tokens, dtype=torch.float32)
+    rows, index = with_a_row_for_dropped(permuted_tokens, sorted_indices)
+    grad, grad_rows = grad.float(), torch.zeros_like(rows, dtype=torch.float32)
     if probs is None:
-        return {"permuted_tokens": grad_rows.index_add(0, sorted_indices, grad)}
-    index, grad_probs = sorted_indices.reshape(probs.shape), torch.zeros_like(probs)
+        return {"permuted_tokens": grad_rows.index_add(0, index, grad)[:-1]}
+    index, grad_probs = index.reshape(probs.shape), torch.zeros_like(probs)
     for k in range(probs.shape[1]):
         grad_rows.index_add_(0, index[:, k], grad * probs[:, k, None])
-        grad_probs[:, k] = (grad * permuted_tokens.index_select(0, index[:, k])).sum(1)
-    return {"permuted_tokens": grad_rows, "probs": grad_probs}
+        grad_probs[:, k] = (grad * rows.index_select(0, index[:, k])).sum(1)
+    return {"permuted_tokens": grad_rows[:-1], "probs": grad_probs}
 
 
 @composite(
     "npu_moe_token_unpermute(Tensor permuted_tokens, Tensor sorted_indices, Tensor? probs=None, "
     "bool padded_mode=False, int[]? restore_shape=None) -> Tensor",
     rule=_unpermute_rule,
+    limits=[
+        a2.needs(
+            "sorted_indices must not hold -1",
+            lambda sorted_indices: not (sorted_indices == -1).any(),
+            "vllm-ascend 182b75e, which passes -1 only on 950",
+            reads_values=True,
+        ).on(*(name for name in PRODUCTS if name != "950"))
+    ],
     backward=_unpermute_backward,
     no_effect=("restore_shape",),
 )
@@ -135,16 +152,20 @@ def npu_moe_token_unpermute(
 
     Args:
         permuted_tokens: floats, (rows, H).
-        sorted_indices: int32 or int64, (T * K,): the row of each route.
+        sorted_indices: int32 or int64, (T * K,): the row of each route, or -1 if it was dropped.
         probs: floats, (T, K). Without it K is 1, and the call is a plain gather.
 
     Returns:
         out: (T, H), in the type of permuted_tokens.
 
     Readings:
-        What a device does with an index of -1, or one past the end, is unknown. Both are refused.
+        A route whose index is -1 adds nothing, whatever its weight, and has no gradient.
+        What a device does with an index past the end is unknown, so it is refused.
     """
-    rules.indices("sorted_indices", sorted_indices, 0, len(permuted_tokens))
+    rules.indices("sorted_indices", sorted_indices, -1, len(permuted_tokens))
+    if (is_dropped := sorted_indices < 0).any():
+        permuted_tokens, sorted_indices = with_a_row_for_dropped(permuted_tokens, sorted_indices)
+        probs = None if probs is None else probs.masked_fill(is_dropped.reshape(probs.shape), 0)
     if probs is None:
         return permuted_tokens.index_select(0, sorted_indices)
     return weighted_sum(permuted_tokens, sorted_indices.reshape(probs.shape), probs)

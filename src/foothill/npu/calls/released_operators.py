@@ -182,6 +182,10 @@ ReleasedCall(
             "gamma's shape must be the end of the shape of self",
             lambda self, gamma: gamma.shape == self.shape[-gamma.ndim :],
         ),
+        a2.needs(
+            "a row of self, which has as many elements as gamma, must fill at least 32 bytes",
+            lambda self, gamma: gamma.numel() * self.element_size() >= 32,
+        ).on("inference"),
     ],
     differentiable=(0, 1),
     trains=True,
@@ -191,7 +195,11 @@ ReleasedCall(
     "npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) "
     "-> (Tensor, Tensor, Tensor)",
     released.npu_add_rms_norm,
-    limits=[a2.one_type("x1 gamma"), a2.not_empty("x1")],
+    limits=[
+        a2.one_type("x1 gamma"),
+        a2.not_empty("x1"),
+        a2.types("x1 gamma", torch.float16, torch.float32).on("inference"),
+    ],
     differentiable=(0, 1, 2),
 )
 

@@ -100,7 +100,7 @@ def _tables_can_train(self: Tensor, r1: Tensor, rotary_mode: str, wanted: set[st
     rule=_rotary_rule,
     limits=[
         a2.ranks("self", 3, 4),
-        a2.each("self", "have a last size below 896", lambda x: x.shape[-1] < 896),
+        a2.each("self", "have a last size of at most 896", lambda x: x.shape[-1] <= 896),
         a2.needs(
             "r1 and r2 must have the rank of self, as in (1, S, 1, D), and share one of these "
             "shapes, and for 'interleave' the first: "
@@ -130,6 +130,7 @@ def npu_rotary_mul(
 
     Readings:
         The three may differ in type, as they do under autocast.
+        One source wants D below 896, but a caller passes 896, so that is accepted.
     """
     if rotate is None:
         return _rotated(self, r1, r2, rotary_mode)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from foothill.core import products
 from foothill.core.errors import AclError, require
-from foothill.npu.calls import a2, rules
+from foothill.npu.calls import a2, rules, type_numbers
 from foothill.npu.calls.declaration import composite
-from foothill.npu.calls.permutation import weighted_sum
+from foothill.npu.calls.permutation import weighted_sum, with_a_row_for_dropped
 from foothill.npu.calls.quantization import padded_rows, quantized_rows, to_codes
 from foothill.npu.calls.rules import FLOATS, Result
 
@@ -31,10 +32,10 @@ class _Routing(NamedTuple):
     expert_num: int
     drop_pad_mode: int
     expert_tokens_num_type: int
-    expert_tokens_num_flag: bool
     quant_mode: int
     active_expert_range: list[int]
     row_idx_type: int
+    x_dtype: int | None
 
     @property
     def active(self) -> range:
@@ -48,20 +49,34 @@ class _Routing(NamedTuple):
         routes = self.expert_idx.numel()
         return (min(self.active_num, routes) if self.active_num > 0 else routes,)
 
+    def token_count_form(self) -> tuple[int, torch.dtype]:
+        """The expert_tokens_num_type that holds, and the element type of that result."""
+        if products.current() is products.PRODUCTS["inference"]:
+            return _ENDS, torch.int32
+        return self.expert_tokens_num_type, torch.int64
+
 
 def _check_quantisation(a: _Routing) -> None:
     rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC), unimplemented=(2, 3))
     rules.dtype("x", a.x, *FLOATS, *([torch.int8] if a.quant_mode == _COPY else []))
+    if a.x_dtype is not None:
+        held = rules.type_names(a.x.dtype)
+        type_numbers.read(f"beside an x of {held}, x_dtype", a.x_dtype, [held])
     rules.floats(scale=a.scale, offset=a.offset)
-    tokens, width = a.x.shape
     if a.quant_mode == _STATIC:
         require(scale=a.scale, offset=a.offset)
-        rules.shape("scale", a.scale, (1,))
-        rules.shape("offset", a.offset, (1,))
+    else:
+        rules.absent("unless quant_mode is 0", offset=a.offset)
+    tokens, width = a.x.shape
+    if tokens == 0:  # then the scales are not read, and callers pass empty ones
         return
-    rules.absent("unless quant_mode is 0", offset=a.offset)
-    shapes = [(tokens,)] if a.quant_mode == _COPY else [(1, width), (len(a.active), width)]
-    rules.shape("scale", a.scale, *shapes)
+    shapes: dict[int, list[rules.Pattern]] = {
+        _COPY: [(tokens,)],
+        _STATIC: [(1,)],
+        _DYNAMIC: [(1, width), (len(a.active), width)],
+    }
+    rules.shape("scale", a.scale, *shapes[a.quant_mode])
+    rules.shape("offset", a.offset, (1,))
 
 
 def _routing_rule(a: _Routing) -> tuple[Result, ...]:
@@ -85,11 +100,11 @@ def _routing_rule(a: _Routing) -> tuple[Result, ...]:
         if 0 < a.active_num < a.expert_idx.numel():
             raise AclError(f"active_num is {a.active_num}; drop_pad_mode 1 must take every route")
     _check_quantisation(a)
-    has_pairs = a.expert_tokens_num_type == _PAIRS
+    form, count_type = a.token_count_form()
     return (
         Result((*a.rows(), a.x.shape[1]), a.x.dtype if a.quant_mode == _COPY else torch.int8),
         Result((a.expert_idx.numel(),), torch.int32),
-        Result((a.expert_num, 2) if has_pairs else (len(a.active),), torch.int64),
+        Result((a.expert_num, 2) if form == _PAIRS else (len(a.active),), count_type),
         Result((_row_count(a),), torch.float32),
     )
 
@@ -101,6 +116,8 @@ def _row_count(a: _Routing) -> int:
 def _rows_and_scales(a: _Routing, tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
     """For these tokens, on their way to these experts, which count from the first active one."""
     rows, scales = a.x.index_select(0, tokens), a.x.new_zeros(len(tokens), dtype=torch.float32)
+    if not len(tokens):
+        return rows, scales
     if a.quant_mode == _COPY:
         return rows, scales if a.scale is None else a.scale[tokens]
     if a.scale is not None:
@@ -109,12 +126,11 @@ def _rows_and_scales(a: _Routing, tokens: Tensor, experts: Tensor) -> tuple[Tens
 
 
 def _token_counts(a: _Routing, counts: Tensor) -> Tensor:
-    if a.expert_tokens_num_type == _PAIRS:
+    form, _ = a.token_count_form()
+    if form == _PAIRS:
         used = counts.nonzero()[:, 0]
-        counts = padded_rows(torch.stack([used + a.active.start, counts[used]], 1), a.expert_num)
-    elif a.expert_tokens_num_type == _ENDS:
-        counts = counts.cumsum(0)
-    return counts if a.expert_tokens_num_flag else torch.zeros_like(counts)
+        return padded_rows(torch.stack([used + a.active.start, counts[used]], 1), a.expert_num)
+    return counts.cumsum(0) if form == _ENDS else counts
 
 
 @composite(
@@ -134,6 +150,7 @@ def _token_counts(a: _Routing, counts: Tensor) -> Tensor:
             ),
         ),
     ],
+    no_effect=("expert_tokens_num_flag",),
 )
 def npu_moe_init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
     """Gives each active route a copy of its token, sorted stably by expert.
@@ -144,22 +161,26 @@ def npu_moe_init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
             `active_expert_range`, which is [start, end], or by default [0, expert_num].
         quant_mode: -1 copies rows, and a `scale` of shape (T,) with them. 1 works as
             npu_dynamic_quant, after a `scale` of shape (1, H) or (end - start, H). 0 is
-            round(x * scale + offset), where both are (1,).
+            round(x * scale + offset), where both are (1,). If T is 0, they may have any shape.
         active_num: if it is positive, the most rows to keep.
         drop_pad_mode: 1 gives each expert `expert_capacity` rows, and drops the routes beyond.
             In mode 0, `expert_capacity` has no effect.
         expert_tokens_num_type: 0 for cumulative ends; 1 for counts; 2 for pairs of an id and a
             count, for the experts that have any.
+        x_dtype: None, or x's own type.
 
     Returns:
         expanded_x: (T * K, H), or (end - start, expert_capacity, H). Unused rows are zeros.
         expanded_row_idx: int32, (T * K,). For row_idx_type 0, each route's row, or -1 if it is
             inactive. For 1, the routes in sorted order, with experts below `start` last.
-        expert_tokens: int64, (end - start,), or (expert_num, 2) for pairs. Zeros without
-            `expert_tokens_num_flag`.
+        expert_tokens: int64, (end - start,), or (expert_num, 2) for pairs. With the product
+            `inference` it is always cumulative ends, as int32. A graph keeps the type that it was
+            traced with, so compile under the product that it will run under.
         expanded_scale: float32, one for each row of expanded_x.
 
     Readings:
+        expert_tokens is filled even without `expert_tokens_num_flag`, since callers for
+            `inference` read it so. The other products promise it only with the flag.
         One source gives expanded_scale T entries, but callers read one for each row.
         An id that is not below `expert_num` is inactive, like any other outside the range.
         `active_num` shortens only expanded_x and expanded_scale. The indices and the counts still
@@ -272,7 +293,7 @@ def npu_moe_finalize_routing(a: _Finalizing) -> Tensor:
     index = a.expanded_src_to_dst_row
     rules.indices("expanded_src_to_dst_row", index, -1 if a.is_padded else 0, len(rows))
     if a.is_padded:
-        rows, index = padded_rows(rows, len(rows) + 1), index.masked_fill(index < 0, len(rows))
+        rows, index = with_a_row_for_dropped(rows, index)
     is_by_row = a.drop_pad_mode in (2, 3)
     index = index.reshape(tokens, choices) if is_by_row else index.reshape(choices, tokens).T
     out = weighted_sum(rows, index, a.scales)

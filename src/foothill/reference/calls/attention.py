@@ -71,6 +71,7 @@ class _Training(NamedTuple):
     atten_mask: Array | None = None
     pre_tockens: int = _NO_WINDOW
     next_tockens: int = _NO_WINDOW
+    inner_precise: int = 0
     actual_seq_qlen: Sequence[int] | None = None
     actual_seq_kvlen: Sequence[int] | None = None
     sparse_mode: int = 0
@@ -145,6 +146,12 @@ def npu_fusion_attention(scale: float = 1.0, **arguments: Any) -> list[Value]:
     ]
 
 
+def _summed_to(shape: tuple[int, ...], x: Array) -> Array:
+    """Undoes a broadcast from `shape`."""
+    x = x.sum(tuple(range(x.ndim - len(shape))))
+    return np.asarray(x.sum(tuple(i for i, size in enumerate(shape) if size == 1), keepdims=True))
+
+
 def npu_fusion_attention_grad(
     dy: Array,
     softmax_max: Array,
@@ -170,7 +177,8 @@ def npu_fusion_attention_grad(
             dks[b][shared] += scale_value * ds[head].T @ q[head]
             dvs[b][shared] += p[head].T @ g[head]
         if a.pse is not None:
-            dpse[b % len(dpse)] += scale_value * ds
+            part = dpse[b % len(dpse)] if dpse.ndim == 4 else dpse
+            part += scale_value * _summed_to(part.shape, ds)
         if a.sink is not None:
             dsink -= (np.exp(wide(a.sink)[:, None, None] - largest) / total * along).sum((1, 2))
     pairs = zip((dq, dk, dv, dpse, dsink), (a.query, a.key, a.value, a.pse, a.sink), strict=True)
@@ -202,6 +210,7 @@ def npu_fused_infer_attention_score(
     input_layout: str = "BSH",
     num_key_value_heads: int = 0,
     sparse_mode: int = 0,
+    inner_precise: int = 0,
     block_size: int = 0,
     softmax_lse_flag: bool = False,
     **destinations: Array,
@@ -223,7 +232,7 @@ def npu_fused_infer_attention_score(
         lengths = actual_seq_lengths_kv
         if block_table is None or lengths is None:
             return cut(_sequences(wide(x), input_layout, key_heads, lengths), lengths)
-        x = x.swapaxes(1, 2) if x.ndim == 4 else x.reshape(len(x), block_size, key_heads, -1)
+        x = np.moveaxis(x, -2, 1).reshape(len(x), block_size, key_heads, -1)
         return [_from_cache(x, row, lengths[b % len(lengths)]) for b, row in enumerate(block_table)]
 
     qs, ks, vs = by_query(wide(query)), by_key(key), by_key(value)
@@ -239,12 +248,13 @@ def npu_fused_infer_attention_score(
     lse = np.zeros((*rows, 1))
     outs, lses = by_query(out), by_query(lse, "TND" if is_packed else "BNSD")
     for b, (q, k, v) in enumerate(zip(qs, ks, vs, strict=True)):
-        mask = atten_mask
-        if mask is not None and is_decoding:
-            mask = None if sparse_mode > 1 else mask[b % len(mask)].reshape(1, -1)
+        mask, mode = atten_mask, 0 if is_decoding and query_rope is None else sparse_mode
+        if mask is not None and is_decoding and mode < 2:
+            is_compressed = mask.shape[-2:] == (2048, 2048)
+            mask = None if is_compressed else mask[b % len(mask)].reshape(1, -1)
         elif mask is not None and mask.ndim == 4:
             mask = mask[b % len(mask)]
-        hidden = _hidden(mask, sparse_mode, pre_tokens, next_tokens, q.shape[1], k.shape[1])
+        hidden = _hidden(mask, mode, pre_tokens, next_tokens, q.shape[1], k.shape[1])
         outs[b][...], largest, total = _attend(_scores(q, k, scale, hidden), v)
         with np.errstate(divide="ignore"):
             lses[b][...] = largest + np.log(total)
@@ -307,8 +317,8 @@ def npu_scatter_pa_kv_cache(
         written = wide(cache)
         for token, slot in zip(wide(tokens), slot_mapping, strict=True):
             if slot >= 0 and cache_mode == "PA_NZ":
-                block, place = divmod(slot, cache.shape[2])
-                written[block, :, place] = token.reshape(-1, cache.shape[3])
+                block, place = divmod(slot, cache.shape[-2])
+                written[block, ..., place, :] = token.reshape(*cache.shape[1:-2], -1)
             elif slot >= 0:
                 written[divmod(slot, cache.shape[1])] = token
         results.append(Value(written, cache.dtype.name))

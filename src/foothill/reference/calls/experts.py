@@ -30,9 +30,11 @@ def npu_moe_token_unpermute(
     probs: Array | None = None,
     restore_shape: Sequence[int] | None = None,
 ) -> list[Value]:
-    out = wide(permuted_tokens)[sorted_indices]
-    if probs is not None:
-        out = np.einsum("tkh,tk->th", out.reshape(*probs.shape, out.shape[1]), wide(probs))
+    weights = np.ones((len(sorted_indices), 1)) if probs is None else wide(probs)
+    out = np.zeros((len(weights), permuted_tokens.shape[1]))
+    for (t, k), row in zip(np.ndindex(weights.shape), sorted_indices, strict=True):
+        if row != -1:
+            out[t] += weights[t, k] * wide(permuted_tokens[row])
     return [Value(out, permuted_tokens.dtype.name)]
 
 
@@ -91,6 +93,7 @@ def npu_moe_init_routing_v2(
     quant_mode: int = -1,
     active_expert_range: Sequence[int] = (),
     row_idx_type: int = 0,
+    x_dtype: str | None = None,
 ) -> list[Value]:
     ids, (start, end) = expert_idx.ravel(), active_expert_range or (0, expert_num)
     routes_of = {expert: np.flatnonzero(ids == expert) for expert in range(start, end)}
@@ -123,7 +126,7 @@ def npu_moe_init_routing_v2(
     return [
         Value(rows.reshape(*leading, x.shape[1]), x.dtype.name if quant_mode == -1 else "int8"),
         _integers(order if row_idx_type else row_of),
-        _integers(forms[expert_tokens_num_type] * expert_tokens_num_flag, "int64"),
+        _integers(forms[expert_tokens_num_type], "int64"),
         Value(scales, "float32"),
     ]
 

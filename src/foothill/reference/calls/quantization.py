@@ -197,11 +197,12 @@ def npu_grouped_matmul(
     group_type: int | None = None,
     group_list_type: int = 0,
     act_type: int = 0,
+    tuning_config: list[int] | None = None,
     output_dtype: str | None = None,
 ) -> list[Value]:
     dtype, groups = output_dtype or x[0].dtype.name, list(range(len(x)))
     rows, row_scales = x, per_token_scale
-    if group_list is not None:
+    if group_list is not None and len(x) == 1:
         listed = np.asarray(group_list)
         groups = list(listed[:, 0] if group_list_type == 2 else range(len(listed)))
         ends = (
