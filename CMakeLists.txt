@@ -33,3 +33,5 @@ install(DIRECTORY include DESTINATION foothill)
 
 # The npu device ships as source, and is compiled against the user's PyTorch on first use.
 install(DIRECTORY csrc/device DESTINATION foothill/csrc)
+# Python reads this as it starts. It does nothing outside `foothill npu`.
+install(FILES src/foothill_startup.pth DESTINATION .)

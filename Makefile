@@ -1,6 +1,6 @@
 # Each target makes the virtual environment that it needs, and rebuilds it when a source changes.
 PYTHON ?= python3
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc include -type f)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt src/foothill_startup.pth $(shell find csrc include -type f)
 PIP := -m pip --disable-pip-version-check -q
 # Modules are compiled when first imported, and the tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE

@@ -21,6 +21,10 @@ for form in "$@"; do
 
   test -f environment/lib/*/site-packages/foothill/py.typed
   test -f environment/lib/*/site-packages/foothill/csrc/device/device.cpp
+  test -x environment/lib/*/site-packages/foothill/npu/site/bin/npu-smi
+  environment/bin/python -c 'import importlib.util as u; assert not u.find_spec("torch_npu")'
+  FOOTHILL_NPU_PYTHON=python environment/bin/python -c \
+    'import importlib.util as u; assert u.find_spec("torch_npu")'
   test ! -e "$(echo environment/lib/*/site-packages)/torch_npu"
   printf '\0\0\100\100\0\0\200\100' > a.bin  # 3 and 4
   printf '\0\0\240\100' > five.bin

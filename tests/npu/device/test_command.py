@@ -1,6 +1,7 @@
 """The `foothill npu` command, its options, npu-smi and the cache."""
 
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -46,6 +47,15 @@ def test_visible_devices(listed, count, monkeypatch):
     assert options.visible_count(8) == count
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "all")
     command_fails("npu true", "ASCEND_RT_VISIBLE_DEVICES is 'all'")
+
+
+def test_a_visible_device_that_does_not_exist_is_named(monkeypatch, capsys):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "7,8")
+    assert options.visible_count(8) == options.visible_count(8) == 1
+    assert capsys.readouterr().err.count("no device 8, which leaves 1 of 8 visible") == 1
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "8,9")
+    command_fails("npu true", "leaves none", "--devices")
+    assert options.visible_count(16) == 2
 
 
 def test_the_command_keeps_its_options_status_and_signals():
@@ -115,14 +125,24 @@ def test_a_killed_build_leaves_a_sound_cache(cache, tmp_path):
 
 
 def test_a_damaged_cache_is_mended(cache, capsys):
-    site = activation.variables({})["PYTHONPATH"].split(os.pathsep)[0]
-    library, (entry_points,) = build.library(), cache.glob("site-*/*/entry_points.txt")
-    sound = {path: path.read_bytes() for path in (library, entry_points)}
-    for path in sound:
-        path.write_bytes(sound[path][:7])
-    assert activation.variables({})["PYTHONPATH"].startswith(site)
-    assert {path: path.read_bytes() for path in sound} == sound
+    sound = (library := build.library()).read_bytes()
+    library.write_bytes(sound[:7])
+    assert build.library().read_bytes() == sound
     assert "the cached one is damaged" in capsys.readouterr().err
+
+
+def test_a_python_finds_the_device_after_the_cache_is_deleted(cache):
+    environment = activation.variables({})
+    shutil.rmtree(cache)
+    program = "from importlib import metadata; print(*metadata.entry_points(name='torch_npu'))"
+    assert "torch.backends" in run(sys.executable, "-c", program, **environment).stdout
+    assert run(sys.executable, "-c", program).stdout == "\n"
+
+
+def test_a_python_without_foothill_stops():
+    environment = activation.variables({})
+    done = run(sys.executable, "-S", "-c", "import torch_npu", status=1, **environment)
+    assert "cannot import foothill" in done.stderr
 
 
 def test_a_cache_that_cannot_be_used(cache, tmp_path, monkeypatch):

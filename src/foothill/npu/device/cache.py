@@ -1,4 +1,4 @@
-"""The per-user folder that holds the compiled device and the torch_npu package's metadata."""
+"""The per-user folder that holds the compiled device."""
 
 import fcntl
 import hashlib

@@ -1,7 +1,9 @@
 """The device's options. They live in the environment, so that child processes inherit them."""
 
+import functools
 import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ MOST_DEVICES = 64  # kMaxDevices in guard.h
 class Chip(NamedTuple):
     name: str
     soc_version: int
+    has_bfloat16: bool = True
 
 
 # By product.
@@ -21,7 +24,7 @@ CHIPS = {
     "a2": Chip("Ascend910B3", 223),
     "a3": Chip("Ascend910_9391", 250),
     "950": Chip("Ascend950PR", 260),
-    "inference": Chip("Ascend310P3", 202),
+    "inference": Chip("Ascend310P3", 202, has_bfloat16=False),
 }
 
 VARIABLES = {
@@ -98,10 +101,24 @@ def visible_count(devices: int) -> int:
         )
     visible: set[int] = set()
     for index in map(int, entries):
+        if index >= devices:
+            _report_unknown_device(text, index, devices, len(visible))
         if index in visible or not 0 <= index < devices:
             break
         visible.add(index)
     return len(visible)
+
+
+@functools.cache
+def _report_unknown_device(text: str, index: int, devices: int, left: int) -> None:
+    """With no device left, a program that asks `is_available()` would pass on the CPU."""
+    message = (
+        f"ASCEND_RT_VISIBLE_DEVICES is {describe(text)}, but there is no device {index}, which "
+        f"leaves {left or 'none'} of {devices} visible; `foothill npu --devices` sets their number"
+    )
+    if not left:
+        raise AclError(f"{message}, and -1 hides them all")
+    print(f"foothill: {message}", file=sys.stderr)
 
 
 def chip() -> Chip:
