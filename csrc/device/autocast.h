@@ -1,4 +1,4 @@
-// torch.autocast("npu"). It follows CUDA's lists of operators, which autocast.py supplies.
+// torch.autocast("npu"). autocast.py supplies the lists of operators.
 #pragma once
 
 #include "boxed_kernel.h"

@@ -6,57 +6,60 @@
 //   write back what it did to the twins, and label its results as npu
 #pragma once
 
-#include <ATen/core/dispatch/Dispatcher.h>
-
+#include "arguments.h"
 #include "generator.h"
 #include "limits.h"
+#include "result_sizes.h"
 #include "twins.h"
+#include "wider_types.h"
 
 namespace foothill::npu {
 
-// Calls `visit` on each value in a list, at any depth, or on `value` itself if it is no list.
-template <class Visit>
-void for_each_leaf(const c10::IValue& value, const Visit& visit) {
-  if (!value.isList()) return visit(value);
-  for (const c10::IValue& element : value.toListRef()) for_each_leaf(element, visit);
-}
-
-// Lets `change` replace each such value. A list is copied first, as the caller may still hold it.
-template <class Change>
-void change_each_leaf(c10::IValue& value, const Change& change) {
-  if (!value.isList()) return change(value);
-  const auto elements = value.toListRef();
-  if (elements.empty() || elements[0].isInt()) return;
-  c10::impl::GenericList changed(value.toList().elementType());
-  changed.reserve(elements.size());
-  for (c10::IValue element : elements) {
-    change_each_leaf(element, change);
-    changed.push_back(std::move(element));
-  }
-  value = std::move(changed);
-}
-
 inline std::optional<c10::Device> device_of(const c10::IValue& value) {
-  if (value.isTensor() && value.toTensor().defined()) return value.toTensor().device();
+  if (is_defined_tensor(value)) return value.toTensor().device();
   if (value.isStorage()) return value.toStorage().device();
   if (!value.isDevice()) return std::nullopt;
   const c10::Device device = value.toDevice();
   return device.type() == kNpu ? c10::Device(kNpu, checked_index(device)) : device;
 }
 
+// Whether an operator writes every element of the tensors that it writes to.
+inline bool writes_every_element(const std::string& name) {
+  const auto is_in_name = [&](const char* word) { return name.find(word) != std::string::npos; };
+  const char* const partial[] = {"index", "scatter", "put", "masked", "renorm"};
+  return name.starts_with("aten::") && std::ranges::none_of(partial, is_in_name);
+}
+
+// Serves zero_, and fill_ with 0, without touching the tensor's pages. Returns whether it did.
+inline bool zero_lazily(Arguments arguments) {
+  const at::Tensor& tensor = arguments[0].toTensor();
+  if (!tensor.is_privateuseone() || !tensor.is_non_overlapping_and_dense()) return false;
+  if (arguments.size() > 1) {
+    if (!arguments[1].isScalar() || arguments[1].isComplexDouble()) return false;
+    const double value = arguments[1].toScalar().toDouble();
+    if (value != 0 || std::signbit(value)) return false;
+  }
+  const Block* block = block_of(tensor.storage());
+  if (!block || !block->is_anonymous) return false;
+  check_has_memory(tensor);
+  return zero_by_releasing(static_cast<char*>(tensor.mutable_data_ptr()), tensor.nbytes());
+}
+
 class BoxedKernel final : public c10::OperatorKernel {
  public:
   explicit BoxedKernel(const c10::FunctionSchema& schema)
-      : check_limit_(limit_check_for(schema.name())) {
+      : check_limit_(limit_check_for(schema.name())), widening_(schema) {
     const std::string& name = schema.name();
     mixes_devices_ = name == "aten::copy_" || name == "aten::fill_" || name == "aten::is_set_to" ||
                      name.starts_with("aten::_ctc_loss");
     reads_memory_ = name != "aten::set_" && name != "aten::resize_" && name != "aten::is_set_to";
+    writes_every_element_ = reads_memory_ && writes_every_element(name);
+    may_zero_ = name == "aten::zero_" || name == "aten::fill_";
     for (const c10::Argument& argument : schema.arguments()) {
       c10::TypePtr type = argument.type();
       if (auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
       roles_.push_back({
-          .is_written = argument.alias_info() && argument.alias_info()->isWrite(),
+          .is_written = is_written(argument),
           .is_generator = type->kind() == c10::TypeKind::GeneratorType,
           .is_indices = *type == *c10::ListType::ofOptionalTensors(),
       });
@@ -67,12 +70,18 @@ class BoxedKernel final : public c10::OperatorKernel {
     const size_t first = stack->size() - roles_.size();
     const Arguments arguments = torch::jit::last(*stack, roles_.size());
     const std::optional<c10::Device> device = common_device(op, arguments);
+    // The npu tensors have been through these layers already.
+    const c10::impl::ExcludeDispatchKeyGuard below_autograd(
+        c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+        c10::DispatchKeySet(c10::DispatchKey::AutocastCPU));
     // Only a generator was on the device. The CPU kernel refuses that in its own words.
     if (!device) return run_on_cpu(op, stack);
     if (check_limit_) check_limit_(arguments);
+    // The result is the first argument.
+    if (may_zero_ && zero_lazily(arguments)) return stack->resize(first + 1);
 
     const OnDevice scope(*device);
-    Twins twins;
+    Twins twins(reads_memory_ ? allocator_for_out : allocator_for_resize);
     c10::SmallVector<const c10::TensorImpl*, 2> written_on_host;
     for (size_t position = 0; position < roles_.size(); ++position) {
       const Role role = roles_[position];
@@ -84,7 +93,11 @@ class BoxedKernel final : public c10::OperatorKernel {
       change_each_leaf(argument, [&](c10::IValue& value) { to_host(value, role, twins); });
     }
 
-    run_on_cpu(op, stack);
+    {
+      const ResultWatch watch(op, arguments);
+      widening_.applies_to(arguments) ? widening_.run(op, stack, run_on_cpu)
+                                      : run_on_cpu(op, stack);
+    }
 
     twins.write_back();
     for (size_t position = first; position < stack->size(); ++position) {
@@ -132,6 +145,7 @@ class BoxedKernel final : public c10::OperatorKernel {
     if (value.isTensor()) {
       if (!value.toTensor().is_privateuseone()) return;
       if (reads_memory_) check_has_memory(value.toTensor());
+      if (role.is_written && writes_every_element_) check_host_can_hold(value.toTensor().nbytes());
       value = twins.of(std::move(value).toTensor(), role.is_written);
     } else if (value.isStorage()) {
       value = twins.of(value.toStorage());
@@ -150,7 +164,7 @@ class BoxedKernel final : public c10::OperatorKernel {
         to_device(element, twins, written_on_host);
         list.set(position, std::move(element));
       }
-    } else if (value.isTensor() && value.toTensor().defined()) {
+    } else if (is_defined_tensor(value)) {
       if (!value.toTensor().is_cpu()) return;
       if (std::ranges::count(written_on_host, value.unsafeToTensorImpl())) return;
       value = twins.result_for(std::move(value).toTensor());
@@ -161,14 +175,12 @@ class BoxedKernel final : public c10::OperatorKernel {
     using Key = c10::DispatchKey;
     TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(Key::CPU), op.operator_name(),
                                 " has no kernel for the virtual npu device, nor one for the CPU");
-    // The npu tensors have been through these layers already.
-    const c10::impl::ExcludeDispatchKeyGuard below_autograd(
-        c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::DispatchKeySet(Key::AutocastCPU));
     with_host_memory([&] { op.redispatchBoxed(c10::DispatchKeySet(Key::CPU), stack); });
   }
 
   LimitCheck check_limit_;
-  bool mixes_devices_, reads_memory_;
+  Widening widening_;
+  bool mixes_devices_, reads_memory_, writes_every_element_, may_zero_;
   c10::SmallVector<Role, 12> roles_;
 };
 

@@ -2,106 +2,188 @@
 // which a thread that is destroying the group holds while it waits for them.
 #pragma once
 
+#include <future>
 #include <torch/csrc/distributed/c10d/Types.hpp>
-#include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "transfers.h"
 #include "twins.h"
 
 namespace foothill::npu {
 
 using Tensors = std::vector<at::Tensor>;
 
-inline std::vector<const void*> storages_of(const Tensors& tensors) {
-  std::vector<const void*> storages;
+inline std::vector<ByteRange> memory_of(const Tensors& tensors) {
+  std::vector<ByteRange> memory;
   for (const at::Tensor& tensor : tensors) {
-    if (tensor.numel()) storages.push_back(tensor.storage().data());
+    if (!tensor.numel()) continue;
+    const auto* storage = static_cast<const char*>(tensor.storage().data());
+    memory.push_back(
+        {storage + tensor.storage_offset() * tensor.itemsize(), storage + bytes_needed(tensor)});
   }
-  return storages;
+  return memory;
 }
 
-// A collective may take an earlier one's result with no wait between them.
-inline void wait_for_collectives_on(Tensors tensors) {
-  const auto storages = storages_of(tensors);
-  unfinished->wait([&](int64_t, const Collective& earlier) {
-    return std::ranges::find_first_of(storages, earlier.storages) != storages.end();
+// A call may take an earlier one's result with no wait between them. A send has no result, and
+// waiting for it would stop two ranks that each send first.
+inline void wait_for_earlier_results(Tensors operands) {
+  const auto memory = memory_of(operands);
+  unfinished->wait([&](const Communication& earlier) {
+    return earlier.kind != Kind::kSend &&
+           std::ranges::find_first_of(memory, earlier.memory, &ByteRange::overlaps) != memory.end();
   });
 }
 
-// A gloo collective on twins, followed by a last step. Its results are npu tensors.
+// The work object of every send, receive and collective. Its future is its only state.
 class DeviceWork final : public c10d::Work {
  public:
-  DeviceWork(c10::intrusive_ptr<Work> gloo, std::string group, const Tensors& operands,
-             Tensors results, std::function<void()> last_step)
-      : Work(-1, gloo->retrieveOpType()),
-        gloo_(std::move(gloo)),
-        group_(std::move(group)),
-        results_(std::move(results)) {
-    future_ = c10::make_intrusive<Future>(c10::ListType::ofTensors());
-    number_ = unfinished->add({group_, storages_of(operands), future_});
-    const auto finish = [future = future_, results = results_,
-                         last_step = std::move(last_step)](Future& done) {
-      try {
-        done.waitAndThrow();
-        last_step();
-      } catch (...) {
-        return future->setError(std::current_exception());
-      }
-      future->markCompleted(c10::IValue(results));
-    };
-    gloo_->getFuture()->addCallback(finish);
+  DeviceWork(Communication communication, Tensors results, WorkPtr gloo)
+      : Work(-1, gloo ? gloo->retrieveOpType() : c10d::OpType::COALESCED),
+        own_(std::move(communication)),
+        results_(std::move(results)),
+        gloo_(std::move(gloo)) {
+    unfinished->add(own_);
   }
 
-  bool isCompleted() override { return future_->completed(); }
-  bool isSuccess() const override { return !future_->hasError(); }
-  std::exception_ptr exception() const override { return future_->exception_ptr(); }
+  bool isCompleted() override { return own_.future->completed(); }
+  bool isSuccess() const override { return !own_.future->hasError(); }
+  std::exception_ptr exception() const override { return own_.future->exception_ptr(); }
   Tensors result() override { return results_; }
-  c10::intrusive_ptr<Future> getFuture() override { return future_; }
-  uint64_t getSequencenumber() const override { return gloo_->getSequencenumber(); }
+  c10::intrusive_ptr<Future> getFuture() override { return own_.future; }
+  uint64_t getSequencenumber() const override { return gloo_ ? gloo_->getSequencenumber() : 0; }
+  int sourceRank() const override { return gloo_ ? gloo_->sourceRank() : Work::sourceRank(); }
 
   bool wait(std::chrono::milliseconds timeout) override {
-    gloo_->wait(timeout);
-    future_->waitAndThrow();
-    // A program may wait for only the last of a group's collectives.
-    unfinished->wait([&](int64_t number, const Collective& other) {
-      return number < number_ && other.group == group_;
-    });
+    const auto is_due = [&](const Communication& other) { return is_finished_by_wait(other); };
+    if (timeout != kNoTimeout) {
+      TORCH_CHECK_WITH(DistBackendError, finish_within(unfinished->select(is_due), timeout),
+                       "the hccl operation timed out after ", timeout.count(), " ms");
+    }
+    unfinished->wait(is_due);
+    own_.future->waitAndThrow();
     synchronize();
     return true;
   }
 
+  static bool finish_within(const std::vector<Communication>& communications,
+                            std::chrono::milliseconds timeout) {
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
+    for (const Communication& communication : communications) {
+      auto done = std::make_shared<std::promise<void>>();
+      const std::future<void> signal = done->get_future();
+      communication.future->addCallback([done](Future&) { done->set_value(); });
+      if (signal.wait_until(deadline) == std::future_status::timeout) return false;
+    }
+    return true;
+  }
+
  private:
-  c10::intrusive_ptr<Work> gloo_;
-  std::string group_;
-  int64_t number_;
+  // A program may wait for only the last work on a stream. A barrier waits for the whole device.
+  bool is_finished_by_wait(const Communication& other) const {
+    if (other.number > own_.number) return false;
+    if (own_.kind == Kind::kBarrier) return true;
+    return other.group == own_.group && other.kind == own_.kind && other.peer == own_.peer;
+  }
+
+  Communication own_;
   Tensors results_;
-  c10::intrusive_ptr<Future> future_;
+  WorkPtr gloo_;  // null for a batch
 };
 
-// Once `gloo` is done, each of `targets` becomes its source over `divisor`. Both are CPU tensors.
-// `operands` are all of the call's npu tensors, and `results` those that it returns.
-inline c10::intrusive_ptr<c10d::Work> finish_collective(c10::intrusive_ptr<c10d::Work> gloo,
-                                                        std::string group, Tensors operands,
-                                                        Tensors results, Tensors targets,
-                                                        Tensors sources, int64_t divisor) {
-  TORCH_CHECK(targets.size() == sources.size(), "each target needs one source");
-  auto last_step = [targets = std::move(targets), sources = std::move(sources), divisor] {
-    const c10::InferenceMode may_write_any_tensor;
-    for (size_t each = 0; each < targets.size(); ++each) {
-      if (!targets[each].is_same(sources[each])) targets[each].copy_(sources[each]);
-      if (divisor == 1) continue;
-      const bool is_integer = c10::isIntegralType(targets[each].scalar_type(), true);
-      is_integer ? targets[each].div_(divisor, "trunc") : targets[each].div_(divisor);
+// A future of `results`, which completes once `source` has and `last_step` has run.
+template <class Step>
+c10::intrusive_ptr<Future> followed_by(Future& source, Step last_step, const Tensors& results) {
+  auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors());
+  source.addCallback([future, results, last_step = std::move(last_step)](Future& done) {
+    try {
+      done.waitAndThrow();
+      last_step();
+    } catch (...) {
+      return future->setError(std::current_exception());
     }
-  };
-  return c10::make_intrusive<DeviceWork>(std::move(gloo), std::move(group), operands,
-                                         std::move(results), std::move(last_step));
+    future->markCompleted(c10::IValue(results));
+  });
+  return future;
 }
 
-// Returns a sum in place of an average, and whether it was one. PyTorch 2.7 hides that from Python.
-inline std::tuple<c10::intrusive_ptr<c10d::ReduceOp>, bool> without_average(
+// Once `gloo` is done, each of `sums` is divided by `ranks`, and then each of `sources` is copied
+// to its target. All those are CPU tensors. `operands` are the call's npu tensors, and `results`
+// the ones that it returns.
+inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, int64_t peer,
+                           Tensors operands, Tensors results, Tensors sums, int64_t ranks,
+                           Tensors targets, Tensors sources) {
+  TORCH_CHECK(targets.size() == sources.size(), "each target needs one source");
+  auto last_step = [=] {
+    const c10::InferenceMode may_write_any_tensor;
+    for (const at::Tensor& sum : sums) {
+      c10::isIntegralType(sum.scalar_type(), true) ? sum.div_(ranks, "trunc") : sum.div_(ranks);
+    }
+    for (size_t index = 0; index < targets.size(); ++index) targets[index].copy_(sources[index]);
+  };
+  const auto source =
+      c10d::isP2POp(gloo->retrieveOpType()) ? transfers->future_of(gloo) : gloo->getFuture();
+  Communication communication{static_cast<Kind>(kind), std::move(group), peer, memory_of(operands),
+                              followed_by(*source, std::move(last_step), results)};
+  return c10::make_intrusive<DeviceWork>(std::move(communication), std::move(results),
+                                         std::move(gloo));
+}
+
+// Stands for a transfer that gloo refused to start, since it knew that the peer had gone.
+inline WorkPtr failed_work(std::string message) {
+  auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors());
+  future->setError(std::make_exception_ptr(std::runtime_error(message)));
+  return c10d::Work::create_from_future(future);
+}
+
+inline int64_t last_work_number() { return unfinished->last_number(); }
+
+// One work for all that the group has started since the work numbered `after`.
+inline WorkPtr batch_work(std::string group, int64_t after) {
+  c10::List<c10::intrusive_ptr<Future>> parts(c10::FutureType::create(c10::ListType::ofTensors()));
+  std::vector<int64_t> numbers;
+  const auto is_part = [&](const auto& other) {
+    return other.number > after && other.group == group;
+  };
+  for (const Communication& part : unfinished->select(is_part)) {
+    parts.push_back(part.future);
+    numbers.push_back(part.number);
+  }
+  const auto future = followed_by(*c10::collectAll(parts), [] {}, {});
+  // The batch now answers for its parts' failures, so that each is raised once.
+  future->addCallback([numbers](Future&) {
+    for (const int64_t number : numbers) unfinished->forget(number);
+  });
+  return c10::make_intrusive<DeviceWork>(Communication{Kind::kCollective, group, -1, {}, future},
+                                         Tensors{}, nullptr);
+}
+
+// Gives what the process has sent some time to arrive. Returns why it did not, or "" if it did.
+inline std::string finish_communication(int64_t seconds) {
+  const auto is_outgoing = [](const Communication& other) { return other.kind != Kind::kReceive; };
+  std::string problem;
+  try {
+    if (DeviceWork::finish_within(unfinished->select(is_outgoing), std::chrono::seconds(seconds))) {
+      unfinished->wait(is_outgoing);
+    } else {
+      problem = c10::str("it was still unfinished after ", seconds, " s");
+    }
+  } catch (const std::exception& failure) {
+    problem = failure.what();
+  }
+  transfers->stop();
+  return problem;
+}
+
+// Turns the two reductions that gloo lacks into a sum. It also returns whether to divide
+// afterwards, and what to multiply by beforehand. PyTorch 2.7 hides both from Python.
+inline std::tuple<c10::intrusive_ptr<c10d::ReduceOp>, bool, std::optional<double>> read_reduction(
     c10::intrusive_ptr<c10d::ReduceOp> reduction) {
-  if (reduction->op_ != c10d::ReduceOp::AVG) return {reduction, false};
-  return {c10::make_intrusive<c10d::ReduceOp>(c10d::ReduceOp::SUM), true};
+  const auto sum = c10::make_intrusive<c10d::ReduceOp>(c10d::ReduceOp::SUM);
+  if (reduction->op_ == c10d::ReduceOp::AVG) return {sum, true, std::nullopt};
+  if (reduction->op_ != c10d::ReduceOp::PREMUL_SUM) return {reduction, false, std::nullopt};
+  TORCH_CHECK(reduction->supplement_, "PREMUL_SUM needs a factor");
+  const auto& factor = static_cast<const c10d::NCCLPreMulSumSupplement&>(*reduction->supplement_);
+  const at::Tensor& tensor = factor.tensor_factor;
+  return {sum, false, tensor.defined() ? tensor.item<double>() : factor.double_factor};
 }
 
 }  // namespace foothill::npu

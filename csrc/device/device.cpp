@@ -7,6 +7,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice_native.h>
+#include <pthread.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/library.h>
@@ -15,7 +16,11 @@
 #include "boxed_kernel.h"
 #include "collectives.h"
 #include "direct_kernels.h"
+#include "fused_calls.h"
 #include "profiler.h"
+
+// From Python.h, which a user's machine may lack.
+extern "C" __attribute__((visibility("default"))) PyObject* PyObject_CallNoArgs(PyObject* function);
 
 namespace foothill::npu {
 namespace {
@@ -87,45 +92,49 @@ at::Tensor host_twin(const at::Tensor& tensor) {
   TORCH_CHECK(tensor.is_privateuseone(), "expected an npu tensor, but got one on ",
               tensor.device());
   check_has_memory(tensor);
-  return view_over(twin_storage(tensor.storage()), tensor);
+  return view_over(twin_storage(tensor.storage(), allocator_for_out), tensor);
 }
 
 at::Generator generator_of(int64_t index) { return default_generator(index); }
 
-void enter_fused_call() { ++inside_fused_call; }
-
-// Of all that the call allocated, only its results are charged.
-void leave_fused_call(at::TensorList results) {
-  if (--inside_fused_call) return;
-  for (const at::Tensor& result : results) {
-    const OnDevice scope(result.device());
-    Block* block = block_of(result.storage());
-    if (block && !block->charge) block->charge.emplace(result.storage().nbytes());
-  }
+void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
+  move_into(tensor.storage(), host.storage());
 }
 
 void define_private_operators() {
   torch::Library& ours = library("_foothill_npu");
   ours.def("meet(str limit, str detail) -> ()");
-  ours.def("enter_fused_call", TORCH_FN(enter_fused_call));
-  ours.def("leave_fused_call", TORCH_FN(leave_fused_call));
+  ours.def("check_room", TORCH_FN(check_room));
+  ours.def("charge_results", TORCH_FN(charge_results));
+  ours.def("widen_operator", TORCH_FN(widen_operator));
   ours.def("route_to_cpu_kernels", TORCH_FN(route_to_cpu_kernels));
   ours.def("autocast_operator", TORCH_FN(autocast_operator));
   ours.def("default_generator", TORCH_FN(generator_of));
   ours.def("host_twin", TORCH_FN(host_twin));
-  ours.def("wait_for_collectives_on", TORCH_FN(wait_for_collectives_on));
-  ours.def("finish_collective", TORCH_FN(finish_collective));
-  ours.def("without_average", TORCH_FN(without_average));
+  ours.def("move_into", TORCH_FN(move_tensor_into));
+  ours.def("wait_for_earlier_results", TORCH_FN(wait_for_earlier_results));
+  ours.def("read_reduction", TORCH_FN(read_reduction));
+  ours.def("device_work", TORCH_FN(device_work));
+  ours.def("failed_work", TORCH_FN(failed_work));
+  ours.def("last_work_number", TORCH_FN(last_work_number));
+  ours.def("batch_work", TORCH_FN(batch_work));
+  ours.def("finish_communication", TORCH_FN(finish_communication));
 }
 
 void register_device() {
   c10::SetAllocator(kNpu, device_allocator);
+  c10::SetCPUAllocator(new WatchedHostAllocator, /*priority=*/1);
 #if FOOTHILL_TORCH >= 209
   at::setHostAllocator(kNpu, PinnedAllocator::instance());
 #endif
   c10::impl::DeviceGuardImplRegistrar(kNpu, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   torch::profiler::impl::registerPrivateUse1Methods(new Profiler);
+  // A forked child has none of the threads that would finish its parent's communication.
+  pthread_atfork(nullptr, nullptr, [] {
+    unfinished = new Unfinished;
+    transfers = new Transfers;
+  });
 
   define_private_operators();
   register_direct_kernels(library("aten", Key::PrivateUse1),
@@ -176,6 +185,12 @@ const char* foothill_npu_register(int64_t bytes_per_device) noexcept {
   } catch (const std::exception& error) {
     return strdup(error.what());
   }
+}
+
+// The caller holds the GIL.
+PyObject* foothill_npu_run_fused(PyObject* function) {
+  const FusedCall scope;
+  return PyObject_CallNoArgs(function);
 }
 
 bool foothill_npu_backward_has_run() noexcept { return EngineState::has_started(); }

@@ -64,7 +64,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
     checked_index(index);
-    unfinished->wait([](int64_t, const Collective&) { return true; });
+    unfinished->synchronize();
   }
 
   c10::Stream getStream(c10::Device device) const override {

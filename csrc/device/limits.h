@@ -2,15 +2,13 @@
 // happens next, are in foothill/npu/device/operator_limits.py, under the names used here.
 #pragma once
 
-#include <ATen/core/dispatch/Dispatcher.h>
-
 #include <string_view>
 
+#include "arguments.h"
 #include "guard.h"
 
 namespace foothill::npu {
 
-using Arguments = c10::ArrayRef<c10::IValue>;
 using LimitCheck = void (*)(Arguments);
 
 // Throws, unless the product or the mode lets the call go on.
@@ -52,21 +50,10 @@ inline void check_repeat_interleave(Arguments arguments) {
   if (arguments[0].toTensor().scalar_type() == at::kDouble) meet("repeat_interleave", "");
 }
 
-inline void check_where(Arguments arguments) {
-  for (const auto& [position, name] : {std::pair{1, "input"}, {2, "other"}}) {
-    const at::Tensor& value = arguments[position].toTensor();
-    const bool was_a_number = value.unsafeGetTensorImpl()->is_wrapped_number();
-    if (value.is_cpu() && value.dim() == 0 && !was_a_number) {
-      return meet("where", c10::str(name, " is a 0-d CPU tensor"));
-    }
-  }
-}
-
 // For the operators that the boxed kernel runs. Null for one that has no limit.
 inline LimitCheck limit_check_for(std::string_view name) {
   if (name == "aten::copy_") return check_copy;
   if (name == "aten::index" || name == "aten::gather") return check_index;
-  if (name == "aten::where") return check_where;
   return nullptr;
 }
 

@@ -2,8 +2,6 @@
 // Allocators are never freed, since tensors can outlive static destructors.
 #pragma once
 
-#include <c10/core/CPUAllocator.h>
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/Storage.h>
 #if FOOTHILL_TORCH >= 209
 #include <ATen/core/CachingHostAllocator.h>
@@ -14,91 +12,22 @@
 #include <mutex>
 #include <optional>
 
-#include "guard.h"
+#include "accounts.h"
+#include "host_memory.h"
 
 namespace foothill::npu {
-
-// A quantity with its history, as in torch.npu.memory_stats.
-struct Tally {
-  std::atomic<int64_t> current{0}, peak{0}, freed{0};
-
-  void raise_peak(int64_t value) {
-    for (int64_t seen = peak; seen < value && !peak.compare_exchange_weak(seen, value);) {
-    }
-  }
-  void release(int64_t amount) {
-    current -= amount;
-    freed += amount;
-  }
-};
-
-struct Account {
-  Tally bytes, blocks;
-  std::atomic<int64_t> refusals{0};
-
-  void reset_peaks() {
-    for (Tally* tally : {&bytes, &blocks}) tally->peak = tally->current.load();
-  }
-  void reset_totals() { bytes.freed = blocks.freed = refusals = 0; }
-};
-
-inline int64_t capacity = 0;  // of each device, in bytes
-inline std::array<Account, kMaxDevices> accounts;
-
-// Holds some of the current device's capacity for as long as it lives.
-class Charge {
- public:
-  explicit Charge(size_t bytes) : account_(accounts[checked_index(current_device)]), bytes_(bytes) {
-    int64_t used = account_.bytes.current;
-    do {
-      if (bytes > static_cast<size_t>(capacity - used)) refuse(bytes, used);
-    } while (!account_.bytes.current.compare_exchange_weak(used, used + bytes_));
-    account_.bytes.raise_peak(used + bytes_);
-    account_.blocks.raise_peak(++account_.blocks.current);
-  }
-  Charge(const Charge&) = delete;
-  ~Charge() {
-    account_.bytes.release(bytes_);
-    account_.blocks.release(1);
-  }
-
- private:
-  void refuse(size_t bytes, int64_t used) {
-    using namespace c10::CachingDeviceAllocator;  // for format_size, in any version
-    ++account_.refusals;
-    TORCH_CHECK_WITH(OutOfMemoryError, false, "NPU out of memory. Tried to allocate ",
-                     format_size(bytes), " (NPU ", +current_device, "; ", format_size(capacity),
-                     " total capacity; ", format_size(used),
-                     " already allocated). `foothill npu --memory` sets the capacity.");
-  }
-
-  Account& account_;
-  int64_t bytes_;
-};
-
-// Runs `work`, and reports a failure of the host's allocator as the device's.
-template <class Work>
-auto with_host_memory(Work&& work) {
-  try {
-    return work();
-  } catch (const c10::Error& error) {
-    TORCH_CHECK_WITH(
-        OutOfMemoryError, error.msg().find("DefaultCPUAllocator") == std::string::npos,
-        "NPU out of memory, because the host that holds it has run out: ", error.msg());
-    throw;
-  }
-}
 
 // One allocation. An npu storage shares it with its CPU twins, so resizing the storage cannot free
 // memory that a kernel or a collective is still using.
 struct Block final : c10::intrusive_ptr_target {
   explicit Block(size_t bytes) {
-    // Scratch memory is free, unless it is so large that the host would be at risk.
-    if (!inside_fused_call || bytes > static_cast<size_t>(capacity)) charge.emplace(bytes);
+    if (!inside_fused_call) charge.emplace(bytes);
   }
 
   std::optional<Charge> charge;
   c10::DataPtr memory;
+  // False for memory that came from elsewhere, which may be a file or another process's too.
+  bool is_anonymous = false;
 };
 
 template <class T>
@@ -111,16 +40,22 @@ inline Block* block_of(const c10::Storage& storage) {
   return storage.data_ptr().cast_context<Block>(&drop_reference<Block>);
 }
 
+inline c10::intrusive_ptr<c10::StorageImpl> reference_to(const c10::Storage& storage) {
+  return c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage.unsafeGetStorageImpl());
+}
+
 // A pointer to `data` that keeps `owner` alive.
 template <class T>
 c10::DataPtr pointer_owned_by(c10::intrusive_ptr<T> owner, void* data, c10::Device device) {
   return {data, owner.release(), &drop_reference<T>, device};
 }
 
-inline c10::DataPtr allocate_on_current_device(size_t bytes, c10::Device label) {
+inline c10::DataPtr allocate_on_current_device(size_t bytes, c10::Device label,
+                                               bool will_be_written) {
   if (bytes == 0) return {nullptr, label};
   auto block = c10::make_intrusive<Block>(bytes);
-  block->memory = with_host_memory([&] { return c10::GetCPUAllocator()->allocate(bytes); });
+  block->memory = will_be_written ? allocate_on_host(bytes) : reserve_on_host(bytes);
+  block->is_anonymous = true;
   void* data = block->memory.get();
   return pointer_owned_by(std::move(block), data, label);
 }
@@ -177,18 +112,21 @@ using PinnedAllocatorBase = c10::Allocator;
 
 struct DeviceAllocator final : HostBacked<DeviceAllocatorBase> {
   c10::DataPtr allocate(size_t bytes) override {
-    return allocate_on_current_device(bytes, {kNpu, checked_index(current_device)});
+    const c10::Device device(kNpu, checked_index(current_device));
+    return allocate_on_current_device(bytes, device, /*will_be_written=*/inside_fused_call);
   }
 };
 inline auto* const device_allocator = new DeviceAllocator;
 
-// Grows a twin's storage, as `out=` does. The device is charged before anything is written.
+// Grows a twin's storage. The device is charged before anything is written.
+template <bool will_be_written>
 struct TwinAllocator final : HostBacked<c10::Allocator> {
   c10::DataPtr allocate(size_t bytes) override {
-    return allocate_on_current_device(bytes, c10::kCPU);
+    return allocate_on_current_device(bytes, c10::kCPU, will_be_written);
   }
 };
-inline auto* const twin_allocator = new TwinAllocator;
+inline c10::Allocator* const allocator_for_out = new TwinAllocator<true>;
+inline c10::Allocator* const allocator_for_resize = new TwinAllocator<false>;
 
 // Pinned memory is ordinary memory whose address is on record.
 class PinnedAllocator final : public HostBacked<PinnedAllocatorBase> {
@@ -199,7 +137,7 @@ class PinnedAllocator final : public HostBacked<PinnedAllocatorBase> {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    c10::DataPtr memory = c10::GetCPUAllocator()->allocate(bytes);
+    c10::DataPtr memory = host_allocator->allocate(bytes);
     void* data = memory.get();
     if (!data) return memory;
     const std::lock_guard lock(mutex_);
@@ -242,6 +180,17 @@ inline void resize_storage(const c10::Storage& storage, size_t bytes) {
   }
   storage.set_data_ptr_noswap(std::move(memory));
   storage.set_nbytes(bytes);
+}
+
+// Makes an npu storage use a CPU storage's memory in place of its own.
+inline void move_into(const c10::Storage& storage, const c10::Storage& host) {
+  const OnDevice scope(storage.device());
+  if (Block* old = block_of(storage)) old->charge.reset();
+  auto block = c10::make_intrusive<Block>(host.nbytes());
+  void* data = host.mutable_data();
+  block->memory = pointer_owned_by(reference_to(host), data, c10::kCPU);
+  storage.set_data_ptr_noswap(pointer_owned_by(std::move(block), data, storage.device()));
+  storage.set_nbytes(host.nbytes());
 }
 
 }  // namespace foothill::npu

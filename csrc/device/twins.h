@@ -24,28 +24,30 @@ inline at::Tensor view_over(c10::Storage storage, const at::Tensor& like) {
   return view;
 }
 
-inline c10::Storage twin_storage(const c10::Storage& storage) {
+inline c10::Storage twin_storage(const c10::Storage& storage, c10::Allocator* allocator) {
   void* data = storage.mutable_data();
   Block* block = block_of(storage);
   c10::DataPtr pointer =
-      block
-          ? pointer_owned_by(c10::intrusive_ptr<Block>::reclaim_copy(block), data, c10::kCPU)
-          : pointer_owned_by(
-                c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage.unsafeGetStorageImpl()),
-                data, c10::kCPU);
-  return {c10::Storage::use_byte_size_t(), storage.nbytes(), std::move(pointer), twin_allocator,
+      block ? pointer_owned_by(c10::intrusive_ptr<Block>::reclaim_copy(block), data, c10::kCPU)
+            : pointer_owned_by(reference_to(storage), data, c10::kCPU);
+  return {c10::Storage::use_byte_size_t(), storage.nbytes(), std::move(pointer), allocator,
           storage.resizable()};
+}
+
+// How far into its storage a tensor with elements reaches.
+inline size_t bytes_needed(const at::Tensor& tensor) {
+  int64_t last = tensor.storage_offset();
+  const auto sizes = tensor.sizes(), strides = tensor.strides();
+  for (size_t axis = 0; axis < sizes.size(); ++axis) last += (sizes[axis] - 1) * strides[axis];
+  return (last + 1) * tensor.itemsize();
 }
 
 // FSDP and offloading libraries free a tensor's storage and keep the tensor. A CPU kernel would
 // crash on it.
 inline void check_has_memory(const at::Tensor& tensor) {
   if (tensor.numel() == 0 || tensor._is_zerotensor()) return;
-  int64_t last = tensor.storage_offset();
-  const auto sizes = tensor.sizes(), strides = tensor.strides();
-  for (size_t axis = 0; axis < sizes.size(); ++axis) last += (sizes[axis] - 1) * strides[axis];
-  const size_t needed = (last + 1) * tensor.itemsize(), held = tensor.storage().nbytes();
-  TORCH_CHECK(needed <= held, "an npu tensor of shape ", sizes, " needs ", needed,
+  const size_t needed = bytes_needed(tensor), held = tensor.storage().nbytes();
+  TORCH_CHECK(needed <= held, "an npu tensor of shape ", tensor.sizes(), " needs ", needed,
               " bytes, but its storage has been resized to ", held);
 }
 
@@ -66,11 +68,13 @@ inline void adopt(const c10::Storage& storage) {
 // overlapping arguments still work.
 class Twins {
  public:
+  explicit Twins(c10::Allocator* allocator) : allocator_(allocator) {}
+
   const c10::Storage& of(const c10::Storage& real) {
     for (const auto& pair : storages_) {
       if (pair.real.is_alias_of(real)) return pair.twin;
     }
-    storages_.push_back({real, twin_storage(real), real.data()});
+    storages_.push_back({real, twin_storage(real, allocator_), real.data()});
     return storages_.back().twin;
   }
 
@@ -155,6 +159,7 @@ class Twins {
     at::Tensor real, twin;
     bool is_written;
   };
+  c10::Allocator* allocator_;  // for a storage that the kernel grows
   c10::SmallVector<StoragePair, 6> storages_;
   c10::SmallVector<TensorPair, 6> tensors_;
 };

@@ -1,7 +1,7 @@
 """Limits: what an Ascend product refuses, although foothill could compute it.
 
 FOOTHILL_NPU_LIMITS says what happens to a call that meets one. `refuse` raises, `off` computes,
-and `warn` computes and lists every limit that was met when the process exits.
+and `warn` computes. It prints each limit when it is first met, and counts them all at exit.
 """
 
 import functools
@@ -93,9 +93,15 @@ def meet(limit: Limit, detail: str, on_device: bool, place: Place | None = None)
         _note(limit, product, detail, place or caller())
         return
     raise AclError(
+        f"{_explained(limit, product, detail)}. To compute it anyway, use `foothill npu --limits "
+        "warn` or FOOTHILL_NPU_LIMITS=warn"
+    )
+
+
+def _explained(limit: Limit, product: Product, detail: str) -> str:
+    return (
         f"{limit.subject}: {detail}{'; ' if detail else ''}on {product.title}, {limit.text} "
-        f"(source: {limit.source}). To compute it anyway, use `foothill npu --limits warn` or "
-        "FOOTHILL_NPU_LIMITS=warn"
+        f"(source: {limit.source})"
     )
 
 
@@ -112,6 +118,7 @@ _lock = threading.Lock()
 
 # Frames in these packages lie between a program's own line and the limit.
 _LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "threading")
+_NO_PLACE = "a backward pass, or another thread of PyTorch's"
 _PLACES_IN_FULL = 5
 _WIDTH = 100
 
@@ -131,9 +138,14 @@ def caller() -> Place | None:
 def _note(limit: Limit, product: Product, detail: str, place: Place | None) -> None:
     with _lock:
         _report_at_exit(os.getpid())
+        is_new = (limit, product) not in _met
         meetings = _met.setdefault((limit, product), _Meetings())
-        meetings.counts[place] += 1
         meetings.details.setdefault(place, detail)
+        meetings.counts[place] += 1
+    # At once, since a signal may end the process before it can report.
+    if is_new:
+        line = f"foothill: {place or _NO_PLACE}: {_explained(limit, product, detail)}"
+        print(line, file=sys.stderr, flush=True)
 
 
 @functools.cache
@@ -157,9 +169,8 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _place_lines(place: Place | None, count: int, detail: str) -> list[str]:
-    where = place or "a backward pass, or another thread of PyTorch's"
     code = linecache.getline(place.file, place.line).strip() if place else ""
-    lines = [f"{where} ({_counted(count, 'call')})"]
+    lines = [f"{place or _NO_PLACE} ({_counted(count, 'call')})"]
     return lines + [f"    {each}" for each in (code, detail and f"-> {detail}") if each]
 
 

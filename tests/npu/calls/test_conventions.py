@@ -333,3 +333,15 @@ def test_an_int8_product_is_exact_past_what_float32_holds(rows, is_transposed):
     weight = weight.T.contiguous().T if is_transposed else weight
     sums = npu.npu_quant_matmul(x, weight, torch.ones(1), output_dtype=int32)
     assert sums.tolist() == [[2100 * 127**2] * 1029 + [2099 * 127**2 - 127 * 128]] * rows
+
+
+def test_inductor_writes_a_cache_in_place():
+    def write(cache, rows):
+        return npu.npu_scatter_nd_update_(cache, ints([[3]], int64), rows)[3] * 2
+
+    cache, rows, compiled = torch.zeros(1024, 64), torch.ones(1, 64), torch.compile(write)
+    compiled(cache, rows)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        assert compiled(cache, rows * 2).tolist() == [4] * 64
+    assert max(event.cpu_memory_usage for event in profile.events()) < cache.nbytes
+    assert cache.sum() == 128

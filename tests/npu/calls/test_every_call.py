@@ -86,8 +86,9 @@ def assert_unchanged(arguments, sample, but=()):
 def overload_of(record, sample):
     """The overload that the sample is for."""
     overloads = calls.registered()[record.name].overloads
-    is_listed = isinstance(sample.arguments.get("group_list"), list)
-    return overloads[-1 if is_listed or "attention_out" in sample.arguments else 0]
+    if isinstance(sample.arguments.get("group_list"), list):
+        return overloads[-1]
+    return next(call for call in overloads if sample.arguments.keys() <= set(call.names))
 
 
 def first_of_each_overload(record):
@@ -164,7 +165,7 @@ def test_refusals_name_their_cause_and_write_nothing(record):
 
 @each_record
 def test_a_missing_or_misplaced_tensor_is_refused(record):
-    call, usual = calls.CALLS[record.name], samples(record)[0]
+    call = overload_of(record, usual := samples(record)[0])
     for name in call.required:
         with pytest.raises(foothill.AclError, match=f"{name} is missing") as refusal:
             record.run({**placed(record, usual), name: None})

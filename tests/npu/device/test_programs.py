@@ -1,7 +1,9 @@
 """Programs that need the device, each in a process of its own."""
 
+import os
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,64 @@ def test_ranks(ranks, tmp_path):
         TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1,
     )
     assert done.stdout.count("passed") == ranks
+
+
+def two_ranks(scenario, tmp_path):
+    def start(rank):
+        program = HERE / "programs/communication.py"
+        return python_on_device(
+            program, tmp_path / "ranks", scenario, RANK=rank, GLOO_SOCKET_IFNAME="lo"
+        )
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(start, range(2)))
+
+
+def test_sends_receives_and_collectives_behave_alike(tmp_path):
+    assert not any("foothill:" in done.stderr for done in two_ranks("alike", tmp_path))
+
+
+def test_a_lost_peer_is_an_error(tmp_path):
+    survivor, _ = two_ranks("lost_peer", tmp_path)
+    assert "hccl work that nobody waited for has failed" in survivor.stderr
+
+
+def test_tensors_are_shared_with_other_processes():
+    python_on_device(HERE / "programs/sharing.py")
+
+
+def test_the_host_pays_only_for_memory_that_is_written():
+    python_on_device(HERE / "programs/host_memory.py", FOOTHILL_NPU_MEMORY="1T")
+
+
+def test_a_limit_is_printed_before_a_signal_ends_the_process():
+    program = """
+        import os, signal, torch
+        for _ in range(2):
+            torch.ones(1, dtype=torch.float64).npu().repeat_interleave(2)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    done = python_on_device("-c", textwrap.dedent(program), status=-9, FOOTHILL_NPU_LIMITS="warn")
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("foothill: <string>:4 in <module>: torch.repeat_interleave")
+
+
+def test_the_device_is_there_whatever_the_paths_are(tmp_path):
+    """A mock that comes first on the path is hidden, as Huawei's package would be."""
+    (tmp_path / "torch_npu.py").write_text("raise ImportError")
+    program = """
+        import importlib.metadata, importlib.util, subprocess, sys
+
+        assert not {"foothill", "numpy", "torch"} & sys.modules.keys()
+        assert importlib.util.find_spec("torch_npu")
+        version = importlib.metadata.version("torch-npu")
+        subprocess.run(["npu-smi", "info"], check=True)
+        import torch
+
+        assert torch.npu.is_available() and torch.__version__.startswith(version)
+    """
+    changed = "env", f"PYTHONPATH={tmp_path}", f"PATH={os.defpath}"
+    foothill_npu(*changed, sys.executable, "-c", textwrap.dedent(program))
 
 
 def test_transfer_to_npu(tmp_path):

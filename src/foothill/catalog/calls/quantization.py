@@ -159,10 +159,12 @@ def _trans_quant_param() -> Iterator[Sample]:
     yield usual.refused("offset has shape (2,)", offset=positive(2))
 
 
-def _format_cast() -> Iterator[Sample]:
-    usual = sample("a weight", self=codes(4, 6), acl_format=29)
+def _format_cast(model: str) -> Iterator[Sample]:
+    """`model` names the argument that may give the format in place of a number."""
+    usual = sample("a weight", self=normal(4, 6), acl_format=29)
     yield usual
-    yield usual.but("floats", self=normal(2, 3, 4), acl_format=2)
+    yield usual.but("a batch", self=normal(2, 3, 4), acl_format=0)
+    yield usual.but("as another tensor", acl_format=..., **{model: codes(1, 1, 1, 1)})
     yield usual.refused("acl_format is 7", acl_format=7)
 
 
@@ -189,7 +191,9 @@ RECORDS = [
         _dequant_swiglu_quant,
     ),
     CallRecord("npu_trans_quant_param", reference.npu_trans_quant_param, EXACT, _trans_quant_param),
-    CallRecord("npu_format_cast", reference.npu_format_cast, EXACT, _format_cast),
-    CallRecord("npu_format_cast_", reference.npu_format_cast, EXACT, _format_cast),
+    CallRecord(
+        "npu_format_cast", reference.npu_format_cast, EXACT, lambda: _format_cast("dst"), ("self",)
+    ),
+    CallRecord("npu_format_cast_", reference.npu_format_cast, EXACT, lambda: _format_cast("src")),
     CallRecord("get_npu_format", reference.get_npu_format, EXACT, _get_npu_format),
 ]

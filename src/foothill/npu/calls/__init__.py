@@ -28,6 +28,7 @@ from foothill.npu.calls.declaration import CALLS
 from foothill.npu.calls.operators import Operator
 from foothill.npu.calls.released_operators import ReleasedCall, ReleasedOperator
 from foothill.npu.calls.type_numbers import TYPE_NUMBERS
+from foothill.npu.format_tags import Format
 
 NAMES = sorted({call.name for call in CALLS.values()}, key=lambda name: name.lstrip("_"))
 
@@ -56,7 +57,7 @@ def public_names() -> dict[str, Any]:
     """Registers the operators, and returns each function and constant of the torch_npu module."""
     functions = {name: each.function for name, each in registered().items()}
     aliases = {"fast_gelu": functions["npu_fast_gelu"]}
-    return {**functions, **aliases, "Format": formats.Format, **TYPE_NUMBERS}
+    return {**functions, **aliases, "Format": Format, **TYPE_NUMBERS}
 
 
 def missing_name_message(name: str) -> str:

@@ -4,6 +4,7 @@ foothill.torch.autograd serves operators whose tensors are positional and are on
 also take lists and keyword-only tensors, and some work in place.
 """
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from foothill.core.errors import AclError
 from foothill.npu import limits
 from foothill.npu.calls.by_name import Arguments
 from foothill.npu.calls.declaration import Call
+from foothill.npu.device import fused
 from foothill.torch.autograd import refuse_forward_mode
 
 # Holds the operators that are foothill's own business, and no part of torch_npu.
@@ -70,6 +72,8 @@ class _Differentiated(_SingleLevelFunction):
             returned = run()
         results = tuple(returned) if isinstance(returned, list | tuple) else (returned,)
         _note_inputs(ctx, call, list(call.tensors(arguments)))
+        # Zeros for the results that nobody used would take the device's memory.
+        ctx.set_materialize_grads(False)
         if call.backward:
             others = [each for i, each in enumerate(results) if i not in call.differentiable]
             ctx.mark_non_differentiable(*[each for each in others if isinstance(each, Tensor)])
@@ -78,16 +82,21 @@ class _Differentiated(_SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        call, found = ctx.call, {}
-        if call.backward:
-            needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
-            wanted = {name for (name, *_), is_needed in needed if is_needed}
-            arguments = {**_saved(ctx), "grad": grads[0], "grads": grads, "wanted": wanted}
-            call.meet_limits(call.backward_limits, arguments, grads[0].device, ctx.place)
+        call, grad = ctx.call, next((grad for grad in grads if grad is not None), None)
+        if grad is None:
+            return (None,) * len(ctx.needs_input_grad)
+        if not call.backward:
+            return None, None, None, *_gradients(ctx, grad, {})
+        needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
+        wanted = {name for (name, *_), is_needed in needed if is_needed}
+        arguments = {**_saved(ctx), "grad": grads[0], "grads": grads, "wanted": wanted}
+
+        def steps() -> list[Tensor | None]:
+            call.meet_limits(call.backward_limits, arguments, grad.device, ctx.place)
             with torch._C._DisableAutocast():
-                found = call.backward(arguments)
-        grad = next(each for each in grads if each is not None and each.is_floating_point())
-        return None, None, None, *_gradients(ctx, grad, found)
+                return _gradients(ctx, grad, call.backward(arguments))
+
+        return None, None, None, *ctx.context.copy().run(fused.run, steps, grad.device)
 
 
 def _save(ctx: Any, call: Call, arguments: Arguments, results: tuple[Any, ...]) -> None:
@@ -102,6 +111,8 @@ def _save(ctx: Any, call: Call, arguments: Arguments, results: tuple[Any, ...]) 
     ctx.tensor_keys = [key for key, value in kept.items() if isinstance(value, Tensor)]
     ctx.save_for_backward(*[kept.pop(key) for key in ctx.tensor_keys])
     ctx.others = kept
+    # The backward obeys the product that `foothill.product` chose for the forward.
+    ctx.context = contextvars.copy_context()
     # The line to change, if the backward meets a limit, is the one that made this call.
     ctx.place = limits.caller() if call.backward_limits else None
 

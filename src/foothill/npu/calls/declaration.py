@@ -13,14 +13,15 @@ Each function names the schema's arguments that it needs, as by_name.py describe
 none of them names is refused unless it has its default, so none can be ignored by accident.
 """
 
+import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
-from torch.utils._pytree import tree_leaves
 
 from foothill.core.errors import AclError, listing, require
 from foothill.npu import limits as product_limits
@@ -28,6 +29,7 @@ from foothill.npu.calls import type_numbers
 from foothill.npu.calls.a2 import Need
 from foothill.npu.calls.by_name import Arguments, ByName
 from foothill.npu.calls.rules import Result, type_names
+from foothill.npu.device import fused
 from foothill.npu.limits import Limit
 
 Function: TypeAlias = Callable[..., Any]
@@ -57,6 +59,8 @@ class Call:
         backward_limits: what they need of a backward pass. These may name `wanted` too.
         on_host: the tensor arguments that belong on the CPU, wherever the others are.
         no_effect: arguments that change no result here. Any value that the rule passes will do.
+        may_return_self: whether `self` itself may be the result, though the schema does not say so.
+        wrapper: takes the call's function in the torch_npu module, and returns one that does more.
         namespace: where in torch.ops the call lives.
     """
 
@@ -71,6 +75,8 @@ class Call:
         backward_limits: Sequence[Need] = (),
         on_host: Sequence[str] = (),
         no_effect: Sequence[str] = (),
+        may_return_self: bool = False,
+        wrapper: Callable[[Function], Function] = lambda function: function,
         namespace: str = "npu",
     ) -> None:
         self.schema_text, self.schema = schema, torch._C.parse_schema(schema)
@@ -84,6 +90,7 @@ class Call:
         self.backward = ByName(backward) if backward else None
         self.limits, self.backward_limits = self._tied(limits), self._tied(backward_limits)
         self.on_host, self.no_effect = on_host, no_effect
+        self.may_return_self, self.wrapper = may_return_self, wrapper
         # The places of the results that the backward takes a gradient of.
         self.differentiable: Sequence[int] = (0,)
 
@@ -119,16 +126,8 @@ class Call:
         """The kernel."""
         device, expected = self._check(arguments)
         self.meet_limits(self.limits, arguments, device)
-        if device.type != "npu":
-            return self._compute(arguments, expected)
-        # On a device this is one kernel, whose steps neither use its memory nor meet its limits.
-        torch.ops._foothill_npu.enter_fused_call()
-        results = None
-        try:
-            return (results := self._compute(arguments, expected))
-        finally:
-            tensors = [each for each in tree_leaves(results) if isinstance(each, Tensor)]
-            torch.ops._foothill_npu.leave_fused_call(tensors)
+        steps = functools.partial(self._compute, arguments, expected)
+        return fused.run(steps, device, 0 if self.written else _bytes_of(expected))
 
     def _compute(self, arguments: Arguments, expected: Any) -> Any:
         # Autocast must not change the arithmetic, and no result may be recorded as a view.
@@ -138,6 +137,8 @@ class Call:
             torch.no_grad(),
         ):
             results = self.function(arguments)
+            if self.may_return_self and results is arguments["self"]:
+                return results
             if not self.written:
                 return _map_results(_finished, expected, results)
         for name in self.written:
@@ -245,6 +246,13 @@ def _map_results(function: Callable[[Result, Any], Tensor], expected: Any, value
         pairs = zip(expected, values, strict=True)
         return type(expected)(_map_results(function, *pair) for pair in pairs)
     return values
+
+
+def _bytes_of(expected: Any) -> int:
+    """The size of all the results that a rule gave."""
+    if isinstance(expected, Result):
+        return math.prod(expected.shape) * expected.dtype.itemsize
+    return sum(map(_bytes_of, expected)) if isinstance(expected, list | tuple) else 0
 
 
 def _finished(expected: Result, value: Tensor) -> Tensor:

@@ -1,42 +1,20 @@
-"""Storage formats. foothill keeps one layout, and only remembers which format was asked for."""
+"""The calls that set and read a tensor's storage format."""
 
-import enum
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 
 from foothill.npu.calls import rules
-from foothill.npu.calls.declaration import composite
+from foothill.npu.calls.declaration import Function, Gradients, composite, device_is_on
 from foothill.npu.calls.rules import Result, like
+from foothill.npu.format_tags import Format, format_of, tagged
 
-
-class Format(enum.IntEnum):
-    """torch_npu.Format: the layouts of a device's memory."""
-
-    UNDEFINED = -1
-    NCHW = 0
-    NHWC = 1
-    ND = 2
-    NC1HWC0 = 3
-    FRACTAL_Z = 4
-    NC1HWC0_C04 = 12
-    HWCN = 16
-    NDHWC = 27
-    FRACTAL_NZ = 29
-    NCDHW = 30
-    NDC1HWC0 = 32
-    FRACTAL_Z_3D = 33
-    NC = 35
-    NCL = 47
-
-
-_NUMBERS = [each.value for each in Format]
-
-
-def _tagged(tensor: Tensor, acl_format: int) -> Tensor:
-    # The storage carries the tag, so that it survives `parameter.data = tensor`.
-    vars(tensor.untyped_storage())["acl_format"] = acl_format
-    return tensor
+_NUMBERS = [member.value for member in Format]
+# They choose how a device tiles packed values, and change neither shape nor values.
+_TILING = "customize_dtype", "input_dtype"
+_CAST_ARGUMENTS = "self", "input", "acl_format", "dst"
+_KEYWORDS = "*, int? customize_dtype=None, int? input_dtype=None"
 
 
 def _cast_rule(self: Tensor, acl_format: int) -> Result:
@@ -44,37 +22,129 @@ def _cast_rule(self: Tensor, acl_format: int) -> Result:
     return like(self)
 
 
+def _cast_backward(grad: Tensor) -> Gradients:
+    return {"self": grad, "dst": None}
+
+
+def _cast(tensor: Tensor, acl_format: int) -> Tensor:
+    # On the host the operator always copies, since Inductor may reuse the memory of its result.
+    if tensor.device.type == "npu" and format_of(tensor) == acl_format:
+        return tensor
+    return tagged(tensor.clone(memory_format=torch.contiguous_format), acl_format)
+
+
+def _is_tracing() -> bool:
+    proxy = torch._C._TorchDispatchModeKey.PROXY
+    return torch.compiler.is_compiling() or torch._C._get_dispatch_mode(proxy) is not None
+
+
+def _skipping_needless_casts(cast: Function) -> Function:
+    """Returns `self` before autograd sees the call, so that the result is no mere view of it."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if not _is_tracing():
+            given = [*args, *[kwargs[name] for name in _CAST_ARGUMENTS if name in kwargs]]
+            if len(given) == len(args) + len(kwargs) == 2 and _has_format(*given):
+                return given[0]
+        return cast(*args, **kwargs)
+
+    return function
+
+
+def _has_format(tensor: object, target: object) -> bool:
+    """False for anything unusual, which is left to the operator and its checks."""
+    if not _is_plain(tensor):
+        return False
+    if _is_plain(target):
+        return target.device == tensor.device and format_of(target) == format_of(tensor)
+    return isinstance(target, int) and target == format_of(tensor)
+
+
+def _is_plain(value: Any) -> TypeGuard[Tensor]:
+    return (
+        type(value) in (Tensor, torch.nn.Parameter)
+        and torch._C._has_storage(value)
+        and (value.device.type == "npu" or not device_is_on())
+    )
+
+
 @composite(
-    "npu_format_cast(Tensor self, int acl_format, *, int? customize_dtype=None, "
-    "int? input_dtype=None) -> Tensor",
+    f"npu_format_cast(Tensor self, int acl_format, {_KEYWORDS}) -> Tensor",
     rule=_cast_rule,
+    backward=_cast_backward,
+    no_effect=_TILING,
+    may_return_self=True,
+    wrapper=_skipping_needless_casts,
 )
 def npu_format_cast(self: Tensor, acl_format: int) -> Tensor:
     """A copy whose storage is tagged with a format, for get_npu_format to report.
 
+    If `self` has that format already, the result is `self` itself. On the device, the tag survives
+    copy.deepcopy, torch.save and pickle. The gradient passes through.
+
     Args:
-        self: any tensor.
+        self: any tensor. With fewer than 2 dimensions, FRACTAL_NZ gives ND.
         acl_format: a `torch_npu.Format`, such as ND (2) or FRACTAL_NZ (29).
+        dst: in place of acl_format, a tensor that has the format.
 
     Returns:
         copy: the same shape, type and values.
     """
-    return _tagged(self.clone(memory_format=torch.contiguous_format), acl_format)
+    return _cast(self, acl_format)
 
 
-@composite("npu_format_cast_(Tensor(a!) self, int acl_format) -> Tensor(a!)", rule=_cast_rule)
-def npu_format_cast_(self: Tensor, acl_format: int) -> None:
-    """npu_format_cast in place. It tags the storage of `self`, and returns `self`."""
-    _tagged(self, acl_format)
+@composite(
+    f"npu_format_cast.Tensor(Tensor self, Tensor dst, {_KEYWORDS}) -> Tensor",
+    rule=lambda self: like(self),
+    backward=_cast_backward,
+    no_effect=_TILING,
+    may_return_self=True,
+)
+def _cast_like(self: Tensor, dst: Tensor) -> Tensor:
+    return _cast(self, format_of(dst))
 
 
-@composite("get_npu_format(Tensor self) -> int", rule=lambda: Format.ND.value)
-def get_npu_format(self: Tensor) -> int:
-    """The format that the storage of `self` was last cast to.
+@composite(
+    f"npu_format_cast_(Tensor(a!) self, Tensor src, {_KEYWORDS}) -> Tensor(a!)",
+    rule=lambda self: like(self),
+    no_effect=_TILING,
+)
+def npu_format_cast_(self: Tensor, src: Tensor) -> None:
+    """npu_format_cast in place. It tags the storage of `self`, and returns `self`.
 
     Readings:
-        A tensor that was never cast reports ND (2), though a device may say 0 if it has 4
-        dimensions.
+        `self` takes the format of src and keeps its own values. Only the schema was read.
     """
-    acl_format: int = vars(self.untyped_storage()).get("acl_format", Format.ND.value)
-    return acl_format
+    tagged(self, format_of(src))
+
+
+@composite(
+    f"npu_format_cast_.acl_format(Tensor(a!) self, int acl_format, {_KEYWORDS}) -> Tensor(a!)",
+    rule=_cast_rule,
+    no_effect=_TILING,
+)
+def _cast_in_place(self: Tensor, acl_format: int) -> None:
+    tagged(self, acl_format)
+
+
+def _returning_a_member(get: Function) -> Function:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        number = get(*args, **kwargs)
+        return number if _is_tracing() else Format(number)
+
+    return function
+
+
+@composite(
+    "get_npu_format(Tensor self) -> int", rule=lambda: Format.ND.value, wrapper=_returning_a_member
+)
+def get_npu_format(self: Tensor) -> int:
+    """The format that the storage of `self` was last cast to, as a `torch_npu.Format`.
+
+    A tensor that was never cast is NCHW (0) if it has 4 dimensions, NCDHW (30) if it has 5, and
+    otherwise ND (2).
+
+    Readings:
+        A view of a tensor that was never cast goes by its own dimensions.
+    """
+    return format_of(self).value

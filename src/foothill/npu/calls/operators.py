@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -13,7 +12,8 @@ from torch._ops import OpOverloadPacket, _OpNamespace
 from torch.library import Library
 
 from foothill.core.errors import AclError
-from foothill.npu.calls.autograd import private_library, run_with_autograd
+from foothill.npu.calls import in_place
+from foothill.npu.calls.autograd import run_with_autograd
 from foothill.npu.calls.by_name import Arguments
 from foothill.npu.calls.declaration import CALLS, Call, Function
 from foothill.torch.tracing import refusals_break_the_graph
@@ -110,7 +110,7 @@ class Operator:
         self.qualified_name = f"{self.call.namespace}::{name}"
         self.library: Library | None = None
         self.packet: Any = None
-        self.function = self.make_function()
+        self.function = self.call.wrapper(self.make_function())
         self.function.__name__ = self.function.__qualname__ = name
         self.function.__doc__ = f"{self.call.schema_text}\n\n{self.call.doc}"
         if not torch._C._jit_get_schemas_for_operator(self.qualified_name):
@@ -154,7 +154,7 @@ class Operator:
         library.impl(name, _disable_dynamo(autograd_kernel), "Autograd")
         torch.library.register_fake(f"{call.namespace}::{name}", fake, lib=library)
         if call.returns_written:
-            library.impl(name, taking_a_schemas_arguments(_on_copies(call)), "Functionalize")
+            in_place.make_traceable(library, call)
 
     def run_with_autograd(self, call: Call, overload: Any, args: Any, kwargs: Arguments) -> Any:
         return run_with_autograd(call, overload, args, kwargs)
@@ -162,7 +162,9 @@ class Operator:
     def make_function(self) -> Function:
         """torch.compile traces the function that this returns, down to the one operator."""
         name, names, takes_self = self.call.name, self.call.names, self.call.names[0] == "self"
-        out_names = [n for call in self.overloads[1:] for n in call.written]
+        out_names = [
+            n for c in self.overloads if c.schema.overload_name == "out" for n in c.written
+        ]
         length_names = re.findall(r"SymInt\[\]\?? (\w+)", self.call.schema_text)
 
         def function(*args: Any, **kwargs: Any) -> Any:
@@ -210,31 +212,3 @@ def _without_schemas(message: str) -> str:
     """The lines of PyTorch's complaint about a schema that say which argument does not fit."""
     lines = [line.split(" Declaration:")[0] for line in message.splitlines() if "() " in line]
     return " Or: ".join(dict.fromkeys(lines))
-
-
-@functools.cache
-def _on_copies(call: Call) -> Callable[[Arguments], Any]:
-    """A form with no aliased result, which torch.compile needs: it writes to copies, then back."""
-    name = call.full_name.replace(".", "_") + "_on_copies"
-    signature = call.schema_text.removeprefix(call.full_name).split(" -> ")[0]
-    private_library.define(name + re.sub(r"\(\w!\)", "", signature) + " -> Tensor[]")
-
-    def kernel(method: Callable[[Arguments], Any], /, *args: Any, **kwargs: Any) -> Any:
-        arguments = call.bind(args, kwargs)
-        copies = {each: arguments[each].clone() for each in call.written}
-        method({**arguments, **copies})
-        return list(copies.values())
-
-    private_library.impl(name, functools.partial(kernel, call.run), "CompositeExplicitAutograd")
-    fake = functools.partial(kernel, call.fake)
-    torch.library.register_fake(f"foothill_npu::{name}", fake, lib=private_library)
-
-    def write_back(arguments: Arguments) -> Any:
-        first, *rest = call.names  # Python reserves the keyword `self`
-        operator = getattr(torch.ops.foothill_npu, name)
-        copies = operator(arguments[first], **{each: arguments[each] for each in rest})
-        for each, copy in zip(call.written, copies, strict=True):
-            arguments[each].copy_(copy)
-        return call.written_results(arguments)
-
-    return write_back

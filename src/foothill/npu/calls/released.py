@@ -1,5 +1,6 @@
 """The calls that run directly on kernel operators. released_operators.py declares them."""
 
+import contextvars
 import math
 from collections.abc import Callable
 from typing import Any
@@ -48,20 +49,22 @@ def _within_the_page_limit(compute: Callable[[], Any], x1: Tensor) -> Any:
     if torch.compiler.is_compiling():
         return compute()
     on_device = x1.device.type == "npu"
-    token = limits.caller_reports.set(True)
+
+    def compute_under(product: str | None) -> Any:
+        limits.caller_reports.set(True)
+        with products.product(product):
+            return compute()
+
+    chosen = limits.product_in_force(on_device)
+    # In a copy of the context, so that not even Ctrl-C can leave these settings behind.
     try:
-        if not on_device or products.current():
-            return compute()
-        with products.product(limits.DEVICE_PRODUCT):
-            return compute()
+        return contextvars.copy_context().run(compute_under, chosen.name if chosen else None)
     except AclError as refusal:
         if not on_device and limits.mode() == "refuse":
             raise
         detail = str(refusal)
-    finally:
-        limits.caller_reports.reset(token)
-    with products.product(None):
-        results = compute()  # a fault that is no product's raises again
+    # A fault that is no product's raises again.
+    results = contextvars.copy_context().run(compute_under, None)
     limits.meet(PAGE_LIMIT, detail, on_device)
     return results
 

@@ -75,7 +75,8 @@ class ReleasedCall(Call):
             # Each is a view of its own, in case one tensor is given twice.
             sources = {name: arguments[name].view_as(arguments[name]) for name in sorted(wanted)}
             results = self.function({**arguments, **sources})
-        tracked = [index for index in self.differentiable if results[index].requires_grad]
+        used = [index for index in self.differentiable if grads[index] is not None]
+        tracked = [index for index in used if results[index].requires_grad]
         if not tracked:
             return dict.fromkeys(sources)
         gradients = torch.autograd.grad(

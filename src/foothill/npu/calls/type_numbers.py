@@ -17,8 +17,22 @@ from foothill.core.dtypes import (
 )
 from foothill.core.errors import AclError, describe, listing
 
-# torch_npu's own types, which are attributes of the module.
+# The module's attributes. Each is 256 plus the type's number in ACL.
 TYPE_NUMBERS = {
+    "float32": 256,
+    "float16": 257,
+    "int8": 258,
+    "int32": 259,
+    "uint8": 260,
+    "int16": 262,
+    "uint16": 263,
+    "uint32": 264,
+    "int64": 265,
+    "uint64": 266,
+    "float64": 267,
+    "bool": 268,
+    "bfloat16": 283,
+    "int4": 285,
     "hifloat8": 290,
     "float8_e5m2": 291,
     "float8_e4m3fn": 292,
@@ -29,19 +43,21 @@ TYPE_NUMBERS = {
 
 INT4 = "int4"
 
-# Every way to name each type.
-SPELLINGS: dict[str, tuple[torch.dtype | int, ...]] = {
+_IN_PYTORCH: dict[str, tuple[torch.dtype | int, ...]] = {
     INT8: (torch.int8, 1, torch.qint8, 12),
     UINT8: (torch.uint8, 0, torch.quint8, 13),
     INT32: (torch.int32, 3, torch.qint32, 14),
     INT4: (torch.quint4x2, 16),
-    HIFLOAT8: (TYPE_NUMBERS[HIFLOAT8],),
-    E5M2: (torch.float8_e5m2, 23, TYPE_NUMBERS[E5M2]),
-    E4M3FN: (torch.float8_e4m3fn, 24, TYPE_NUMBERS[E4M3FN]),
+    HIFLOAT8: (),
+    E5M2: (torch.float8_e5m2, 23),
+    E4M3FN: (torch.float8_e4m3fn, 24),
     FLOAT16: (torch.float16, 5),
     BFLOAT16: (torch.bfloat16, 15),
     FLOAT32: (torch.float32, 6),
 }
+
+# Every way to name each type.
+SPELLINGS = {name: (*ways, TYPE_NUMBERS[name]) for name, ways in _IN_PYTORCH.items()}
 
 
 def read(name: str, value: object, accepted: Sequence[str]) -> str:

@@ -47,25 +47,6 @@ def _gru_cell(
     return new + update * (hidden - new), hidden.new_empty(0)
 
 
-def _histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """A device counts int64 values too, which the CPU refuses."""
-    host = native.operators.host_twin(x)
-    counts = torch.histc(host.double() if x.dtype == torch.int64 else host, bins, min, max)
-    return counts.to(x.device, x.dtype)
-
-
-def _histc_out(
-    x: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Tensor
-) -> Tensor:
-    if (out.device, out.dtype) != (x.device, x.dtype):
-        raise RuntimeError(
-            f"histc: out is {out.dtype} on {out.device}; it must have the input's dtype and be on "
-            f"the same device, {x.dtype} on {x.device}"
-        )
-    counts = _histc(x, bins, min, max)
-    return out.resize_(counts.shape).copy_(counts)
-
-
 def _is_left_aligned(x: Tensor, mask: Tensor) -> bool:
     """Otherwise TransformerEncoder would make a nested tensor, which the device lacks."""
     return False
@@ -75,8 +56,6 @@ def register() -> None:
     aten = native.library_for("aten")
     for name, kernel in {
         "native_dropout": _native_dropout,
-        "histc": _histc,
-        "histc.out": _histc_out,
         "_nested_tensor_from_mask_left_aligned": _is_left_aligned,
         "_lazy_clone": torch.clone,  # copy-on-write storage works only with plain allocators
     }.items():

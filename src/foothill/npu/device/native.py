@@ -41,6 +41,9 @@ def functions() -> ctypes.CDLL:
         function = library[f"foothill_npu_{name}"]
         function.restype, function.argtypes = result, arguments
         setattr(library, name, function)
+    # This one calls back into Python, so it keeps the GIL.
+    with_the_gil = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
+    vars(library)["run_fused"] = with_the_gil(("foothill_npu_run_fused", library))
     return library
 
 

@@ -1,12 +1,13 @@
-"""What users have reported that PyTorch's own operators refuse on a device. Add none without a
-source. csrc/device/limits.h notices each one, by its name here.
+"""What PyTorch's own operators and collectives refuse on a device. Add none without a source.
+
+Each is noticed by its name here: in csrc/device/limits.h, in autocast.py or in hccl.py.
 """
 
 from foothill.npu import limits
-from foothill.npu.device import native
+from foothill.npu.device import native, options
 from foothill.npu.limits import Limit
 
-_A2 = ("a2",)
+_A2, _ALL = ("a2",), tuple(options.CHIPS)
 
 LIMITS = {
     "copy": Limit(
@@ -24,14 +25,31 @@ LIMITS = {
     "repeat_interleave": Limit(
         "torch.repeat_interleave", "the tensor must not be float64", "diffusers#10428", _A2
     ),
-    "where": Limit("torch.where", "neither value may be a 0-d CPU tensor", "diffusers#13015", _A2),
     "float8": Limit("float8_e4m3fn", "no tensor may have this type", "xllm#1427", _A2),
+    "binary_cross_entropy": Limit(
+        "binary_cross_entropy, BCELoss",
+        "it is unsafe to autocast: turn autocast off, or use binary_cross_entropy_with_logits",
+        "torch_npu's AutoCastOps.cpp",
+        _ALL,
+    ),
+    "contiguous": Limit(
+        "a collective, send or recv",
+        "the tensor must be contiguous, or channels-last",
+        "torch_npu's ProcessGroupHCCL.cpp",
+        _ALL,
+    ),
+    "dense": Limit(
+        "all_gather, reduce_scatter, all_reduce_coalesced",
+        "the tensors of the list must be contiguous in some order of their dimensions",
+        "torch_npu's ProcessGroupHCCL.cpp",
+        _ALL,
+    ),
 }
 
 
-def _meet(limit: str, detail: str) -> None:
+def meet(limit: str, detail: str) -> None:
     limits.meet(LIMITS[limit], detail, on_device=True)
 
 
 def register() -> None:
-    native.library_for("_foothill_npu").impl("meet", _meet, "CPU")
+    native.library_for("_foothill_npu").impl("meet", meet, "CPU")

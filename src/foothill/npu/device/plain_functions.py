@@ -1,5 +1,6 @@
 """Lets foothill's own functions take npu tensors, and puts a product's refusals under --limits."""
 
+import contextvars
 import functools
 from collections.abc import Callable
 
@@ -20,8 +21,8 @@ def _appeal(refusal: AclError, prepare: Callable[[], Call]) -> Call:
     if limits.mode() == "refuse" or limits.caller_reports.get():
         raise refusal
     try:
-        with products.product(None):
-            call = prepare()
+        # In a copy of the context, so that not even Ctrl-C can leave the product lifted.
+        call = contextvars.copy_context().run(products.product(None)(prepare))
     except AclError as fault:  # it is no product's
         raise fault from None
     operator = call.plan.call

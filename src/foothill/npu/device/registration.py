@@ -9,6 +9,7 @@ import torch
 from torch.utils import backend_registration
 
 from foothill.core.errors import AclError
+from foothill.npu import format_tags
 from foothill.npu.device import (
     autocast,
     build,
@@ -19,6 +20,8 @@ from foothill.npu.device import (
     operator_limits,
     options,
     plain_functions,
+    sharing,
+    wider_types,
 )
 
 _started_with: options.Options | None = None
@@ -71,10 +74,13 @@ def start(module: ModuleType) -> None:
 
     operator_limits.register()
     kernels.register()
+    wider_types.register()
     # After every other kernel of the device, since it takes each operator that still has none.
     native.operators.route_to_cpu_kernels()
     autocast.register()
     hccl.register()
     plain_functions.register()
     compiling.register()
+    sharing.register()
+    format_tags.register()
     atexit.register(native.functions().drain)

@@ -234,7 +234,8 @@ def npu_grouped_matmul(
     return [Value(y.astype(np.int64) if dtype == "int32" else y, dtype) for y in ys]
 
 
-def npu_format_cast(self: Array, acl_format: int) -> list[Value]:
+def npu_format_cast(self: Array, **_: object) -> list[Value]:
+    """No format changes a value."""
     return [Value(wide(self), self.dtype.name)]
 
 

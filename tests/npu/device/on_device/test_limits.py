@@ -29,8 +29,6 @@ PAST_A_LIMIT = [
     ("index", lambda d: values(d, torch.complex64).gather(0, indices(d))),
     ("repeat_interleave", lambda d: values(d, torch.float64).repeat_interleave(2)),
     ("repeat_interleave", lambda d: values(d, torch.float64)[:2].repeat_interleave(indices(d))),
-    ("where", lambda d: torch.where(values(d) > 3, values(d), torch.tensor(1.0))),
-    ("where", lambda d: torch.where(values(d) > 3, torch.tensor(1.0), values(d))),
     ("float8", lambda d: values(d)[:9].to(torch.float8_e4m3fn).float()),
     ("float8", lambda d: torch.ones(2).to(torch.float8_e4m3fn).to(d).float()),
     ("float8", lambda d: indices(d).byte().view(torch.float8_e4m3fn).float()),
@@ -66,6 +64,8 @@ def test_a_limit_in_each_mode(name, call, monkeypatch):
         lambda d: values(d, torch.float64).cumsum(0),
         lambda d: torch.where(values(d) > 3, values(d), 1.0),
         lambda d: torch.where(values(d) > 3, 0, 1),
+        lambda d: torch.where(values(d) > 3, values(d), torch.tensor(1.0)),
+        lambda d: torch.where(values(d) > 3, torch.tensor(1.0), values(d)),
         lambda d: torch.where(values(d) > 3, values(d), values(d)[0]),
     ],
 )
@@ -98,6 +98,15 @@ def test_the_report_lists_every_place_and_a_backward_s_forward(monkeypatch):
     program = "torch.ops.npu.npu_rotary_mul(x, table, table).sum().backward()\n" * 7
     exec(compile(program, "port.py", "exec"), {"torch": torch, "x": x, "table": table})
     assert all(f"port.py:{line} in <module> (1 call)" in limits.report() for line in range(1, 8))
+
+
+def test_a_backward_obeys_the_product_of_its_forward():
+    x, table = torch.ones(33, 32, 2, 2).npu(), torch.ones(1, 1, 2, 2).npu().requires_grad_()
+    on_a2 = torch.ops.npu.npu_rotary_mul(x, table, table)
+    with foothill.product("950"):
+        torch.ops.npu.npu_rotary_mul(x, table, table).sum().backward()
+        with pytest.raises(RuntimeError, match="Atlas A2"):
+            on_a2.sum().backward()
 
 
 def test_the_manual_s_table_is_the_data():

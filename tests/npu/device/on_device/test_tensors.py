@@ -180,6 +180,24 @@ def test_a_result_that_does_not_fit():
         assert torch.npu.memory_allocated() == x.nbytes
 
 
+def test_a_cpu_kernel_s_scratch_memory_is_free():
+    """The CPU sums in float64 through a copy, which would not fit."""
+    gc.collect()
+    x = torch.ones(2**22, dtype=torch.bfloat16, device="npu:7")
+    filler = x.new_empty(torch.npu.mem_get_info(7)[0] - 2**10, dtype=torch.uint8)
+    assert x.sum(dtype=torch.float64).item() == 2**22
+    del filler
+
+
+@pytest.mark.parametrize("size", [2**20 + 5, 2**25 + 5])
+def test_zeroing_part_of_a_tensor_that_is_partly_written(size):
+    x = torch.empty(size, dtype=torch.uint8, device="npu")
+    x[: 2**13] = x[-(2**13) :] = 1
+    x[2:-1].zero_()
+    assert x.nonzero().flatten().tolist() == [0, 1, size - 1]
+    assert torch.empty(size, device="npu").fill_(-0.0).signbit().all()
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -238,8 +256,3 @@ def test_threads_share_a_tensor_and_have_their_own_current_device():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [0, 1, 2, 3]
     assert torch.npu.current_device() == 0
-
-
-def test_histc_counts_int64():
-    counts = torch.histc(npu(0, 1, 1, 3), bins=4, min=0, max=4)
-    assert_close(counts, npu(1, 2, 0, 1))

@@ -41,6 +41,7 @@ def test_products(product, name, versions):
     with foothill.product(product):
         assert torch.npu.get_device_name().startswith(name)
         assert torch.npu.get_soc_version() in versions
+        assert torch.npu.is_bf16_supported() == (product != "inference")
 
 
 @pytest.mark.parametrize("module", [torch_npu, torch.npu, torch.npu.memory, profiler, common_utils])
@@ -96,6 +97,26 @@ def test_events():
     assert start.elapsed_time(end) == -end.elapsed_time(start) > 0
 
 
+def test_event_is_an_ordinary_class():
+    class Counted(torch.npu.Event):
+        records = 0
+
+        def record(self, stream=None):
+            self.records += 1
+            super().record(stream)
+
+    start, end = Counted(enable_timing=True), Counted(enable_timing=True)
+    start.record()
+    assert torch.npu.current_stream().record_event(end) is end
+    assert (type(end), end.records) == (Counted, 1)
+    assert start.elapsed_time(end) > 0
+
+
+def test_a_schedule_may_skip_its_first_wait():
+    schedule = profiler.schedule(wait=2, warmup=1, active=1, skip_first_wait=1)
+    assert [schedule(step).name for step in range(3)] == ["WARMUP", "RECORD_AND_SAVE", "NONE"]
+
+
 def test_capturing_a_graph_raises():
     graph = torch.npu.NPUGraph()
     assert not torch.npu.is_current_stream_capturing()
@@ -107,7 +128,8 @@ def test_capturing_a_graph_raises():
 def test_the_profiler_writes_a_trace(tmp_path):
     @torch.npu.mstx.mstx_range("decorated")
     def step():
-        number = torch.npu.mstx.range_start("marked")
+        torch.npu.mstx.mark("moment")
+        number = torch_npu.npu.mstx().range_start("marked")
         torch.ones(2, device="npu").cos()
         torch.npu.mstx.range_end(number)
 
@@ -125,7 +147,7 @@ def test_the_profiler_writes_a_trace(tmp_path):
             profiler.dynamic_profile.step()
     (trace,) = tmp_path.iterdir()
     names = [event.get("name") for event in json.loads(trace.read_text())["traceEvents"]]
-    assert [names.count(each) for each in ("decorated", "marked", "aten::cos")] == [1, 1, 1]
+    assert [names.count(each) for each in ("decorated", "moment", "marked", "aten::cos")] == [1] * 4
 
 
 def off_by(amount, count, dtype=torch.float32, base=1.0):

@@ -45,3 +45,21 @@ def test_flash_attention_takes_the_ascend_path(padding):
     assert any("fusion_attention" in name for name in names)
     # About ten of float16's roundings, on values of about 1.
     torch.testing.assert_close(actual, expected, rtol=0, atol=1e-2)
+
+
+def test_a_mixture_of_experts_generates():
+    """Its layers count tokens with histc of int32, on any device but the CPU."""
+    config = transformers.Qwen3MoeConfig(
+        vocab_size=50,
+        hidden_size=32,
+        moe_intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        num_experts=4,
+        num_experts_per_tok=2,
+        initializer_range=0.5,
+    )
+    model, ids = transformers.AutoModelForCausalLM.from_config(config), torch.randint(50, (2, 5))
+    expected = model.generate(ids, max_new_tokens=4)
+    assert torch.equal(model.npu().generate(ids.npu(), max_new_tokens=4).cpu(), expected)

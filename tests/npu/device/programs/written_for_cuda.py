@@ -27,16 +27,28 @@ for tensor in [
     torch.load(io.BytesIO(file.getvalue()), map_location="cuda:1"),
     torch.nn.Linear(2, 2).cuda().weight,
     torch.nn.Linear(2, 2).to("cuda").weight,
+    torch.fft.fftfreq(5, device="cuda:1"),
+    torch.fft.rfftfreq(5, device="cuda"),
+    torch.hann_window(5, device="cuda"),
+    torch.empty_permuted((2, 3), (1, 0), device="cuda"),
     made_by_default,
 ]:
     assert tensor.device == torch.device("npu:1")
     assert tensor.is_cuda
 assert not x.is_cuda
+assert torch.cuda is torch.get_device_module("cuda") is torch.npu
+for made in (torch.Event("cuda:0"), torch.Stream(device="cuda:0")):
+    assert made.device.type == "npu"
+assert isinstance(torch.cuda.Event(), torch.Event)
+assert issubclass(torch.cuda.Stream, torch.Stream)
+assert torch.compile(lambda x: x.cuda() * 2)(x).tolist() == [2, 2]
 assert torch.cuda.memory_allocated("cuda:1") > 0
 with torch.cuda.device("cuda:0"), torch.cuda.stream(torch.cuda.Stream("cuda:0")):
     assert torch.cuda.current_device() == 0
 
-dist.init_process_group("nccl", f"file://{sys.argv[1]}", rank=0, world_size=1)
+options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
+dist.init_process_group("nccl", f"file://{sys.argv[1]}", rank=0, world_size=1, pg_options=options)
+assert isinstance(dist.group.WORLD._get_backend(torch.device("npu")), dist.ProcessGroupNCCL)
 assert dist.get_backend() == "hccl"
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2).cuda(), ["cuda:1"])
 optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler("cuda", 4.0)

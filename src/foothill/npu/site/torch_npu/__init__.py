@@ -1,6 +1,6 @@
 """foothill's torch_npu. Importing it gives PyTorch the virtual npu device.
 
-It is on the path only under `foothill npu`, or after `foothill.npu.enable()`.
+It can be imported only under `foothill npu`, or after `foothill.npu.enable()`.
 """
 
 import importlib.util
@@ -21,15 +21,17 @@ if importlib.util.find_spec("foothill") is None:
 
 import torch
 
+import foothill_startup
 from foothill.core.errors import AclError
 from foothill.npu.device import build, registration
 
-from . import _calls, contrib, npu, profiler, testing
+from . import _C, _calls, contrib, npu, profiler, testing, utils
 
 try:
     registration.start(npu)
 except AclError as refusal:
     sys.exit(f"foothill: {refusal}")
+foothill_startup.install()  # for the metadata, if only PYTHONPATH led here
 npu._attach()
 _calls.attach(sys.modules[__name__])
 

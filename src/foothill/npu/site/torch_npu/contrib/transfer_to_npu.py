@@ -3,14 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch.distributed import device_mesh, distributed_c10d
-from torch.utils import _device
+from torch.utils import _device, _triton
 
 from .. import npu
+from .._C._distributed_c10d import ProcessGroupHCCL
 
 _DEVICE_KEYWORDS = (
     "device",
@@ -21,11 +23,10 @@ _DEVICE_KEYWORDS = (
     "map_location",
 )
 
-# These take a device by keyword. torch.utils._device lists the other factories.
-_FACTORIES = (
-    *["empty_like", "full_like", "ones_like", "rand_like", "randint_like", "randn_like"],
-    *["zeros_like", "normal"],
-)
+# The modules that hold ATen's functions, and what each leaves off the front of their names.
+_NAMESPACES = {torch: "", torch.fft: "fft_"}
+# These take a device too, but have no schema.
+_CONSTRUCTORS = "tensor", "as_tensor", "asarray"
 _METHODS = (
     "to",
     "new_empty",
@@ -88,33 +89,53 @@ def _redirect_backend(name: str) -> None:
         setattr(holder, name, redirected)
 
 
-class _StandsForGenerator(type(torch.Generator)):  # type: ignore[misc]
-    """torch.Generator is a C type, so its constructor cannot be wrapped where it is."""
+def _redirect_class(name: str) -> None:
+    """A C type's constructor cannot be wrapped where it is, so a subclass takes the type's name."""
+    original = getattr(torch, name)
 
-    original = torch.Generator
+    class StandsForOriginal(type(original)):  # type: ignore[misc]
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            make = original if cls is stand_in else super().__call__
+            return _redirected(make, 0)(*args, **kwargs)
 
-    def __call__(cls, device: Any = "cpu") -> torch.Generator:
-        return cls.original(_to_npu(device))
+        def __instancecheck__(cls, instance: object) -> bool:
+            return cls.__subclasscheck__(type(instance))
 
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, cls.original)
+        def __subclasscheck__(cls, subclass: type) -> bool:
+            return type.__subclasscheck__(original if cls is stand_in else cls, subclass)
+
+    stand_in = vars(torch)[name] = StandsForOriginal(name, (original,), {"__module__": "torch"})
+
+
+def _factory_names() -> set[str]:
+    """Of the functions that take a device by keyword."""
+    return set(_CONSTRUCTORS) | {
+        schema.name.removeprefix("aten::")
+        for schema in torch._C._jit_get_all_schemas()
+        if schema.name.startswith("aten::")
+        and any(argument.name == "device" and argument.kwarg_only for argument in schema.arguments)
+    }
 
 
 def _transfer_tensors() -> None:
-    for name in {*(each.__name__ for each in _device._device_constructors()), *_FACTORIES}:
-        if original := getattr(torch, name, None):
-            _redirect(torch, name)
-            # TorchScript knows its operators by identity.
-            torch.jit._builtins._register_builtin(
-                getattr(torch, name), f"aten::{original.__name__}"
-            )
+    # PyTorch lists the factories once, and must find the originals, for `with torch.device`.
+    _device._device_constructors()
+    for name in _factory_names():
+        for module, prefix in _NAMESPACES.items():
+            short = name.removeprefix(prefix)
+            if name.startswith(prefix) and inspect.isbuiltin(vars(module).get(short)):
+                _redirect(module, short)
+                # TorchScript knows its operators by identity.
+                torch.jit._builtins._register_builtin(getattr(module, short), f"aten::{name}")
     for name in _METHODS:
         _redirect(torch.Tensor, name, *([1] if name == "to" else []))
     _redirect(torch.nn.Module, "to", 1)
     _redirect(torch.nn.Module, "to_empty")
     _redirect(torch, "load", 1)
     _redirect(_device.DeviceContext, "__init__", 1)  # `with torch.device`, and the default device
-    vars(torch)["Generator"] = _StandsForGenerator("Generator", (torch.Generator,), {})
+    _redirect(torch, "get_device_module", 0)
+    for name in ("Generator", "Event", "Stream"):
+        _redirect_class(name)
 
     holder: Any
     for holder in (torch.Tensor, torch.nn.Module, torch.UntypedStorage):
@@ -123,14 +144,27 @@ def _transfer_tensors() -> None:
     holder.is_cuda = holder.is_npu
 
 
+def _stand_in_for(cuda_module: ModuleType, npu_module: ModuleType) -> None:
+    """PyTorch's own code reads many of CUDA's names that the npu lacks. Those stay CUDA's."""
+    vars(npu_module)["__getattr__"] = functools.partial(getattr, cuda_module)
+
+
 def _transfer_torch_cuda() -> None:
+    """torch.cuda becomes torch.npu. CUDA's modules change too, for code that has imported them."""
     for name in npu.__all__:
         value = getattr(npu, name)
         if inspect.isfunction(value):
             value = _redirected(value, 0, 1)
         elif inspect.ismodule(value):
             continue
-        for holder in (torch.cuda, torch.cuda.memory, torch.cuda.random):
+        for holder in (
+            torch.cuda,
+            torch.cuda.memory,
+            torch.cuda.random,
+            npu,
+            npu.memory,
+            npu.random,
+        ):
             if name in vars(holder):
                 setattr(holder, name, value)
     _redirect(npu.device, "__init__", 1)
@@ -146,12 +180,25 @@ def _transfer_torch_cuda() -> None:
     _redirect(torch.amp.GradScaler, "__init__", 1)
     for name in ("custom_fwd", "custom_bwd"):
         _redirect(torch.amp, name)
+    for name in ("amp", "memory", "random", "streams"):
+        _stand_in_for(getattr(torch.cuda, name), getattr(npu, name))
+    _stand_in_for(torch.cuda, npu)
+    # torch.load asks a device's module for this, and CUDA's refuses an npu.
+    vars(npu)["_utils"] = SimpleNamespace(
+        _get_device_index=lambda device, *_, **__: npu.devices.index_of(_to_npu(device))
+    )
+    vars(torch)["cuda"] = npu
+    # Otherwise torch.compile takes the device for a GPU, and asks for its compute capability.
+    for name in list(vars(_triton)):
+        if name.startswith("has_triton") and name != "has_triton_package":
+            setattr(_triton, name, lambda: False)
 
 
 def _transfer_distributed() -> None:
     for name in ("init_process_group", "new_group"):
         _redirect_backend(name)
     vars(dist)["is_nccl_available"] = vars(dist)["is_hccl_available"]
+    vars(dist)["ProcessGroupNCCL"] = ProcessGroupHCCL
     _redirect(device_mesh, "init_device_mesh", 0)
     vars(dist)["init_device_mesh"] = device_mesh.init_device_mesh
     _redirect(device_mesh.DeviceMesh, "__init__", 1)

@@ -4,10 +4,11 @@ import functools
 import sys
 
 from .._missing import missing
-from . import amp, config, devices, memory, mstx, random, streams
+from . import amp, config, devices, memory, random, streams
 from .devices import *
 from .devices import _lazy_init as _lazy_init
 from .memory import *
+from .mstx import mstx
 from .random import *
 from .streams import *
 
@@ -29,5 +30,5 @@ def _attach() -> None:
     """Finishes the module, once the device is registered."""
     random._adopt_generators()
     # Otherwise `import torch.npu.amp` would load a second copy.
-    for module in (amp, config, devices, memory, mstx, random, streams):
-        sys.modules[module.__name__.replace("torch_npu", "torch", 1)] = module
+    for name in ("amp", "config", "devices", "memory", "mstx", "random", "streams"):
+        sys.modules[f"torch.npu.{name}"] = sys.modules[f"torch_npu.npu.{name}"]

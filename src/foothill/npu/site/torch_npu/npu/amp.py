@@ -1,7 +1,6 @@
 """Mixed precision: torch.amp's two classes, set to the npu device."""
 
 import functools
-from typing import Any
 
 import torch
 
@@ -18,8 +17,23 @@ class autocast(torch.autocast):
 
 
 class GradScaler(torch.amp.GradScaler):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__("npu", *args, **kwargs)
+    """As torch.amp's, but for the fifth argument: unless it is `dynamic`, the scale stays fixed."""
+
+    def __init__(
+        self,
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        dynamic: bool = True,
+        enabled: bool = True,
+    ) -> None:
+        super().__init__("npu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
+        self._dynamic = dynamic
+
+    def update(self, new_scale: float | torch.Tensor | None = None) -> None:
+        is_fixed = new_scale is None and not self._dynamic
+        super().update(float(self.get_scale()) if is_fixed else new_scale)
 
 
 custom_fwd = functools.partial(torch.amp.custom_fwd, device_type="npu")

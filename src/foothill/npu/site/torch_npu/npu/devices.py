@@ -120,7 +120,7 @@ class device_of(device):
 
 
 def synchronize(device: Device = None) -> None:
-    """Waits for collectives. Every other call has finished by the time it returns."""
+    """Waits for all communication, and raises if any has failed. Nothing else outlasts its call."""
     torch.accelerator.synchronize(index_of(device))
 
 
@@ -147,11 +147,11 @@ def get_soc_version() -> int:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    return True
+    return options.chip().has_bfloat16
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, torch.bfloat16, torch.float32]
 
 
 def set_compile_mode(jit_compile: bool = False) -> None:

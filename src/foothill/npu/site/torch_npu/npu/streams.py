@@ -53,28 +53,39 @@ class Stream(torch.Stream):
         super().wait_stream(stream)
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
-        event = torch.Event("npu") if event is None else event
+        event = Event() if event is None else event
         _check(event, torch.Event)
         event.record(self)
         return event
 
 
-class _MakesPlainEvents(type):
-    """torch.Event's elapsed_time refuses a subclass, so Event() returns a plain torch.Event."""
+class Event(torch.Event):
+    """Marks a moment in a stream."""
 
-    def __call__(
+    # torch.Event's elapsed_time refuses a subclass, so a plain event keeps the time.
+    _clock: torch.Event
+
+    def __new__(
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> torch.Event:
+    ) -> "Event":
         if interprocess:
             raise NotImplementedError("the virtual npu device shares no events between processes")
-        return torch.Event("npu", enable_timing=enable_timing, blocking=blocking)
+        new: Any = super().__new__
+        event: Event = new(cls, "npu", enable_timing=enable_timing, blocking=blocking)
+        event._clock = torch.Event("npu", enable_timing=enable_timing)
+        return event
 
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch.Event) and instance.device.type == "npu"
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
+    def record(self, stream: torch.Stream | None = None) -> None:
+        stream = current_stream() if stream is None else stream
+        _check(stream, torch.Stream)
+        super().record(stream)
+        self._clock.record(stream)
 
-class Event(torch.Event, metaclass=_MakesPlainEvents):
-    """Event(enable_timing=False, blocking=False) marks a moment in a stream."""
+    def elapsed_time(self, end_event: torch.Event) -> float:
+        return self._clock.elapsed_time(getattr(end_event, "_clock", end_event))
 
 
 def _numbered(number: int, like: torch.Stream) -> Stream:

@@ -57,10 +57,20 @@ class profile(torch.profiler.profile):
 
 
 def schedule(
-    wait: int, active: int, warmup: int = 0, repeat: int = 0, skip_first: int = 0
+    wait: int,
+    active: int,
+    warmup: int = 0,
+    repeat: int = 0,
+    skip_first: int = 0,
+    skip_first_wait: int = 0,
 ) -> Callable[[int], ProfilerAction]:
     return torch.profiler.schedule(
-        wait=wait, warmup=warmup, active=active, repeat=repeat, skip_first=skip_first
+        wait=wait,
+        warmup=warmup,
+        active=active,
+        repeat=repeat,
+        skip_first=skip_first,
+        skip_first_wait=skip_first_wait,
     )
 
 

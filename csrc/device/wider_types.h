@@ -1,0 +1,94 @@
+// Runs a CPU kernel in a wider type than its arguments have, and rounds the results once.
+// foothill/npu/device/wider_types.py says which operators and types need that.
+#pragma once
+
+#include <bitset>
+#include <map>
+
+#include "arguments.h"
+
+namespace foothill::npu {
+
+using TypeSet = std::bitset<static_cast<size_t>(at::ScalarType::NumOptions)>;
+
+// By the operator's name, without its overload. It is filled before any kernel is made.
+inline auto* const widened_types = new std::map<std::string, TypeSet>;
+
+inline void widen_operator(std::string name, at::ScalarType type) {
+  (*widened_types)[name].set(static_cast<size_t>(type));
+}
+
+class Widening {
+ public:
+  explicit Widening(const c10::FunctionSchema& schema) {
+    const auto found = widened_types->find(schema.name());
+    if (found == widened_types->end()) return;
+    types_ = found->second;
+    dtype_position_ = schema.argumentIndexWithName("dtype");
+    // Indexing's backward sets this flag. Other callers may write a few rows of a large cache,
+    // which must not be copied.
+    condition_position_ = schema.argumentIndexWithName("unsafe");
+  }
+
+  bool applies_to(Arguments arguments) const {
+    if (types_.none()) return false;
+    if (condition_position_ && !arguments[*condition_position_].toBool()) return false;
+    return has_narrow_dtype(arguments) ||
+           std::ranges::any_of(arguments, [&](const auto& value) { return is_narrow(value); });
+  }
+
+  // The arguments are CPU tensors, and `kernel` is what would have run on them.
+  void run(const c10::OperatorHandle& op, torch::jit::Stack* stack,
+           void (*kernel)(const c10::OperatorHandle&, torch::jit::Stack*)) const {
+    const auto& declared = op.schema().arguments();
+    const torch::jit::Stack narrow = torch::jit::pop(*stack, declared.size());
+    const torch::jit::Stack expected = meta_results(op, narrow);
+
+    torch::jit::Stack wide = narrow;
+    for (c10::IValue& value : wide) {
+      if (is_narrow(value)) value = value.toTensor().to(wider(value.toTensor().scalar_type()));
+    }
+    if (has_narrow_dtype(narrow)) {
+      wide[*dtype_position_] = wider(narrow[*dtype_position_].toScalarType());
+    }
+    torch::jit::Stack results = wide;
+    kernel(op, &results);
+
+    for (size_t position = 0; position < declared.size(); ++position) {
+      if (!is_written(declared[position]) || !is_narrow(narrow[position])) continue;
+      const at::Tensor &target = narrow[position].toTensor(), &source = wide[position].toTensor();
+      target.resize_(source.sizes()).copy_(source);
+      for (c10::IValue& result : results) {
+        if (result.is(wide[position])) result = target;
+      }
+    }
+    for (size_t position = 0; position < results.size(); ++position) {
+      c10::IValue& result = results[position];
+      if (is_defined_tensor(result) && is_defined_tensor(expected[position])) {
+        result = result.toTensor().to(expected[position].toTensor().scalar_type());
+      }
+      stack->push_back(std::move(result));
+    }
+  }
+
+ private:
+  static at::ScalarType wider(at::ScalarType type) {
+    if (type == at::kBool) return at::kLong;
+    if (c10::isComplexType(type)) return at::kComplexFloat;
+    return c10::isFloatingType(type) ? at::kFloat : at::kDouble;
+  }
+
+  bool is_narrow(at::ScalarType type) const { return types_[static_cast<size_t>(type)]; }
+  bool is_narrow(const c10::IValue& value) const {
+    return is_defined_tensor(value) && is_narrow(value.toTensor().scalar_type());
+  }
+  bool has_narrow_dtype(Arguments arguments) const {
+    return dtype_position_ && !arguments[*dtype_position_].isNone() &&
+           is_narrow(arguments[*dtype_position_].toScalarType());
+  }
+
+  TypeSet types_;
+  std::optional<int> dtype_position_, condition_position_;
+};
+
+}  // namespace foothill::npu
