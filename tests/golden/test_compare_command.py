@@ -66,15 +66,17 @@ def test_a_planted_off_by_one_row(y1):
     assert red_part_of_the_map("diff.png", None) == pytest.approx([0, 1, 0.5, 1], abs=0.02)
 
 
-def test_codes_may_be_neighbours_but_rarely(y1):
+def test_a_code_that_is_not_near_a_tie_may_differ_only_by_the_options(y1):
     flat = y1.reshape(-1)
     places = np.flatnonzero(np.abs(flat.astype(int)) < 100)[::997]
-    for count, change, status in [(5, 1, 0), (30, 1, 1), (1, 2, 1)]:
+    for count, change, passing in [(1, 1, "steps rate both"), (30, 1, "rate both"), (1, 2, "both")]:
         wrong = flat.copy()
         wrong[places[:count]] += change
         wrong.tofile("y1.bin")
-        command("compare golden.npz y1.bin", status)
-        command("compare golden.npz y1.bin --steps 2 --rate 0.001")
+        assert ("not near a tie" in command("compare golden.npz y1.bin", 1)) == (change == 1)
+        options = {"steps": "--steps 1", "rate": "--rate 0.001", "both": "--steps 2 --rate 0.001"}
+        for name, option in options.items():
+            command(f"compare golden.npz y1.bin {option}", int(name not in passing))
 
 
 def test_the_residual_must_be_exact(y1):

@@ -167,7 +167,7 @@ def bad_files():
     Path("huge.safetensors").write_bytes(struct.pack("<Q", len(header)) + header)
     Path("long.safetensors").write_bytes(struct.pack("<Q", 2**42) + header)
     Path("newer").mkdir()
-    Path("newer/tensors.json").write_text('{"format": 2}')
+    Path("newer/tensors.json").write_text('{"format": 3}')
     os.mkfifo("pipe")
 
 
@@ -200,7 +200,7 @@ def bad_files():
         ("none.npz", "holds no tensors"),
         ("axis=a.npy", "a is missing; give it as a=FILE"),
         ("a.npz a.npy", "a is given twice"),
-        ("newer", "its format is 2"),
+        ("newer", "its format is 3"),
         ("a=pipe", "not an ordinary file"),
         ("a.npz --set axes=1", "'axes'; it must be a or axis"),
         ("a.npz --set axis", "NAME=VALUE"),

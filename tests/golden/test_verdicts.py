@@ -220,6 +220,7 @@ def test_a_floor_that_is_not_small_gets_a_warning():
     np.savez("in.npz", grad_output=normal((2048, 2048)), output=np.ones((2048, 2048), F32))
     command("run exp_segsum_backward in.npz -o golden.npz")
     sums = np.load("golden.npz")["grad_input"]
-    for change, is_far in [(1e-3, False), (40, True)]:
+    for change, status in [(1e-3, 0), (40, 1)]:
         (sums + change * (abs(np.arange(2048) - 1024) < 300)).astype(F32).tofile("mine.bin")
-        assert ("warning" in command("compare golden.npz mine.bin")) == is_far
+        assert "warning" not in command("compare golden.npz mine.bin", status)
+    assert "warning" in command("compare golden.npz mine.bin --floor 41")

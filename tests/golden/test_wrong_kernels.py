@@ -7,8 +7,9 @@ import re
 import pytest
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
+from planted_faults import COMMON, FAULTS, KINDS, SLIGHT, STALE
 from support import ROOT, thorough
-from wrong_kernels import COMMON, FAULTS, KINDS, write_results
+from wrong_kernels import write_results
 
 from foothill.golden.operators import OPERATORS
 
@@ -48,6 +49,15 @@ def variants_that_pass(line):
     return {variant(case) for case in cases} - {variant(c) for c in cases if not c["match"]}
 
 
+def is_tried_in_ci(kernel, options, fault):
+    """The faults that any kernel can have are tried on the pages' operators.
+
+    `test_real_sizes.py` tries the slight ones on the others.
+    """
+    is_general = fault.name in [general.name for general in COMMON + SLIGHT]
+    return not is_general or (kernel.__name__ in WITH_A_PAGE and not options)
+
+
 def suite_id(kernel, options):
     return f"{kernel.__name__} {options}".strip()
 
@@ -58,15 +68,12 @@ def suite_id(kernel, options):
         pytest.param(*suite, fault, id=f"{suite_id(*suite)} {fault.name}")
         for suite in SUITES
         for fault in FAULTS[suite[0]]
-        # In CI, the faults that any kernel can have are tried on the pages' operators.
-        if thorough(
-            True, fault not in COMMON or (suite[0].__name__ in WITH_A_PAGE and not suite[1])
-        )
+        if thorough(True, is_tried_in_ci(*suite, fault))
     ],
 )
 def test_a_wrong_kernel_fails_in_every_type(make_suite, kernel, options, fault):
     folder, cases = make_suite(kernel, options)
-    is_stale = fault.kind == wrong_kernels.STALE
+    is_stale = fault.kind == STALE
     write_results(kernel, fault.name, *make_suite(kernel, options, int(is_stale)))
     harmless = {variant(c) for c in cases if c["name"].split("-")[0] in fault.harmless_in}
     assert variants_that_pass(f"compare {folder} mine") <= harmless

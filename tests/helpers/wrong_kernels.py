@@ -5,7 +5,6 @@ Each is right, until it is given the name of a fault to commit.
 
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,38 +13,37 @@ from foothill.reference.rounding import from_type, to_type
 
 F32 = np.float32
 
-# The kinds of fault that the manual says a suite catches.
-TAIL, ROW, TRUNCATION, OVERFLOW, BOUNDARY, IGNORED, TRANSPOSED, UNWRITTEN, STALE = KINDS = (
-    "a lost tail",
-    "one wrong row",
-    "truncation in place of rounding",
-    "a wrong answer to overflow",
-    "a shifted boundary",
-    "an ignored scale or attribute",
-    "a transposed result",
-    "nothing written",
-    "a stale result",
-)
 
+def total(terms):
+    """Along the last axis: lanes of 8 from the far end, and then across the lanes.
 
-class Fault(NamedTuple):
-    name: str
-    kind: str
-    is_against_the_page: bool = True
-    # The output types in which it changes nothing, or stays within the accuracy clause.
-    harmless_in: tuple = ()
-
-
-def _sum_backwards(terms):
-    """Along the last axis: lanes of 8 from the far end, and then across the lanes."""
+    A test may put another order in its place.
+    """
     padding = [(0, 0)] * (terms.ndim - 1) + [(0, -terms.shape[-1] % 8)]
     padded = np.pad(terms[..., ::-1], padding)
     lanes = padded.reshape(*terms.shape[:-1], padded.shape[-1] // 8, 8).swapaxes(-1, -2)
     return np.ascontiguousarray(lanes).sum(-1).sum(-1)
 
 
+def _divisor(width, fault):
+    return (width // 32 + 1) * 32 if fault == "divides by a padded width" else width
+
+
+def _a_step(values, dtype):
+    """Between a half and the whole of the gap to the next value, or less for HiFloat8."""
+    if dtype == "int8":
+        return 1
+    return (
+        abs(values) * (2**-3 if dtype == "hifloat8" else float(dtypes.float_limits(dtype).eps)) / 2
+    )
+
+
 def _rounded(values, dtype, fault):
     values = np.asarray(values, np.float64)
+    if fault == "is 0.05% too large":
+        values = values * 1.0005
+    if fault == "rounds with a bias":
+        values = values + np.nan_to_num(_a_step(values, dtype), posinf=0) / 8
     if fault == "clamps" and dtype not in dtypes.QUANTIZED:
         largest = from_type(
             (to_type(np.array([np.inf]), dtype).view(f"u{dtypes.SIZES[dtype]}") - 1).view(dtype),
@@ -83,11 +81,11 @@ def add_rms_norm_quant(fault, x1, x2, gamma, epsilon, div_mode, dtype, rounding=
 
     x = step(x1.astype(F32) + x2.astype(F32)).reshape(-1, gamma.size)
     counted = x[:, : gamma.size - (fault == "stops one short")]
-    squares = _sum_backwards(counted * counted)
+    squares = total(counted * counted)
     # As the manual asks, a row whose squares overflow float32 is summed in float64.
-    squares = np.where(np.isinf(squares), _sum_backwards(counted.astype(float) ** 2), squares)
+    squares = np.where(np.isinf(squares), total(counted.astype(float) ** 2), squares)
     epsilon = 0 if fault == "ignores epsilon" else epsilon
-    rstd = (1 / np.sqrt(squares / gamma.size + epsilon)).astype(F32)[:, None]
+    rstd = (1 / np.sqrt(squares / _divisor(gamma.size, fault) + epsilon)).astype(F32)[:, None]
     weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
     y = step(step(x * rstd) * (np.roll(weights, 1) if fault == "shifts gamma" else weights))
     results = {"x": x.astype(x1.dtype)}
@@ -101,17 +99,18 @@ def add_rms_norm_quant(fault, x1, x2, gamma, epsilon, div_mode, dtype, rounding=
 def rms_norm(fault, x, gamma, epsilon):
     rows = x.astype(F32).reshape(-1, gamma.size)
     counted = rows[:, : gamma.size - (fault == "stops one short")]
-    squares = _sum_backwards(counted * counted)
+    squares = total(counted * counted)
     if fault != "squares in float32":
-        squares = np.where(np.isinf(squares), _sum_backwards(counted.astype(float) ** 2), squares)
-    rstd = 1 / np.sqrt(squares / gamma.size + (0 if fault == "ignores epsilon" else epsilon))
-    weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
-    y = (
-        rows
-        * rstd.astype(F32)[:, None]
-        * (np.roll(weights, 1) if fault == "shifts gamma" else weights)
+        squares = np.where(np.isinf(squares), total(counted.astype(float) ** 2), squares)
+    rstd = 1 / np.sqrt(
+        squares / _divisor(gamma.size, fault) + (0 if fault == "ignores epsilon" else epsilon)
     )
-    return {"y": _rounded(y, x.dtype.name, fault).reshape(x.shape), "rstd": rstd.astype(F32)}
+    weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
+    y = rows * rstd.astype(F32)[:, None]
+    y = y.astype(x.dtype).astype(F32) if fault == "rounds twice" else y
+    y = y * (np.roll(weights, 1) if fault == "shifts gamma" else weights)
+    rstd = rstd.astype(F32).reshape(x.shape[: x.ndim - gamma.ndim] + (1,) * gamma.ndim)
+    return {"y": _rounded(y, x.dtype.name, fault).reshape(x.shape), "rstd": rstd}
 
 
 def rms_norm_backward(fault, grad_y, x, gamma, rstd):
@@ -119,9 +118,9 @@ def rms_norm_backward(fault, grad_y, x, gamma, rstd):
     weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
     x_hat = rows * rstd.reshape(-1, 1)
     terms = (grad * weights * x_hat)[:, : gamma.size - (fault == "stops one short")]
-    projection = _sum_backwards(terms)[:, None] / F32(gamma.size)
+    projection = total(terms)[:, None] / F32(_divisor(gamma.size, fault))
     grad_x = (grad * weights - x_hat * projection) * rstd.reshape(-1, 1)
-    grad_gamma = _sum_backwards((grad * x_hat)[int(fault == "skips the first row") :].T)
+    grad_gamma = total((grad * x_hat)[int(fault == "skips the first row") :].T)
     return {
         "grad_x": _rounded(grad_x, x.dtype.name, fault).reshape(x.shape),
         "grad_gamma": _rounded(grad_gamma, gamma.dtype.name, fault).reshape(gamma.shape),
@@ -140,6 +139,7 @@ def _gate(fault, x, axis):
 
 def swiglu(fault, x, axis):
     a, b, sigmoid = _gate(fault, x, axis)
+    sigmoid = sigmoid.astype(x.dtype).astype(F32) if fault == "rounds twice" else sigmoid
     return {"y": _rounded(a * b * sigmoid, x.dtype.name, fault)}
 
 
@@ -180,12 +180,16 @@ def dynamic_quant(fault, x, dtype, smooth_scales=None):
     counted = abs(t[..., : t.shape[-1] - (fault == "stops one short")])
     scales = counted.max(-1, keepdims=True) / F32(dtypes.LARGEST[dtype])
     reciprocals = 1 / np.where(scales == 0, F32(1), scales)
+    if fault == "keeps its reciprocal in 16 bits":
+        reciprocals = to_type(reciprocals.astype(float), "bfloat16").astype(F32)
     return {"y": _rounded(t * reciprocals, dtype, fault), "scales": scales[..., 0]}
 
 
 def add_rms_norm_dynamic_quant(fault, x1, x2, gamma, epsilon, beta=None, **rest):
     x = x1.astype(F32) + x2.astype(F32)
-    y = rms_norm(fault if "ignores" in str(fault) else None, x, gamma, epsilon)["y"]
+    y = rms_norm(
+        fault if str(fault).startswith(("ignores", "divides")) else None, x, gamma, epsilon
+    )["y"]
     y = y if beta is None or fault == "ignores beta" else y + beta.astype(F32)
     return {**dynamic_quant(fault, y, **rest), "x": x.astype(x1.dtype)}
 
@@ -206,7 +210,9 @@ def upsample_nearest3d(fault, x, output_size, layout, scales=None):
 
 def upsample_nearest3d_backward(fault, grad_out, input_size, layout, scales=None):
     # Float64 shows a fault in the last rounding of any narrower type.
-    sums = grad_out.astype(float if fault or grad_out.itemsize == 8 else F32)
+    sums = grad_out.astype(float if fault or grad_out.itemsize == 8 else F32, order="C")
+    if fault == "loses a term":
+        sums.reshape(-1)[sums.size // 2 :][:1] = 0
     bound = math.floor if fault == "takes floor for ceil" else math.ceil
     for axis, o, i, scale in reversed(
         [*_spatial_axes(grad_out, input_size, scales, layout, fault)]
@@ -214,7 +220,7 @@ def upsample_nearest3d_backward(fault, grad_out, input_size, layout, scales=None
         step = F32(scale) if scale else F32(o) / F32(i)
         starts = [min(bound(F32(index) * step), o) for index in range(1, i)]
         spans = np.split(np.moveaxis(sums, axis, -1), starts, -1)
-        sums = np.stack([_sum_backwards(span) for span in spans], axis)
+        sums = np.stack([total(span) for span in spans], axis)
     return {"grad_input": _rounded(sums, grad_out.dtype.name, fault)}
 
 
@@ -234,6 +240,9 @@ def exp_segsum_backward(fault, grad_output, output):
     products = grad_output.astype(wide) * (
         1 if fault == "ignores gradSelf" else output.astype(wide)
     )
+    if fault == "loses a tile":
+        row, column = length * 3 // 4 // 16 * 16, length // 4 // 16 * 16
+        products[..., row : row + 16, column : column + 16] *= length < 32
     # Along each row first, where the reference goes down each column.
     before_column = np.cumsum(products, -1)
     if fault != "counts the diagonal":
@@ -241,9 +250,7 @@ def exp_segsum_backward(fault, grad_output, output):
             [np.zeros_like(products[..., :1]), before_column[..., :-1]], -1
         )
     terms = np.where(np.tri(length, dtype=bool), before_column, 0)
-    return {
-        "grad_input": _rounded(_sum_backwards(terms.swapaxes(-1, -2)), output.dtype.name, fault)
-    }
+    return {"grad_input": _rounded(total(terms.swapaxes(-1, -2)), output.dtype.name, fault)}
 
 
 def _norms(fault, lines):
@@ -253,7 +260,7 @@ def _norms(fault, lines):
     }
     if lines.shape[-1] > 64:  # a fault that short inputs do not show
         lines = lines[..., : kept.get(fault)]
-    squares = _sum_backwards(lines.astype(F32 if fault == "squares in float32" else float) ** 2)
+    squares = total(lines.astype(F32 if fault == "squares in float32" else float) ** 2)
     return _rounded(np.where(np.isinf(lines).any(-1), np.inf, np.sqrt(squares)), "float32", fault)
 
 
@@ -280,6 +287,14 @@ def _repeat_a_row(array):
         rows[-1] = rows[-2]
 
 
+def _raise_the_last_row(array):
+    """By one code, away from zero in the float types."""
+    if array.size:
+        codes = array if array.dtype == np.int8 else array.view(f"u{array.itemsize}")
+        row = codes.reshape(-1, array.shape[-1] if array.ndim else 1)[-1]
+        row[row < np.iinfo(row.dtype).max] += 1
+
+
 def _transpose(array):
     if array.ndim > 1:
         array[...] = array.swapaxes(-1, -2).copy().reshape(array.shape)
@@ -289,10 +304,19 @@ def _transpose(array):
 SPOILERS = {
     "loses the tail": _lose_the_tail,
     "repeats a row": _repeat_a_row,
+    "is one code off in its last row": _raise_the_last_row,
     "transposes": _transpose,
     "leaves zeros": lambda array: array.reshape(-1).view(np.uint8).fill(0),
     "leaves fresh memory": lambda array: array.reshape(-1).view(np.uint8).fill(0xFF),
 }
+
+
+def results_of(kernel, fault, arguments):
+    with np.errstate(all="ignore"):
+        results = {name: np.array(a, order="C") for name, a in kernel(fault, **arguments).items()}
+    for name in results.keys() - {"x", "rstd"}:  # left right, so the main result must show it
+        SPOILERS.get(fault, lambda _: None)(results[name])
+    return results
 
 
 def write_results(kernel, fault, folder, cases):
@@ -302,102 +326,6 @@ def write_results(kernel, fault, folder, cases):
             name: np.fromfile(folder / t["file"], dtypes.storage(t["dtype"])).reshape(t["shape"])
             for name, t in case["inputs"].items()
         }
-        with np.errstate(all="ignore"):
-            results = kernel(fault, **inputs, **case["attributes"])
         (own := Path("mine", case["name"])).mkdir(parents=True, exist_ok=True)
-        for name, result in results.items():
-            array = np.array(result, order="C")
-            if name not in ("x", "rstd"):  # left right, so the main result must show the fault
-                SPOILERS.get(fault, lambda _: None)(array)
+        for name, array in results_of(kernel, fault, inputs | case["attributes"]).items():
             array.tofile(own / f"{name}.bin")
-
-
-COMMON = [
-    Fault("loses the tail", TAIL),
-    Fault("repeats a row", ROW),
-    Fault("transposes", TRANSPOSED),
-    Fault("leaves zeros", UNWRITTEN),
-    Fault("leaves fresh memory", UNWRITTEN),
-    Fault("answers earlier inputs", STALE),
-]
-_OF_NORMS = [
-    Fault("sums whole vectors", TAIL),
-    Fault("stops one short", BOUNDARY),
-    Fault("clamps", OVERFLOW),
-    Fault("squares in float32", OVERFLOW),
-]
-_OF_FLOATS = [*COMMON, Fault("truncates", TRUNCATION, harmless_in=("float32",))]
-_OF_GATES = [
-    *_OF_FLOATS,
-    Fault("gates with the second half", TRANSPOSED),
-    Fault("overflows in exp", OVERFLOW),
-]
-_OF_ROTATIONS = [*_OF_FLOATS, Fault("shifts sin", BOUNDARY), Fault("ignores mode", IGNORED)]
-_OF_DYNAMIC_SCALES = [
-    *COMMON,
-    Fault("truncates", TRUNCATION),
-    Fault("stops one short", BOUNDARY),
-    Fault("ignores smooth_scales", IGNORED),
-]
-_PARAMETERS = "gamma", "scales1", "zero_points1", "scales2", "zero_points2", "epsilon", "div_mode"
-
-FAULTS = {
-    add_rms_norm_quant: [
-        *COMMON,
-        Fault("truncates", TRUNCATION),
-        Fault("wraps", OVERFLOW, is_against_the_page=False),
-        Fault("shifts gamma", BOUNDARY),
-        Fault("stops one short", BOUNDARY),
-        *(Fault(f"ignores {name}", IGNORED) for name in _PARAMETERS),
-    ],
-    rms_norm: [
-        *_OF_FLOATS,
-        Fault("squares in float32", OVERFLOW, harmless_in=("float16",)),
-        Fault("shifts gamma", BOUNDARY),
-        Fault("stops one short", BOUNDARY),
-        Fault("ignores gamma", IGNORED),
-        Fault("ignores epsilon", IGNORED),
-    ],
-    rms_norm_backward: [
-        *_OF_FLOATS,
-        Fault("stops one short", BOUNDARY),
-        Fault("skips the first row", BOUNDARY),
-        Fault("ignores gamma", IGNORED),
-    ],
-    swiglu: _OF_GATES,
-    swiglu_backward: _OF_GATES,
-    rotary: _OF_ROTATIONS,
-    rotary_backward: _OF_ROTATIONS,
-    dynamic_quant: _OF_DYNAMIC_SCALES,
-    add_rms_norm_dynamic_quant: [
-        *_OF_DYNAMIC_SCALES,
-        *(Fault(f"ignores {name}", IGNORED) for name in ("gamma", "beta", "epsilon")),
-    ],
-    upsample_nearest3d: [
-        *COMMON,
-        Fault("takes centres", BOUNDARY),
-        Fault("ignores scales", IGNORED),
-    ],
-    upsample_nearest3d_backward: [
-        *COMMON,
-        Fault("truncates", TRUNCATION, False, harmless_in=("float64",)),
-        Fault("clamps", OVERFLOW, False, harmless_in=("float64",)),
-        Fault("takes floor for ceil", BOUNDARY),
-        Fault("ignores scales", IGNORED),
-    ],
-    exp_segsum: [
-        *COMMON,
-        Fault("truncates", TRUNCATION, harmless_in=("float32",)),
-        Fault("clamps", OVERFLOW),
-        Fault("starts one early", BOUNDARY),
-    ],
-    exp_segsum_backward: [
-        *COMMON,
-        Fault("truncates", TRUNCATION, False),
-        Fault("clamps", OVERFLOW, False),
-        Fault("counts the diagonal", BOUNDARY),
-        Fault("ignores gradSelf", IGNORED),
-    ],
-    normf: [*COMMON, *_OF_NORMS, Fault("ignores n", IGNORED)],
-    norm: [*(f for f in COMMON if f.kind != TAIL), *_OF_NORMS, Fault("ignores axis", IGNORED)],
-}

@@ -1,19 +1,17 @@
 """AddRmsNormQuant's record."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from foothill import hifloat8, reference
-from foothill.catalog import quant_cases
+from foothill.catalog import quant_cases, row_ranges
 from foothill.catalog.arrays import Lazy, normal, uniform
 from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT, MOST_FLOORS, Tolerance, with_floors
+from foothill.catalog.tolerance import EXACT, Ranges, Tolerance
 from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
-from foothill.core import attributes, dtypes, products
+from foothill.core import attributes, products
 from foothill.core.dtypes import (
     BFLOAT16,
     E5M2,
@@ -30,10 +28,8 @@ from foothill.core.errors import MISSING
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array, Shape
 from foothill.ops.add_rms_norm_quant import AddRmsNormQuant, add_rms_norm_quant, check_axis
-from foothill.reference.accuracy import MISROUNDED_RATE, ROW_SLACK, Verdict, dtype_of, judge
-from foothill.reference.pieces import pieces
-from foothill.reference.rms_norms import read_parameter
-from foothill.reference.rounding import Float64, ulp, values_of
+from foothill.reference.accuracy import ROW_SLACK, Verdict, dtype_of, judge
+from foothill.reference.rounding import ulp, values_of
 
 
 def _stepwise_slack(dtype: str) -> float:
@@ -70,42 +66,11 @@ def _accuracy(
     return verdict
 
 
-def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
-    """A code's error is a share of q's terms, which add up to at most |q| + 2 * |added terms|."""
+def _tolerance(name: str, arguments: Arguments) -> Tolerance | Ranges:
     if name == "x":
         return EXACT
-    x_type, row = arguments["x1"].dtype, read_parameter(arguments["gamma"]).shape or (1,)
-    is_stepwise, is_integer = arguments.get("rounding") == "stepwise", dtype == dtypes.INT8
-    share = _stepwise_slack(x_type.name) if is_stepwise else ROW_SLACK
-    parameters = [
-        np.broadcast_to(read_parameter(0.0 if arguments.get(n) is None else arguments[n]), row)
-        for n in ("gamma", "beta", f"scales{name[1]}", f"zero_points{name[1]}")
-    ]
-
-    def floors() -> Iterator[Float64]:
-        for index in pieces(row):
-            gamma, beta, scales, zeros = (np.abs(p[index].astype(np.float64)) for p in parameters)
-            factors = 1 / scales if arguments.get("div_mode", True) else scales
-            floor = share * 2 * (beta * factors + zeros)
-            if is_stepwise:
-                # Among the subnormals, a rounding moves a value by more than a share of itself.
-                floor += (
-                    float(dtypes.float_limits(x_type.name).smallest_subnormal)
-                    * (gamma + 2)
-                    * factors
-                )
-            # Where the floor spans a step of an 8-bit float, the last rounding can double it.
-            yield floor * (2 if is_stepwise and not is_integer else 1)
-
-    # y1 and y2 share the room for floors.
-    base, width = Tolerance(1, rate=MISROUNDED_RATE), math.prod(row)
-    allowed = with_floors(base, floors(), width, MOST_FLOORS // 2)
-    allowed = replace(allowed, period=width if allowed.floors else 0)
-    if is_stepwise and is_integer:
-        return replace(
-            allowed, steps=min(int(1 + allowed.floor + share * 128), 255), relative=share
-        )
-    return allowed
+    cancels = any(arguments.get(added) is not None for added in ("beta", f"zero_points{name[1]}"))
+    return Ranges(row_ranges.of_static_codes(name, arguments), cancels)
 
 
 def _from_page(arguments: Arguments, spellings: Mapping[str, str]) -> None:
@@ -284,7 +249,9 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=lambda x1, x2, **_: (None, None, x1 + x2),
-        golden=Golden(_tolerance, quant_cases.cases, ("axis",), _from_page),
+        golden=Golden(
+            _tolerance, quant_cases.cases, ("axis",), _from_page, quant_cases.for_either_round
+        ),
         workloads={
             "add_rms_norm_quant": _headline,
             "views": lambda: as_views(_workload((16, 512, 4096))),

@@ -9,7 +9,8 @@ from foothill.catalog.add_rms_norm_quant import converter
 from foothill.catalog.arrays import Lazy, normal, uniform
 from foothill.catalog.recipe import Draws, Recipe, in_each_float, named, with_special_values
 from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.row_ranges import FEW_ROUNDINGS, rstd_of
+from foothill.catalog.tolerance import EXACT, Range, Ranges, Tolerance
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import (
     BFLOAT16,
@@ -34,11 +35,8 @@ from foothill.ops.dynamic_quant import (
 )
 from foothill.reference import dynamic_quants
 from foothill.reference.accuracy import ROW_SLACK, Verdict, dtype_of, judge
+from foothill.reference.pieces import lines_in_pieces, plain
 from foothill.reference.rounding import Float64, values_of
-
-# Half of a row's largest value is a tie in int8, and 16-bit inputs often hold it. Which way it
-# falls depends on the last bit of the scale, so the codes of two right kernels often differ.
-_DIFFERING_RATE = 1 / 200
 
 
 def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[Any]) -> Verdict:
@@ -62,28 +60,57 @@ def _added_terms(arguments: Arguments) -> Float64:
     )
 
 
+def _slacks_after_a_norm(
+    exact: Sequence[Array], dtype: str, share: Any, arguments: Arguments
+) -> tuple[Float64, Float64]:
+    """Of the codes and the scales. `share` is each row's error, as a share of its terms."""
+    q, scales, added = values_of(exact[0]), values_of(exact[1]), 2 * _added_terms(arguments)
+    for_scales = share * (scales + added.max(initial=0) / LARGEST[dtype]) + 2.0**-149
+    for_codes = np.expand_dims(share, -1) * added + np.abs(q) * 2 * for_scales[..., None]
+    return for_codes / scales[..., None], for_scales
+
+
 @standard_floats
 def _accuracy_after_a_norm(results: Sequence[Array], **arguments: Any) -> Verdict:
     exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)
-    q, scales, added = values_of(exact[0]), values_of(exact[1]), 2 * _added_terms(arguments)
-    for_scales = (
-        ROW_SLACK * (scales + added.max(initial=0) / LARGEST[dtype_of(results[0])]) + 2.0**-149
-    )
-    for_codes = (ROW_SLACK * added + np.abs(q) * 2 * for_scales[..., None]) / scales[..., None]
-    return _verdict(results, exact, [for_codes, for_scales, 0])
+    slacks = _slacks_after_a_norm(exact, dtype_of(results[0]), ROW_SLACK, arguments)
+    return _verdict(results, exact, [*slacks, 0])
 
 
-def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+def _code_ranges(arguments: Arguments) -> Iterator[Range]:
+    """Half of a row's largest value is a tie in int8, which a reciprocal may tip either way."""
+    x = plain(arguments["x"])
+    for place in lines_in_pieces(x.shape, -1):
+        q, _ = dynamic_quants.dynamic_quant(**arguments | {"x": x[place]}, rounded=False)
+        yield Range.around(place, q, FEW_ROUNDINGS * np.abs(q))
+
+
+def _tolerance(name: str, arguments: Arguments) -> Tolerance | Ranges:
+    return Tolerance(1) if name == "scales" else Ranges(_code_ranges(arguments), cancels=False)
+
+
+def _ranges_after_a_norm(name: str, arguments: Arguments) -> Iterator[Range]:
+    x1, x2 = plain(arguments["x1"]), plain(arguments["x2"])
+    # The reference knows every way to name the type, and its default.
+    codes, _ = dynamic_quants.dynamic_quant(np.zeros(1, FLOAT32), dtype=arguments.get("dtype"))
+    for place in lines_in_pieces(x1.shape, -1):
+        rows = {"x1": x1[place], "x2": x2[place]}
+        exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments | rows, rounded=False)
+        # Without beta, a row's error is in its scale too, and so cancels in its codes.
+        cancels = name == "y" and arguments.get("beta") is None
+        share = ROW_SLACK if cancels else rstd_of(exact[2], arguments).share[..., 0]
+        for_codes, for_scales = _slacks_after_a_norm(exact, dtype_of(codes), share, arguments)
+        if name == "y":
+            yield Range.around(place, exact[0], for_codes)
+        else:
+            yield Range.around(place[:-1], exact[1], for_scales)
+
+
+def _tolerance_after_a_norm(name: str, arguments: Arguments) -> Tolerance | Ranges:
     if name == "x":
         return EXACT
-    if name == "scales":
-        return Tolerance(int(ROW_SLACK * 2**24) if "gamma" in arguments else 1)
-    allowed = Tolerance(1, rate=_DIFFERING_RATE)
-    if arguments.get("beta") is None:
-        return allowed
-    # Where beta cancels the rest of y, an 8-bit float's steps are finer than float32's error.
-    scales = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)[1]
-    return with_floors(allowed, [2 * ROW_SLACK * _added_terms(arguments) / scales[..., None]], size)
+    cancels = name == "y" and arguments.get("beta") is not None
+    return Ranges(_ranges_after_a_norm(name, arguments), cancels)
 
 
 def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iterator[Recipe]:
@@ -252,7 +279,7 @@ RECORDS = [
         small_samples=lambda n: [(name, _with_norm(call)) for name, call in _small_samples(n)],
         refusals=_refusals_after_a_norm,
         formula=lambda x1, x2, **_: (None, None, x1 + x2),
-        golden=Golden(_tolerance, _cases(has_norm=True)),
+        golden=Golden(_tolerance_after_a_norm, _cases(has_norm=True)),
         workloads=_workloads("add_rms_norm_dynamic_quant", has_norm=True),
         peers=_peers,
         vllm=_race_after_a_norm,

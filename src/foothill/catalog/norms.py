@@ -161,7 +161,8 @@ def _norm_workload(shape: Shape) -> Workload:
     return Workload(label, {"a": Lazy.normal(shape)}, has_wide_loads=shape[-1] % 16 == 0)
 
 
-def _one_step(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
+def _one_step(name: str, arguments: Arguments) -> Tolerance:
+    """The squares are added in float64, so no order of addition moves the result further."""
     return Tolerance(1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from foothill import reference
 from foothill.catalog.recipe import NON_FINITE, Draws, Recipe, typed
-from foothill.catalog.tolerance import EXACT, Tolerance
+from foothill.catalog.tolerance import Range
 from foothill.core import products
 from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
 from foothill.core.tensor import Shape
@@ -24,8 +24,13 @@ _SUM = {
 }
 _SQUARES = "a row whose squares leave float32's range still normalises correctly"
 
-# Rounding to an integer on the way to an 8-bit float moves the result by no more than this.
-_EITHER_READING = Tolerance(steps=1, floor=1)
+
+def for_either_round(case: str, allowed: Range) -> Range:
+    """In the cases of this name, a kernel may round to an integer on its way to an 8-bit float."""
+    if "either-round" not in case:
+        return allowed
+    place, low, high = allowed
+    return Range(place, np.minimum(low, np.rint(low)), np.maximum(high, np.rint(high)))
 
 
 def _held_values(dtype: str) -> Float64:
@@ -86,9 +91,9 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
     yield Recipe("large-squares", large, readings)
 
     held = _held_values(row.y)
-    yield Recipe("ties", calls.converting((held[:-1] + held[1:]) / 2), (_TIES,), EXACT)
+    yield Recipe("ties", calls.converting((held[:-1] + held[1:]) / 2), (_TIES,), is_exact=True)
     beyond = np.outer(held[[0, -1]], np.geomspace(1, 60000 / held[-1], 32)).ravel()
-    yield Recipe("saturation", calls.converting(beyond), (_SATURATION,), EXACT)
+    yield Recipe("saturation", calls.converting(beyond), (_SATURATION,), is_exact=True)
     special = call((6, 72))
     special["x1"][[1, 2, 3], [0, 35, 71]] = np.inf, np.nan, -np.inf
     special["x1"][4] = -special["x2"][4]
@@ -99,18 +104,18 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
 def _for_either_reading(calls: _Calls, multiplies: bool) -> Iterator[Recipe]:
     """Cases of an 8-bit float that hold whether or not the page's round gives an integer first."""
     mixed = calls.random((3, 11, 5, 27), 2, outputs="12", epsilon=4.0)
-    yield Recipe("either-round", mixed, (), _EITHER_READING)
+    yield Recipe("either-round", mixed)
     if multiplies:
-        yield Recipe("either-round-multiply", calls.multiplying(), (), _EITHER_READING)
+        yield Recipe("either-round-multiply", calls.multiplying())
     # An 8-bit float is coarse, so a mean that leaves out an element must lose most of its size.
     ends = calls.random((2, 40))
     ends["x1"][[0, 1], [0, -1]] = 32
     ends["scales1"] = calls.draws.uniform((40,), 0.1, 0.12, calls.row.scales)
-    yield Recipe("either-round-large-ends", ends, (), _EITHER_READING)
+    yield Recipe("either-round-large-ends", ends)
     held = _held_values(calls.row.y)
     integers = held[np.isin(np.abs(held), range(1, 17))]
     values = np.outer([1 - 2**-6, 1 + 2**-6], integers).ravel()
-    yield Recipe("near-integers", calls.converting(values), (), EXACT)
+    yield Recipe("near-integers", calls.converting(values), is_exact=True)
 
 
 def _clear_of_ties(arguments: dict[str, Any], dtype: str) -> dict[str, Any]:
@@ -144,7 +149,7 @@ def cases(draws: Draws, rounding: str = "fused") -> Iterator[Recipe]:
             found += _for_either_reading(
                 replace(calls, draws=draws.branch(types)), limits.multiplies
             )
-        for name, arguments, readings, tolerance in found:
+        for name, arguments, readings, is_exact in found:
             if rounding == "stepwise":
                 arguments = {**_clear_of_ties(arguments, row.x), "rounding": rounding}
-            yield Recipe(f"{types}-{name}", arguments, readings, tolerance)
+            yield Recipe(f"{types}-{name}", arguments, readings, is_exact)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.tensor import Shape
 from foothill.reference.rounding import to_type
@@ -22,8 +21,8 @@ class Recipe(NamedTuple):
     arguments: dict[str, Any]
     # Where the expected values rest on foothill's reading of the page, and not on its words.
     readings: tuple[str, ...] = ()
-    # In place of the operator's own, for each output that it does not hold to be exact.
-    tolerance: Tolerance | None = None
+    # If set, its arithmetic is exact, so even a tie has only one right result.
+    is_exact: bool = False
 
 
 class Draws:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from foothill.catalog.recipe import Recipe
-from foothill.catalog.tolerance import Tolerance
+from foothill.catalog.tolerance import Range, Ranges, Tolerance
 from foothill.catalog.workload import Workload
 from foothill.core.errors import INVALID
 from foothill.core.operator import Operator
@@ -43,14 +43,16 @@ class Race(NamedTuple):
 class Golden:
     """What `foothill run`, `cases` and `compare` need."""
 
-    # It takes an output's name, type and element count, and the arguments. It runs no kernel.
-    tolerance: Callable[[str, str, int, Arguments], Tolerance]
+    # It takes an output's name and the arguments, and runs no kernel.
+    tolerance: Callable[[str, Arguments], Tolerance | Ranges]
     # It takes the random values, and `rounding` if the function does.
     cases: Callable[..., Iterable[Recipe]]
     # Attributes that only the page's function has, and what turns a call that has them into
     # Python's. That also gets each argument's name as the user spelt it.
     page_attributes: tuple[str, ...] = ()
     from_page: Callable[[Arguments, Mapping[str, str]], None] = lambda arguments, spellings: None
+    # It takes a case's name, and widens a range if that case is meant to allow two readings.
+    widened: Callable[[str, Range], Range] = lambda case, allowed: allowed
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The record of RMSNorm's gradients."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +10,16 @@ from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
 from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT
+from foothill.catalog.row_ranges import rank_of_rows
+from foothill.catalog.summation import ROUNDING, sum_slack
+from foothill.catalog.tolerance import Range, Ranges
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rms_norm import RmsNormBackward, rms_norm_backward
 from foothill.reference import rms_norms
 from foothill.reference.accuracy import ROW_SLACK
+from foothill.reference.pieces import pieces, plain, rows_in_pieces
 from foothill.reference.rounding import Float64, values_of
 
 
@@ -30,7 +34,34 @@ def _slacks(grad_y: Array, x: Array, gamma: Array, rstd: Array) -> list[Float64]
     return [ROW_SLACK * each + 2.0**-140 for each in (for_x, terms.sum(0).reshape(weights.shape))]
 
 
-_BOUNDS = Bounds(["grad_x", "grad_gamma"], rms_norms.rms_norm_backward, _slacks)
+_BOUNDS = Bounds(rms_norms.rms_norm_backward, _slacks)
+
+
+def _grad_x_ranges(arguments: Arguments) -> Iterator[Range]:
+    """The accuracy clause's slack, and that of the sum along each row."""
+    arrays, rank = [plain(arguments[n]) for n in ("grad_y", "x", "rstd")], rank_of_rows(arguments)
+    gamma, width = values_of(arguments["gamma"]), math.prod(arrays[0].shape[-rank:])
+    for place, (grad_y, x, rstd) in rows_in_pieces(arrays, rank):
+        call = [arrays[0][place], arrays[1][place], plain(arguments["gamma"]), arrays[2][place]]
+        exact, _ = rms_norms.rms_norm_backward(*call, rounded=False)
+        terms = (grad_y * x * rstd).reshape(rstd.size, width) * gamma.reshape(-1)
+        of_mean = sum_slack(terms).reshape(rstd.shape) / width
+        yield Range.around(place, exact, _slacks(*call)[0] + np.abs(x * rstd**2) * of_mean)
+
+
+def _grad_gamma_ranges(arguments: Arguments) -> Iterator[Range]:
+    grad_y, x, rstd, gamma = (plain(arguments[n]) for n in ("grad_y", "x", "rstd", "gamma"))
+    # Each row becomes one entry of a last axis, along which the sums then run.
+    grad_y, x = (np.moveaxis(a.reshape(rstd.size, *gamma.shape), 0, -1) for a in (grad_y, x))
+    for place in pieces(gamma.shape, rstd.size):
+        terms = grad_y[place].astype(np.float64, order="C") * x[place] * rstd.reshape(-1)
+        of_products = 4 * ROUNDING * np.abs(terms).sum(-1) + 2.0**-140
+        yield Range.around(place, terms.sum(-1), sum_slack(terms) + of_products)
+
+
+def _tolerance(name: str, arguments: Arguments) -> Ranges:
+    ranges = _grad_x_ranges if name == "grad_x" else _grad_gamma_ranges
+    return Ranges(ranges(arguments), cancels=True)
 
 
 def _with_rstd(grad_y: Array, x: Array, gamma: Array) -> Arguments:
@@ -50,8 +81,8 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     with_special_values(special["grad_y"])
     yield Recipe("special-values", special)
     # With x at 0 and rstd at 1, only the product of grad_y and gamma is left to round.
-    plain = {"x": typed(np.zeros((2, 72)), dtype), "rstd": typed(np.ones((2, 1)), FLOAT32)}
-    yield Recipe("rounding", call((2, 72)) | plain, tolerance=EXACT)
+    bare = {"x": typed(np.zeros((2, 72)), dtype), "rstd": typed(np.ones((2, 1)), FLOAT32)}
+    yield Recipe("rounding", call((2, 72)) | bare, is_exact=True)
 
 
 def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
@@ -103,7 +134,7 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=_formula,
-        golden=Golden(_BOUNDS.tolerance, in_each_float(_cases)),
+        golden=Golden(_tolerance, in_each_float(_cases)),
         workloads={"rms_norm_backward": lambda: [_workload((8192, 4096))]},
         peers=lambda _: {"eager": _formula},
     )

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
+from foothill.catalog import row_ranges
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT, Tolerance
+from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from foothill.core.errors import MISSING
@@ -21,10 +22,9 @@ from foothill.reference.rounding import to_type, values_of
 
 
 def _within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: Array) -> Verdict:
-    """Of y and rstd. A normalised value among float32's subnormals may be off by their step."""
+    """Of y and rstd."""
     y, rstd = map(values_of, exact)
-    underflow = 2.0**-149 * (1 + np.abs(values_of(gamma)).max(initial=0))
-    verdict = judge(results[0], y, ROW_SLACK * np.abs(y) + np.nan_to_num(underflow, posinf=0))
+    verdict = judge(results[0], y, ROW_SLACK * np.abs(y) + row_ranges.underflow(values_of(gamma)))
     if results[1] is None:  # a peer's
         return verdict
     return verdict._replace(
@@ -49,8 +49,8 @@ def _accuracy_with_add(results: Sequence[Array], **arguments: Any) -> Verdict:
     return verdict._replace(outside=verdict.outside + judge(results[2], values_of(x), 0).outside)
 
 
-def _tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
-    return Tolerance(int(ROW_SLACK * 2**24) if dtype == FLOAT32 else 1)
+def _tolerance(name: str, arguments: Arguments) -> Ranges:
+    return Ranges(row_ranges.of_rms_norm(name, arguments), cancels=False)
 
 
 def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
@@ -77,7 +77,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     # Rows of ones normalise to ones, so y is gamma, rounded.
     gamma = np.append(draws.uniform((70,), -4, 4, FLOAT32), typed([3.4e38, -3.4e38], FLOAT32))
     ones = typed(np.ones((2, 72)), dtype)
-    yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, tolerance=EXACT)
+    yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, is_exact=True)
 
 
 def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:

@@ -1,5 +1,6 @@
 """The records of rotary embedding and its gradient."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,13 +12,14 @@ from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT
+from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from foothill.core.errors import MISSING
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rotary import MODES, Rotary, RotaryBackward, rotary, rotary_backward
 from foothill.reference import rotations
+from foothill.reference.pieces import lines_in_pieces, plain
 from foothill.reference.rounding import Float64, values_of
 
 
@@ -36,8 +38,18 @@ def _backward_slacks(grad_y: Array, cos: Array, sin: Array, mode: str = "half") 
     return _slack(grad_y * cos, rotations.turned(grad_y * sin, mode))
 
 
-_FORWARD = Bounds(["y"], rotations.rotary, _slacks)
-_BACKWARD = Bounds(["grad_x"], rotations.rotary_backward, _backward_slacks)
+_FORWARD = Bounds(rotations.rotary, _slacks)
+_BACKWARD = Bounds(rotations.rotary_backward, _backward_slacks)
+
+
+def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
+    names = [key for key in arguments if key != "mode"]
+    arrays = np.broadcast_arrays(*(plain(arguments[key]) for key in names))
+    calls = (
+        (place, arguments | {key: array[place] for key, array in zip(names, arrays, strict=True)})
+        for place in lines_in_pieces(arrays[0].shape, -1)
+    )
+    return Ranges(bounds.ranges(calls), cancels=True)
 
 
 def _as_backward(call: Any) -> Arguments:
@@ -59,7 +71,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     with_special_values(special["x"])
     yield Recipe("special-values", special)
     no_sine = {"sin": typed(np.zeros((2, 1, 72)), dtype)}
-    yield Recipe("rounding", call((2, 2, 72), (2, 1, 72)) | no_sine, tolerance=EXACT)
+    yield Recipe("rounding", call((2, 2, 72), (2, 1, 72)) | no_sine, is_exact=True)
 
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
@@ -168,7 +180,7 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=_formula,
-        golden=Golden(_FORWARD.tolerance, in_each_float(_cases)),
+        golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_cases)),
         workloads={
             "rotary": lambda: [_workload((4, 32, 2048, 128))],
             "layers": lambda: [_workload((1, 32, 2048, 128))],
@@ -187,7 +199,7 @@ RECORDS = [
         ],
         refusals=lambda: [e._replace(arguments=_as_backward(e.arguments)) for e in _refusals()][:3],
         formula=_backward_formula,
-        golden=Golden(_BACKWARD.tolerance, in_each_float(_backward_cases)),
+        golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"rotary_backward": lambda: [_backward_workload((4, 32, 2048, 128))]},
         peers=lambda _: {"eager": _backward_formula},
     ),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foothill import reference
+from foothill.catalog import segment_sum_ranges
 from foothill.catalog.arrays import Lazy, normal, uniform
 from foothill.catalog.recipe import (
     NON_FINITE,
@@ -22,7 +23,7 @@ from foothill.catalog.recipe import (
     without_a_page,
 )
 from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
 from foothill.core import dtypes
 from foothill.core.dtypes import (
@@ -36,14 +37,13 @@ from foothill.core.errors import MISSING
 from foothill.core.float_mode import standard_floats
 from foothill.core.tensor import Array, Shape
 from foothill.ops.exp_segsum import ExpSegsum, ExpSegsumBackward, exp_segsum, exp_segsum_backward
-from foothill.reference import segment_sums
 from foothill.reference.accuracy import Verdict, judge
+from foothill.reference.pieces import plain
 from foothill.reference.rounding import nearest, ulp, values_of
 
 
 def _segsum_slack(length: int, magnitudes: Any) -> Any:
-    underflow = length**2 * 2.0**-152  # each product may round to float32's smallest step
-    return length * 2**-23 * magnitudes + underflow
+    return length * 2**-23 * magnitudes + segment_sum_ranges.product_underflow(length)
 
 
 def _forward_accuracy(result: Array, x: Array) -> Verdict:
@@ -59,10 +59,13 @@ def _backward_accuracy(result: Array, grad_output: Array, output: Array) -> Verd
     return judge(result, exact, _segsum_slack(exact.shape[-1], magnitudes))
 
 
-def _backward_tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
-    magnitudes = segment_sums.gradients(arguments["grad_output"], arguments["output"], np.abs)
-    bounds = (_segsum_slack(sums.shape[-1], sums) for _, sums in magnitudes)
-    return with_floors(Tolerance(1), bounds, size)
+def _forward_tolerance(name: str, arguments: Arguments) -> Ranges:
+    return Ranges(segment_sum_ranges.of_forward(plain(arguments["x"])), cancels=False)
+
+
+def _backward_tolerance(name: str, arguments: Arguments) -> Ranges:
+    matrices = plain(arguments["grad_output"]), plain(arguments["output"])
+    return Ranges(segment_sum_ranges.of_backward(*matrices), cancels=True)
 
 
 _SEGMENTS = {
@@ -85,7 +88,7 @@ def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
 
     for name, shape in _SEGMENTS.items():
         yield Recipe(name, call(shape))
-    yield Recipe("ones", against_ones(typed(np.ones((1, 1, 19, 19)), dtype)), tolerance=EXACT)
+    yield Recipe("ones", against_ones(typed(np.ones((1, 1, 19, 19)), dtype)), is_exact=True)
     for name, value, readings in [
         ("upper-triangle", 99, ()),
         ("upper-nans", np.nan, (NON_FINITE,)),
@@ -101,7 +104,7 @@ def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     for name, pairs in [("ties", ties(16, dtype)), ("overflow", huge)]:
         grad = np.zeros((1, len(pairs), 3, 3), pairs.dtype)
         grad[0, :, 2, :2] = pairs
-        yield Recipe(name, against_ones(grad), (ONE_ROUNDING,), tolerance=EXACT)
+        yield Recipe(name, against_ones(grad), (ONE_ROUNDING,), is_exact=True)
 
 
 def _clear_of_ties(x: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -121,7 +124,7 @@ def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     )
     if dtype != FLOAT32:  # whose clause allows a step either way
         terms = _clear_of_ties(draws.branch(dtype).uniform((128,), -3, 0, dtype), dtype)
-        yield Recipe("rounding", {"x": terms[:64].reshape(1, 32, 2)}, tolerance=EXACT)
+        yield Recipe("rounding", {"x": terms[:64].reshape(1, 32, 2)}, is_exact=True)
 
 
 def _in_each_type(
@@ -260,7 +263,7 @@ RECORDS = [
         refusals=_forward_refusals,
         formula=_forward_formula,
         golden=Golden(
-            lambda name, dtype, size, arguments: Tolerance(2 if dtype == FLOAT32 else 1),
+            _forward_tolerance,
             lambda draws: without_a_page(_in_each_type(_forward_cases, draws)),
         ),
         workloads={

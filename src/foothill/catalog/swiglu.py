@@ -1,5 +1,6 @@
 """The records of SwiGLU and its gradient."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +10,14 @@ from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import Draws, Recipe, in_each_float, with_special_values
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT
+from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from foothill.core.errors import MISSING
 from foothill.core.tensor import Array, Shape
 from foothill.ops.swiglu import Swiglu, SwigluBackward, swiglu, swiglu_backward
 from foothill.reference import gates
+from foothill.reference.pieces import lines_in_pieces, plain
 from foothill.reference.rounding import Float64, values_of
 
 
@@ -36,8 +38,17 @@ def _backward_slacks(grad_y: Array, x: Array, axis: int = -1) -> list[Float64]:
     return [np.concatenate([for_a, _slack(a, np.abs(a), grad)], axis)]
 
 
-_FORWARD = Bounds(["y"], gates.swiglu, _slacks)
-_BACKWARD = Bounds(["grad_x"], gates.swiglu_backward, _backward_slacks)
+_FORWARD = Bounds(gates.swiglu, _slacks)
+_BACKWARD = Bounds(gates.swiglu_backward, _backward_slacks)
+
+
+def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
+    arrays = {key: plain(value) for key, value in arguments.items() if key != "axis"}
+    calls = (
+        (place, arguments | {key: array[place] for key, array in arrays.items()})
+        for place in lines_in_pieces(arrays["x"].shape, int(arguments.get("axis", -1)))
+    )
+    return Ranges(bounds.ranges(calls), cancels=True)
 
 
 def _shape_of_y(call: Arguments) -> Shape:
@@ -59,7 +70,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("special-values", {"x": with_special_values(call((6, 72))["x"]), "axis": -1})
     # From 48 up, the sigmoid and the slope are 1 even in float64. One product is left to round.
     yield Recipe(
-        "rounding", {"x": draws.uniform((2, 144), 48, 64, dtype), "axis": -1}, tolerance=EXACT
+        "rounding", {"x": draws.uniform((2, 144), 48, 64, dtype), "axis": -1}, is_exact=True
     )
 
 
@@ -140,7 +151,7 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=_formula,
-        golden=Golden(_FORWARD.tolerance, in_each_float(_cases)),
+        golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_cases)),
         workloads={
             "swiglu": lambda: [_workload(True, (8192, 8192))],
             "layers": lambda: [_workload(True, (2048, 8192))],
@@ -157,7 +168,7 @@ RECORDS = [
         small_samples=lambda n: [(name, _with_gradient(call)) for name, call in _small_samples(n)],
         refusals=_backward_refusals,
         formula=_backward_formula,
-        golden=Golden(_BACKWARD.tolerance, in_each_float(_backward_cases)),
+        golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"swiglu_backward": lambda: [_workload(False, (8192, 8192))]},
         peers=lambda _: {"eager": _as_autograd_does},
     ),

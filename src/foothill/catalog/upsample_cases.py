@@ -17,7 +17,6 @@ from foothill.catalog.recipe import (
     with_special_values,
     without_a_page,
 )
-from foothill.catalog.tolerance import EXACT
 from foothill.core import dtypes
 from foothill.core.dtypes import FLOAT64, FLOATS
 from foothill.core.tensor import Shape
@@ -57,10 +56,10 @@ def _upsampling(draws: Draws, dtype: str, layout: str, forward: bool) -> Iterato
     )
     if not forward:
         pairs = ties(32, dtype).reshape(1, 1, 1, 1, -1)
-        yield Recipe("ties", call(pairs, (1, 1, 32)), (ONE_ROUNDING,), tolerance=EXACT)
+        yield Recipe("ties", call(pairs, (1, 1, 32)), (ONE_ROUNDING,), is_exact=True)
         huge = typed(np.repeat([1, -1, 0.25], 2) * float(dtypes.float_limits(dtype).max), dtype)
         overflow = call(huge.reshape(1, 1, 1, 1, -1), (1, 1, 3))
-        yield Recipe("overflow", overflow, (ONE_ROUNDING,), tolerance=EXACT)
+        yield Recipe("overflow", overflow, (ONE_ROUNDING,), is_exact=True)
 
 
 def cases(draws: Draws, forward: bool) -> Iterator[Recipe]:

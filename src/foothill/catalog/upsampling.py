@@ -10,7 +10,8 @@ from foothill import reference
 from foothill.catalog import upsample_cases
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
-from foothill.catalog.tolerance import EXACT, Tolerance, with_floors
+from foothill.catalog.summation import sum_slack
+from foothill.catalog.tolerance import EXACT, Range, Ranges
 from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
 from foothill.core import attributes, dtypes
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
@@ -28,6 +29,7 @@ from foothill.ops.upsample_nearest3d import (
 )
 from foothill.reference import upsampling
 from foothill.reference.accuracy import Verdict, dtype_of, judge
+from foothill.reference.pieces import plain
 from foothill.reference.rounding import values_of
 
 _AXIS_SCALES = "scales_d", "scales_h", "scales_w"
@@ -52,12 +54,17 @@ def _backward_accuracy(result: Array, grad_out: Array, *args: Any, **options: An
     return judge(result, exact, _upsample_slack(terms, dtype_of(result)) * magnitudes)
 
 
-def _backward_tolerance(name: str, dtype: str, size: int, arguments: Arguments) -> Tolerance:
-    bounds = (
-        _upsample_slack(part.counts(), dtype) * part._replace(terms=np.abs(part.terms)).sums()
-        for part in upsampling.boxes(**arguments)
-    )
-    return with_floors(Tolerance(1), bounds, size)
+def _backward_ranges(grad_out: Array, **options: Any) -> Iterator[Range]:
+    grad_out = plain(grad_out)
+    for part in upsampling.boxes(grad_out, **options):
+        terms = part.lined_up()
+        # The golden value of a float64 sum has errors of its own, as large as a kernel's.
+        slack = 2 * sum_slack(terms, FLOAT64) if grad_out.itemsize == 8 else sum_slack(terms)
+        yield Range.around(part.place, terms.sum(-1), slack)
+
+
+def _backward_tolerance(name: str, arguments: Arguments) -> Ranges:
+    return Ranges(_backward_ranges(**arguments), cancels=True)
 
 
 def _join_scales(arguments: Arguments, spellings: Mapping[str, str]) -> None:
@@ -274,7 +281,7 @@ RECORDS = [
             True, x, output_size, scales, layout
         ),
         golden=Golden(
-            lambda name, dtype, size, arguments: EXACT,
+            lambda name, arguments: EXACT,
             lambda draws: upsample_cases.cases(draws, forward=True),
             _AXIS_SCALES,
             _join_scales,

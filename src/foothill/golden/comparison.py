@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.tensor import Shape
-from foothill.golden import clues, patterns, steps
+from foothill.golden import clues, leeway, patterns, steps, ties
 from foothill.reference.rounding import from_type
 
 SAME, CLOSE, OUTSIDE = range(3)
@@ -51,7 +51,10 @@ class Comparison:
     grades: NDArray[np.uint8]  # SAME, CLOSE or OUTSIDE for each element
     different: int = 0
     outside: int = 0
+    one_step_outside: int = 0
     far_but_allowed: int = 0  # by a floor that is not small beside the values
+    why_not_ties: str | None = None  # of the differences that only a tie could excuse
+    has_open_bound: bool = False  # in the record, so the steps are an estimate
     nans: Census = field(default_factory=Census)
     saturated: Census = field(default_factory=Census)  # infinite, in the wider types
     worst: list[Element] = field(default_factory=list)
@@ -64,17 +67,17 @@ class Comparison:
 
     @property
     def matches(self) -> bool:
-        return self.outside == 0 and self.different <= self.allowed_to_differ
+        return self.outside == 0 and not self.why_not_ties and self._close_are_few
 
     @property
-    def has_open_bound(self) -> bool:
-        return self.tolerance.is_open(self.dtype)
+    def _close_are_few(self) -> bool:
+        return self.different - self.outside <= self.allowed_to_differ
 
     @property
     def faults(self) -> NDArray[np.bool_]:
         """The elements to blame: all that differ, if those within tolerance are too many."""
-        close_are_few = self.different - self.outside <= self.allowed_to_differ
-        return np.asarray(self.grades >= (OUTSIDE if close_are_few else CLOSE))
+        are_excused = self._close_are_few and not self.why_not_ties
+        return np.asarray(self.grades >= (OUTSIDE if are_excused else CLOSE))
 
 
 @np.errstate(all="ignore")
@@ -89,7 +92,8 @@ def compare(
     shape = expected.shape
     result = Comparison(name, dtype, tolerance, np.zeros(shape, np.uint8))
     expected, actual, grades = expected.reshape(-1), actual.reshape(-1), result.grades.reshape(-1)
-    limits, ranked = steps.limits(dtype), []
+    limits, ranked, need_a_tie = steps.limits(dtype), [], np.zeros(expected.size, bool)
+    words = leeway.unpacked(tolerance.leeway, expected.size) if tolerance.leeway else None
     for first in range(0, expected.size, _CHUNK):
         one, other = expected[first : first + _CHUNK], actual[first : first + _CHUNK]
         wanted, got = from_type(one, dtype), from_type(other, dtype)
@@ -100,18 +104,22 @@ def compare(
         distances = steps.distances(one[places], other[places], dtype)
         places, distances = places[distances > 0], distances[distances > 0]
         gaps = np.abs(wanted[places] - got[places])
-        floors = tolerance.floors_at(first + places, expected.size)
         # Wide integers can differ where their float64 values do not.
-        is_close = (distances <= tolerance.steps_at(wanted[places], floors)) | (
-            (gaps <= floors) & (floors > 0)
-        )
+        by_floor = (gaps <= tolerance.floor) & (tolerance.floor > 0)
+        by_floor &= tolerance.holds_everywhere("floor")
+        if words is not None:
+            by_floor |= leeway.allows(words[first + places], wanted[places], got[places])
+        by_steps = (distances <= tolerance.steps) & tolerance.holds_everywhere("steps")
+        need_a_tie[first + places] = by_steps & ~by_floor
+        is_close = by_steps | by_floor
         is_outside = ~(is_close & np.isfinite(wanted[places]) & np.isfinite(got[places]))
         grades[first + places] = np.where(is_outside, OUTSIDE, CLOSE)
         result.different += places.size
         result.outside += int(is_outside.sum())
+        result.one_step_outside += int((~is_close & (distances == 1)).sum())
         if places.size and dtype not in dtypes.QUANTIZED:
             is_far = gaps > _FAR * np.maximum(np.abs(wanted[places]), np.median(np.abs(wanted)))
-            result.far_but_allowed += int((is_far & (gaps <= floors)).sum())
+            result.far_but_allowed += int((is_far & by_floor & ~is_outside).sum())
         for i in np.lexsort((~distances, ~is_outside))[:most_listed]:
             far, place = int(distances[i]), places[i]
             position = tuple(map(int, np.unravel_index(first + place, shape)))
@@ -120,6 +128,8 @@ def compare(
             ranked.append((not is_outside[i], -far, element))
     result.worst = [element for *_, element in sorted(ranked)[:most_listed]]
 
+    if tolerance.checks_ties:
+        result.why_not_ties = ties.why_not_ties(need_a_tie.reshape(shape), expected, dtype)
     if not result.matches:
         faults = result.faults
         result.patterns = patterns.find(faults)

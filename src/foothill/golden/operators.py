@@ -10,11 +10,12 @@ import numpy as np
 
 from foothill.catalog import RECORDS
 from foothill.catalog.record import Golden, Record
+from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
 from foothill.core.arguments import Choice, CodeType, ParameterOrNumber
 from foothill.core.errors import MISSING, AclError, listing
 from foothill.core.float_mode import standard_floats
-from foothill.golden import spelling, stored
+from foothill.golden import leeway, spelling, stored
 from foothill.golden.files.archive import Archive
 from foothill.golden.stored import Stored, Tensors
 
@@ -155,7 +156,22 @@ def _in_python_form(
 
 
 @standard_floats
-def evaluate(operator: Operator, arguments: dict[str, Any], by_reference: bool) -> Tensors:
+def with_tolerance(
+    operator: Operator, name: str, output: Stored, arguments: dict[str, Any], case: str = ""
+) -> Stored:
+    """Gives an output the tolerance that follows from its inputs. `case` names a suite's case."""
+    allowed = operator.golden.tolerance(name, arguments)
+    if not isinstance(allowed, Tolerance):
+        widened = (operator.golden.widened(case, piece) for piece in allowed.pieces)
+        ranges = allowed._replace(pieces=widened)
+        allowed = leeway.tolerance_from(ranges, output.array, str(output.dtype))
+    return replace(output, tolerance=allowed, floors=None)
+
+
+@standard_floats
+def evaluate(
+    operator: Operator, arguments: dict[str, Any], by_reference: bool, case: str = ""
+) -> Tensors:
     results = (operator.record.reference if by_reference else operator.record.function)(**arguments)
     arrays = results if isinstance(results, tuple) else [results]
     outputs = {}
@@ -164,8 +180,5 @@ def evaluate(operator: Operator, arguments: dict[str, Any], by_reference: bool) 
             result = stored.of_array(np.asarray(array))
             if output.holds_codes and result.dtype == dtypes.UINT8:
                 result = result.typed(dtypes.HIFLOAT8)
-            allowed = operator.golden.tolerance(
-                name, str(result.dtype), result.array.size, arguments
-            )
-            outputs[name] = replace(result, tolerance=allowed)
+            outputs[name] = with_tolerance(operator, name, result, arguments, case)
     return outputs

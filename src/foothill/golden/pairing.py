@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from foothill.catalog import tolerance
 from foothill.core.errors import AclError, listing
-from foothill.golden import files, spelling
+from foothill.golden import estimates, files, spelling
+from foothill.golden.cases import suite
 from foothill.golden.comparison import Comparison, compare
-from foothill.golden.files import Contents, Source
+from foothill.golden.files import Contents, Source, raw_files
 from foothill.golden.files.archive import Archive
 from foothill.golden.stored import FOREIGN_TYPES, Stored
 
@@ -87,6 +88,19 @@ def _refuse_unlike(name: str, expected: Stored, actual: Stored) -> None:
         )
 
 
+def _with_best_tolerance(name: str, tensor: Stored, path: Path) -> Stored:
+    """A dump that is named alone keeps the type and the tolerance that its folder records."""
+    if path.is_dir():
+        return suite.with_fresh_tolerance(name, tensor, path)
+    if path.suffix != ".bin" or tensor.recorded_checksum is None:
+        return tensor
+    folder = path.parent
+    whole = suite.with_fresh_tolerance(path.stem, raw_files.read_folder(folder)[path.stem], folder)
+    if not whole.dtype or tensor.dtype not in (None, whole.dtype):
+        return tensor
+    return replace(tensor.typed(whole.dtype), tolerance=whole.tolerance, floors=whole.floors)
+
+
 def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options) -> Comparison:
     if options.checks_golden and expected.has_changed():
         raise _changed(
@@ -101,9 +115,13 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
     dtype = expected.require_type(name)
     actual.require_type(name)
     _refuse_unlike(name, expected, actual)
-    allowed = expected.tolerance or tolerance.estimated(spelling.key(name), expected.array, dtype)
-    allowed = allowed.overridden(**options.changes)
-    return compare(name, expected.array, actual.array, dtype, allowed, options.most_listed)
+    allowed = estimates.tolerance_of(name, expected, dtype).overridden(**options.changes)
+    try:
+        result = compare(name, expected.array, actual.array, dtype, allowed, options.most_listed)
+    except AclError as refusal:
+        raise BadGolden(f"{name} in {expected.origin} cannot be used: {refusal}") from None
+    result.has_open_bound = "steps" not in options.changes and estimates.has_open_bound(expected)
+    return result
 
 
 def compare_sources(
@@ -122,7 +140,7 @@ def compare_sources(
     comparisons = []
     for name, twin in pairs:
         with blaming_the_golden():
-            wanted = golden.tensors[name]
+            wanted = _with_best_tolerance(name, golden.tensors[name], expected.path)
         shown = twin if is_unnamed else name
         comparisons.append(_compare_pair(shown, wanted, results.tensors[twin], options))
     return comparisons, [name for name in golden.tensors if name not in dict(pairs)]

@@ -9,12 +9,13 @@ from foothill.core import dtypes
 from foothill.core.errors import listing
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
+from foothill.golden.estimates import STEPWISE_STEPS
 
 _MOST_NAMED = 5
 
 OPEN_BOUND = (
-    "the bound is open, so a few elements may be wrong by any amount; "
-    "make the golden file again, or give a smaller --steps"
+    f"the bound is open in the record, so {STEPWISE_STEPS} steps stand in for it; "
+    "make the golden file again"
 )
 
 
@@ -24,12 +25,13 @@ def _count(number: int, noun: str) -> str:
 
 def _tolerance(result: Comparison) -> str:
     allowed = result.tolerance
-    words = _count(allowed.steps, "step") if allowed.steps or allowed.floor else "exact"
-    if allowed.relative:
-        words = f"up to {words}, fewer for small values"
-    if allowed.floor:
-        words += f", or a floor of {'up to ' if allowed.floors else ''}{allowed.floor:.2g}"
-    if allowed.rate < 1:
+    bounds = ["each element's own, from the inputs"] * bool(allowed.leeway)
+    if allowed.steps and allowed.holds_everywhere("steps"):
+        bounds.append(_count(allowed.steps, "step"))
+    if allowed.floor and allowed.holds_everywhere("floor"):
+        bounds.append(f"a floor of {allowed.floor:.2g}")
+    words = ", or ".join(bounds) or "exact"
+    if allowed.rate < 1 and (allowed.uniform or not allowed.leeway):
         words += f"; at most {result.allowed_to_differ:,} may differ"
     return words
 
@@ -42,9 +44,9 @@ def headline(result: Comparison) -> str:
     counts = f"{result.different:,} of {_count(result.grades.size, 'element')} {verb}"
     if result.matches:
         return f"{title}: match, {counts}, within tolerance"
-    reason = (
-        f"{result.outside:,} beyond tolerance" if result.outside else "too many, if only slightly"
-    )
+    reason = result.why_not_ties or "too many, if only slightly"
+    if result.outside:
+        reason = f"{result.outside:,} beyond tolerance"
     return f"{title}: DIFFERENT, {counts}, {reason}"
 
 
@@ -59,6 +61,8 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
     yield from (("clue", clue) for clue in result.clues)
     if result.different:
         yield "tolerance", _tolerance(result)
+    if result.tolerance.leeway and 0 < result.outside == result.one_step_outside:
+        yield "note", "each is 1 step off, but not near a tie: is there an extra rounding?"
     if result.has_open_bound:
         yield "warning", OPEN_BOUND
     if result.far_but_allowed:
@@ -109,6 +113,7 @@ def as_data(result: Comparison) -> dict[str, Any]:
         "shape": result.grades.shape,
         "match": result.matches,
         "tolerance": result.tolerance.summary(),
+        "per_element": bool(result.tolerance.leeway),
         "open_bound": result.has_open_bound,
         "different": result.different,
         "outside": result.outside,

@@ -1,13 +1,14 @@
 """A tensor as a file holds it, and the record that says what the file's format cannot."""
 
+import base64
 import json
 import math
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +19,25 @@ from foothill.core.errors import AclError
 from foothill.core.tensor import Shape
 from foothill.golden import spelling
 
-# Of records, manifests and every command's JSON. A release reads all versions up to its own.
-FORMAT = 1
+# Of records. A release reads all versions up to its own. Version 2 adds each element's leeway.
+FORMAT = 2
+
+# Of manifests, every command's JSON, and records that hold no tolerance.
+_FIRST_FORMAT = 1
 
 # NumPy's files have no names for these.
 FOREIGN_TYPES = (dtypes.BFLOAT16, dtypes.HIFLOAT8, dtypes.E5M2, dtypes.E4M3FN)
 
-# The fields of a tolerance that a record keeps under "narrower".
-_NARROWER = "floors", "period", "relative"
+
+class Floors(NamedTuple):
+    """What a record of format 1 holds in place of a leeway."""
+
+    # The top 16 bits of float64 values, in base64, each for an equally long run of the elements.
+    packed: str
+    # If not 0, they cover only this many elements, and then repeat.
+    period: int
+    # If not 0, an integer may be off by 1, plus its floor, plus this share of its magnitude.
+    relative: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class Stored:
     is_dump: bool = False  # bytes, whose shape is unknown too
     tolerance: Tolerance | None = None
     recorded_checksum: int | None = None
+    floors: Floors | None = None  # if the tolerance is of format 1
 
     def may_be(self, dtype: str) -> bool:
         """Whether the file could be holding that type's bits."""
@@ -106,7 +119,7 @@ def of_array(array: NDArray[Any], origin: str = "") -> Stored:
 
 
 def as_json(content: Mapping[str, Any]) -> str:
-    return json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n"
+    return json.dumps({"format": _FIRST_FORMAT, **content}, indent=1, allow_nan=False) + "\n"
 
 
 def as_sealed_json(content: Mapping[str, Any]) -> str:
@@ -137,37 +150,63 @@ def plain_name(name: str) -> str:
     return name
 
 
-def _entry(tensor: Stored) -> dict[str, Any]:
-    entry = {**tensor.describe(), "crc32": tensor.checksum()}
-    if not (allowed := tensor.tolerance):
-        return entry
-    # The first release knows only `floors` inside "tolerance", but passes over keys beside it.
-    if allowed.period or allowed.relative:
-        entry["narrower"] = {name: getattr(allowed, name) for name in _NARROWER}
-    elif allowed.floors:
-        entry["tolerance"]["floors"] = allowed.floors
-    return entry
+def in_base64(data: bytes) -> Any:
+    return base64.b64encode(data).decode()
 
 
-def record(tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> str:
-    entries = {name: _entry(each) for name, each in tensors.items()}
-    return as_sealed_json({"tensors": entries} | ({"attributes": attributes} if attributes else {}))
+def from_base64(text: Any) -> bytes:
+    return base64.b64decode(text, validate=True)
 
 
-def _recorded_tolerance(entry: Mapping[str, Any], place: Path | str) -> Tolerance | None:
+def record(
+    tensors: Tensors,
+    attributes: Mapping[str, Any] | None = None,
+    attach: Callable[[bytes], Any] = in_base64,
+) -> str:
+    """`attach` stores a leeway, and returns what the record holds in its place."""
+    entries = {}
+    for name, tensor in tensors.items():
+        entries[name] = {**tensor.describe(), "crc32": tensor.checksum()}
+        if tensor.tolerance and tensor.tolerance.leeway:
+            entries[name]["leeway"] = attach(tensor.tolerance.leeway)
+    version = FORMAT if any(tensor.tolerance for tensor in tensors.values()) else _FIRST_FORMAT
+    content = {"format": version, "tensors": entries}
+    return as_sealed_json(content | ({"attributes": attributes} if attributes else {}))
+
+
+def _floors(entry: Mapping[str, Any]) -> Floors:
+    given = {**entry["tolerance"], **entry.get("narrower", {})}
+    floors = Floors(given.get("floors", ""), given.get("period", 0), given.get("relative", 0))
+    is_count = isinstance(floors.period, int) and 0 <= floors.period < 2**63
+    if len(from_base64(floors.packed)) % 2 or not (is_count and 0 <= floors.relative < math.inf):
+        raise AclError("its floors are damaged")
+    return floors
+
+
+def _with_tolerance(
+    tensor: Stored, entry: Mapping[str, Any], version: int, fetch: Callable[[Any], bytes]
+) -> Stored:
     if "tolerance" not in entry:
-        return None
-    narrower = {
-        name: value for name, value in entry.get("narrower", {}).items() if name in _NARROWER
-    }
-    try:
-        return Tolerance(**entry["tolerance"], **narrower)
-    except AclError as refusal:
-        raise AclError(f"{place} has a bad tolerance: {refusal}") from None
+        return tensor
+    bounds = {name: value for name, value in entry["tolerance"].items() if name != "floors"}
+    return replace(
+        tensor,
+        tolerance=Tolerance(**bounds, leeway=fetch(entry.get("leeway", ""))),
+        floors=_floors(entry) if version == _FIRST_FORMAT else None,
+    )
 
 
-def recorded(tensor: Stored, entry: Mapping[str, Any], place: Path | str) -> Stored:
-    """Applies an entry of the record at `place`. A type that the file itself names outranks it."""
+def recorded(
+    tensor: Stored,
+    entry: Mapping[str, Any],
+    place: Path | str,
+    version: int,
+    fetch: Callable[[Any], bytes] = from_base64,
+) -> Stored:
+    """Applies an entry of the record at `place`. A type that the file itself names outranks it.
+
+    `fetch` is the inverse of the `attach` that wrote the record.
+    """
     dtype = spelling.type_name(f"a type in {place}", entry["dtype"])
     tensor = replace(tensor, recorded_checksum=entry.get("crc32"))
     if not tensor.may_be(dtype):
@@ -177,7 +216,8 @@ def recorded(tensor: Stored, entry: Mapping[str, Any], place: Path | str) -> Sto
         raise AclError(
             f'{place} must give {tensor.origin} a "shape" of whole numbers, as in [8, 256]'
         )
-    return replace(
-        tensor.typed(dtype, None if shape is None else tuple(shape)),
-        tolerance=_recorded_tolerance(entry, place),
-    )
+    tensor = tensor.typed(dtype, None if shape is None else tuple(shape))
+    try:
+        return _with_tolerance(tensor, entry, version, fetch)
+    except AclError as refusal:
+        raise AclError(f"{place} has a bad tolerance: {refusal}") from None

@@ -20,7 +20,7 @@ Index: TypeAlias = tuple[slice, ...]
 # Where a piece lies, and the values of each result there. An absent result has None.
 Piece: TypeAlias = tuple[Index, Sequence[Float64 | None]]
 
-_PIECE_ELEMENTS = 2**18
+_PIECE_ELEMENTS = 2**17
 
 
 def pieces(shape: Shape, cost: int = 1) -> Iterator[Index]:
@@ -39,6 +39,13 @@ def rows_in_pieces(
     shape = arrays[0].shape
     for index in pieces(shape[:-row_rank], math.prod(shape[-row_rank:])):
         yield index, [each[index].astype(np.float64) for each in arrays]
+
+
+def lines_in_pieces(shape: Shape, axis: int) -> Iterator[Index]:
+    """Cuts a shape up, but never across `axis`."""
+    axis %= len(shape)
+    for index in pieces((*shape[:axis], *shape[axis + 1 :]), shape[axis]):
+        yield (*index[:axis], slice(None), *index[axis:])
 
 
 def checked(operator: type[Operator], out: Any, **arguments: Any) -> Call:

@@ -13,7 +13,7 @@ from foothill.reference.pieces import Index, Piece, checked, deliver, pieces, pl
 from foothill.reference.rounding import Float64
 
 
-def _distances_below_diagonal(length: int, columns: slice) -> NDArray[Any]:
+def distances_below_diagonal(length: int, columns: slice) -> NDArray[Any]:
     return np.subtract.outer(np.arange(length), np.arange(length)[columns])
 
 
@@ -25,7 +25,7 @@ def exp_segsum(x: Array, *, out: Array | None = None, rounded: bool = True) -> A
 
     def results() -> Iterator[Piece]:
         for *batch, columns in pieces(x.shape, length):
-            below = _distances_below_diagonal(length, columns)
+            below = distances_below_diagonal(length, columns)
             terms = np.where(below > 0, x[tuple(batch)].astype(np.float64)[..., None], 0.0)
             decay = np.where(below >= 0, np.exp(terms.cumsum(-2)), 0.0)
             yield (*batch, slice(None), columns), [decay]
@@ -44,7 +44,7 @@ def gradients(
         grad, decay = grad_output[batch], output[batch]
         total = np.zeros(grad.shape[:-1])
         for (columns,) in pieces((length,), total.size):
-            is_below = _distances_below_diagonal(length, columns) > 0
+            is_below = distances_below_diagonal(length, columns) > 0
             products = grad[..., columns].astype(np.float64) * decay[..., columns].astype(
                 np.float64
             )

@@ -1,6 +1,5 @@
 """Nearest-neighbour upsampling, and UpsampleNearest3dBackward."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -73,10 +72,14 @@ class Boxes(NamedTuple):
             result = np.stack([span.sum(axis, np.float64, initial=0.0) for span in spans], axis)
         return result
 
-    def counts(self) -> NDArray[Any]:
-        """How many terms each sum has."""
-        lengths = [np.diff(self.starts.get(axis, [0, 1])) for axis in range(5)]
-        return functools.reduce(np.multiply, np.ix_(*lengths))
+    def lined_up(self) -> Float64:
+        """The terms of each sum, along a new last axis. Zeros fill up the shorter sums."""
+        terms = np.pad(self.terms, [(0, axis in self.starts) for axis in range(5)])
+        for axis, starts in self.starts.items():
+            places = starts[:-1, None] + np.arange(np.diff(starts).max())
+            boxed = terms.take(np.where(places < starts[1:, None], places, -1), axis)
+            terms = np.moveaxis(boxed, axis + 1, -1)
+        return terms.reshape(*terms.shape[:5], math.prod(terms.shape[5:])).astype(np.float64)
 
 
 def boxes(

@@ -16,6 +16,7 @@ from foothill.core.errors import AclError
 from foothill.golden import operators, spelling, stored
 from foothill.golden.files import raw_files, safely
 from foothill.golden.operators import Operator
+from foothill.golden.stored import Stored
 
 MANIFEST = "manifest.json"
 INPUTS, EXPECTED = "inputs", "expected"
@@ -36,10 +37,9 @@ class Case(NamedTuple):
 def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, Any]:
     given = {name: value for name, value in recipe.arguments.items() if value is not None}
     inputs = {k: stored.of_array(v) for k, v in given.items() if isinstance(v, np.ndarray)}
-    outputs = operators.evaluate(operator, given, by_reference=True)
-    for name, each in outputs.items():
-        if recipe.tolerance and each.tolerance != EXACT:
-            outputs[name] = replace(each, tolerance=recipe.tolerance)
+    outputs = operators.evaluate(operator, given, by_reference=True, case=recipe.name)
+    if recipe.is_exact:
+        outputs = {name: replace(output, tolerance=EXACT) for name, output in outputs.items()}
     entry: dict[str, Any] = {
         "name": recipe.name,
         "follows": "reading" if recipe.readings else "page",
@@ -102,6 +102,24 @@ def _case(entry: Mapping[str, Any]) -> Case:
 def read(folder: Path) -> list[Case]:
     with safely.reading(folder / MANIFEST):
         return list(map(_case, _manifest(folder)["cases"]))
+
+
+def with_fresh_tolerance(name: str, tensor: Stored, folder: Path) -> Stored:
+    """Format 1 lacks each element's leeway, but a case of a suite has the inputs that it needs.
+
+    `folder` holds the tensor. If it is not in a whole case, the recorded tolerance stays.
+    """
+    case = folder.absolute().parent
+    if not tensor.floors or tensor.tolerance == EXACT or folder.absolute().name != EXPECTED:
+        return tensor
+    with suppress(AclError), safely.reading(case), products.product(None):
+        operator = operators.named(_manifest(case.parent)["operator"])
+        inputs = raw_files.read_folder(case / INPUTS)
+        if all(inputs[held].is_as_written() for held in inputs.recorded):
+            arguments = operators.gather(operator, [inputs], [])
+            name = spelling.find("the output", name, operator.outputs)
+            return operators.with_tolerance(operator, name, tensor, arguments, case.name)
+    return tensor
 
 
 def check_made_alike(folder: Path, other: Path) -> None:

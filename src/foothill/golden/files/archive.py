@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -54,7 +54,11 @@ class Archive(Mapping[str, Stored]):
 
 
 def with_record(
-    path: Path, readers: Mapping[str, Reader], text: str | bytes | None, place: Path | str
+    path: Path,
+    readers: Mapping[str, Reader],
+    text: str | bytes | None,
+    place: Path | str,
+    fetch: Callable[[Any], bytes] = stored.from_base64,
 ) -> Archive:
     """`text` is the record, if there is one, and `place` names it in messages."""
     if text is None:
@@ -69,7 +73,7 @@ def with_record(
 
     def described(name: str, tensor: Stored) -> Stored:
         with safely.reading(place):
-            return stored.recorded(tensor, entries[name], place)
+            return stored.recorded(tensor, entries[name], place, content["format"], fetch)
 
     archive = Archive(path, {**readers, **{n: functools.partial(attribute, n) for n in attributes}})
     archive.recorded = list(entries)

@@ -5,7 +5,7 @@ import io
 import math
 import zipfile
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -18,6 +18,10 @@ from foothill.golden.stored import Stored, Tensors
 
 # The record is the archive's comment, so that np.load sees only the tensors.
 _MARK = b"foothill "
+
+# A comment holds 64 kB. A leeway of more bytes than this goes in a member of its own, which the
+# archive's directory leaves out. The record then gives its offset and its length.
+_LONGEST_IN_A_COMMENT = 2**13
 
 # np.save writes this for ml_dtypes' E5M2, and then cannot read it.
 _E5M2, _BYTE = b"'<f1'", b"'|u1'"
@@ -62,21 +66,37 @@ def read_npz(path: Path) -> Archive:
         with safely.reading(f"{member.filename} in {path}"), zipped.open(member) as file:
             return _read_array(file, member.file_size, str(path))
 
+    def fetch(held: Any) -> bytes:
+        if isinstance(held, str):
+            return stored.from_base64(held)
+        offset, length = held
+        return np.fromfile(
+            path, np.uint8, min(length, path.stat().st_size), offset=offset
+        ).tobytes()
+
     readers = {
         member.filename.removesuffix(".npy"): functools.partial(read_member, member)
         for member in zipped.infolist()
         if not (member.filename.endswith("/") or safely.is_metadata(member.filename))
     }
     record = zipped.comment.removeprefix(_MARK) if zipped.comment.startswith(_MARK) else None
-    return with_record(path, readers, record, f"the record in {path}")
+    return with_record(path, readers, record, f"the record in {path}", fetch)
 
 
 def write_npz(path: Path, tensors: Tensors) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.comment = _MARK + stored.record(tensors).encode()
+    with path.open("wb") as whole, zipfile.ZipFile(whole, "w") as archive:
+
+        def attach(leeway: bytes) -> Any:
+            if len(leeway) <= _LONGEST_IN_A_COMMENT:
+                return stored.in_base64(leeway)
+            archive.writestr(zipfile.ZipInfo(f"leeway at {whole.tell()}"), leeway)
+            archive.filelist.pop()
+            return [whole.tell() - len(leeway), len(leeway)]
+
         for name, each in tensors.items():
             is_foreign = each.dtype in stored.FOREIGN_TYPES
             array = each.array.view(f"u{each.array.itemsize}") if is_foreign else each.array
             # With no date, the same tensors give the same file.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
                 npy.write_array(file, array, allow_pickle=False)
+        archive.comment = _MARK + stored.record(tensors, attach=attach).encode()

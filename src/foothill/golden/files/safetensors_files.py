@@ -9,11 +9,15 @@ import safetensors
 import safetensors.numpy
 
 from foothill.core import dtypes
+from foothill.core.errors import AclError
 from foothill.golden import spelling, stored
 from foothill.golden.files.archive import Archive, with_record
 from foothill.golden.stored import Stored, Tensors
 
 _KEY = "foothill"
+
+# The format allows a header of 100 MB, which must hold the tensors' own entries too.
+_LONGEST_RECORD = 99_000_000
 
 
 def read(path: Path) -> Archive:
@@ -40,4 +44,8 @@ def read(path: Path) -> Archive:
 
 def write(path: Path, tensors: Tensors) -> None:
     arrays = {name: each.array for name, each in tensors.items()}
-    path.write_bytes(safetensors.numpy.save(arrays, {_KEY: stored.record(tensors)}))
+    if len(record := stored.record(tensors)) > _LONGEST_RECORD:
+        raise AclError(
+            "the tolerances are too large for safetensors; write a .npz file or a folder"
+        )
+    path.write_bytes(safetensors.numpy.save(arrays, {_KEY: record}))
