@@ -85,11 +85,11 @@ def test_a_kernel_that_counts_the_diagonal_fails_on_the_page():
 def test_seeds_and_two_suites():
     for line in ("-o suite", "-o suite", "-o same --seed 0", "-o other --seed 1"):
         command(f"cases normf --product 350 {line}")
-    command("compare suite same")
+    assert "14 of 14 cases have the same golden values" in command("compare suite same", 2)
     command_fails("compare suite other", "the seed is 0 in suite, and 1 in other")
     command("compare suite/long/expected other/long/expected", 1)
     shutil.rmtree("same/tails")
-    assert "tails: no results" in command("compare suite same", 1)
+    assert "tails: no results" in command("compare suite same", 2)
     command("run normf suite/prefix/inputs -o same/prefix.npz")
     assert np.load("same/prefix.npz")["out"] == 5
 

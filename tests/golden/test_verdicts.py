@@ -56,9 +56,24 @@ def test_a_harness_that_crashed_at_once_has_no_results(names, trace):
 
 
 @pytest.mark.parametrize("other", ["back", "suite"])
-def test_an_untouched_suite_compares_and_says_that_nothing_was_read(names, other):
-    assert "36 of 36 cases match; no results were read" in command(f"compare suite {other}")
-    assert command_json(f"compare suite {other}")["results_read"] is False
+def test_an_untouched_suite_is_not_a_match(names, other):
+    text = command(f"compare suite {other}", 2)
+    assert f"{other} holds no results" in text
+    assert "match" not in text
+    data = command_json(f"compare suite {other}", 2)
+    assert not any([data["match"], data["results_read"], *(c["match"] for c in data["cases"])])
+
+
+@pytest.mark.parametrize(
+    "sides",
+    ["golden golden", "golden golden/out.bin", "golden.npz ./golden.npz", "golden.npz link.npz"],
+)
+def test_a_golden_file_is_not_its_own_result(sides):
+    np.save("a.npy", np.float32([3, 4]))
+    for target in ("golden", "golden.npz"):
+        command(f"run norm a.npy -o {target}")
+    Path("link.npz").symlink_to("golden.npz")
+    command_fails(f"compare {sides}", "the golden file itself")
 
 
 def test_two_sets_of_results_for_a_case_are_not_chosen_between(names):
@@ -207,7 +222,7 @@ def test_a_disturbed_copy_of_a_case_never_matches(change, words):
 
 def test_a_second_suite_may_have_more_cases():
     command("cases exp_segsum_backward --product a2 -o suite")
-    assert "no results were read" in command(f"compare {RELEASED}/suite suite")
+    assert "no results were read" in command(f"compare {RELEASED}/suite suite", 2)
 
 
 def test_a_changed_golden_dump_is_noticed_by_its_own_name():

@@ -20,12 +20,14 @@ def _compare_files(
     if suite.is_suite(actual.path) and not raw_files.tensor_files(actual.path):
         raise AclError(f"{actual.path} is a suite; give it first, and then the folder of results")
     results, left_out = pairing.compare_sources(expected, actual, how)
+    is_itself = any(result.is_of_itself for result in results)
+    if is_itself and any(result.is_recorded for result in results):
+        raise AclError(
+            f"{actual.path} is the golden file itself; give your kernel's results second"
+        )
     if plot:
         differences.save([("", each) for each in results], plot)
     matches = all(each.matches for each in results)
-    is_itself = expected == actual._replace(path=expected.path) and expected.path.samefile(
-        actual.path
-    )
     if as_json:
         tensors = list(map(report.as_data, results))
         output.say_json({"match": matches, "results_read": not is_itself, "tensors": tensors})
@@ -57,7 +59,9 @@ def _compare_suite(
     for outcome in grades.outcomes:
         if isinstance(outcome.error, pairing.BadGolden):
             raise outcome.error
-    return all(each.matches for each in grades.outcomes)
+    if grades.no_results:
+        raise grades.no_results
+    return grades.matches
 
 
 def compare(

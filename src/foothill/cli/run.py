@@ -7,7 +7,7 @@ import typer
 
 from foothill.cli import options, output
 from foothill.core.errors import AclError
-from foothill.golden import files, operators, spelling
+from foothill.golden import files, leftovers, operators, spelling
 
 
 def run(
@@ -39,11 +39,19 @@ def run(
         for path in (each for each in paths if each.is_symlink() or each.parent not in paths):
             if target.exists() and path.resolve().is_relative_to(target.resolve()):
                 raise AclError(f"the output, {target}, would replace the input {path}")
-        archives = [files.read(source).tensors for source in sources]
+        contents = [files.read(source, chosen.names_by_place) for source in sources]
+        leftovers.refuse_ignored(
+            chosen, contents, operators.names_in_settings(chosen, settings or [])
+        )
+        archives = [content.tensors for content in contents]
         files.give_types(archives, files.read_types(types or ()))
         arguments = operators.gather(chosen, archives, settings or [])
         results = operators.evaluate(chosen, arguments, by_reference=reference)
+        for archive in archives:
+            leftovers.refuse_misnamed(chosen, archive, arguments, results)
         kept = files.write(target, results)
+    for note in leftovers.notes(chosen, archives):
+        output.warn(note)
     made = (f"{k} ({spelling.shape_text(v.array.shape)} {v.dtype})" for k, v in results.items())
     output.say(f"Wrote {', '.join(made)} to {target}")
     if kept:

@@ -54,6 +54,8 @@ class Comparison:
     one_step_outside: int = 0
     far_but_allowed: int = 0  # by a floor that is not small beside the values
     why_not_ties: str | None = None  # of the differences that only a tie could excuse
+    is_of_itself: bool = False  # whether both sides were read from one file
+    is_recorded: bool = False  # whether foothill wrote the expected values as golden ones
     has_open_bound: bool = False  # in the record, so the steps are an estimate
     nans: Census = field(default_factory=Census)
     saturated: Census = field(default_factory=Census)  # infinite, in the wider types

@@ -45,6 +45,22 @@ class Operator:
     def required(self) -> list[str]:
         return [each.name for each in self._parameters() if each.default is each.empty]
 
+    def is_argument(self, name: str) -> bool:
+        return spelling.key(name) in map(spelling.key, self.arguments())
+
+    def is_output(self, name: str) -> bool:
+        return spelling.key(name) in map(spelling.key, self.outputs) and not self.is_argument(name)
+
+    def names_by_place(self, archive: Archive) -> list[str]:
+        """Tensors that were saved as a sequence are the function's arguments, in its order."""
+        names = [p.name for p in self._parameters() if p.kind != p.KEYWORD_ONLY]
+        if max(places := archive.places()) >= len(names):
+            raise AclError(
+                f"{archive.path} holds a sequence of {max(places) + 1}; {self.name} takes only "
+                f"{listing(names, 'and')} by their places, so save a dict of named tensors"
+            )
+        return [names[place] for place in places]
+
     def is_tensor(self, name: str) -> bool:
         return name in self.record.operator.inputs
 
@@ -106,21 +122,28 @@ def _read_setting(operator: Operator, text: str) -> tuple[str, str, Any]:
     return name, given, value
 
 
+def names_in_settings(operator: Operator, settings: Iterable[str]) -> list[str]:
+    values: dict[str, Any] = {}
+    for name, _, value in (_read_setting(operator, text) for text in settings):
+        if values.setdefault(name, value) is not value and values[name] != value:
+            raise AclError(f"--set gives {name} twice, as {values[name]} and as {value}")
+    return list(values)
+
+
 def gather(
     operator: Operator, archives: Iterable[Archive], settings: Iterable[str]
 ) -> dict[str, Any]:
     """The arguments under their Python names. --set outranks an attribute in a file."""
     known = {spelling.key(name): name for name in operator.arguments()}
-    outputs = set(map(spelling.key, operator.outputs)) - set(known)
     arguments: dict[str, Any] = {}
     origins: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for archive in archives:
-        lost = [n for n in archive.recorded if n not in archive and spelling.key(n) in known]
+        lost = [n for n in archive.recorded if n not in archive and not operator.is_output(n)]
         if lost and archive.path.is_dir():
             raise AclError(f"{archive.path} lacks {lost[0]}.bin, which its record lists")
         # A dump of a whole call holds the outputs too.
-        for given in (each for each in archive if spelling.key(each) not in outputs):
+        for given in (held for held in archive if not operator.is_output(held)):
             if not (name := known.get(spelling.key(given))):
                 raise AclError(
                     f"{archive.path} gives {given!r}; {operator.name} takes "

@@ -1,5 +1,6 @@
 """Finds which tensors of two sources belong together, and compares them."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -120,17 +121,38 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
         result = compare(name, expected.array, actual.array, dtype, allowed, options.most_listed)
     except AclError as refusal:
         raise BadGolden(f"{name} in {expected.origin} cannot be used: {refusal}") from None
+    result.is_of_itself = Path(expected.origin).resolve() == Path(actual.origin).resolve()
+    result.is_recorded = expected.tolerance is not None
     result.has_open_bound = "steps" not in options.changes and estimates.has_open_bound(expected)
     return result
+
+
+def _in_order(other: Contents, sequence: Archive) -> list[str]:
+    """Tensors that were saved as a sequence take the other side's names, in its order."""
+    if len(sequence) != len(other.order):
+        raise AclError(
+            f"{sequence.path} holds a sequence of {len(sequence)}, and {other.tensors.path} holds "
+            f"{listing(other.order, 'and')}; save those in that order, or a dict of named tensors"
+        )
+    return list(other.order)
+
+
+def _read_both(expected: Source, actual: Source) -> tuple[Contents, Contents]:
+    with blaming_the_golden():
+        golden = files.read(expected)
+    results = files.read(actual, functools.partial(_in_order, golden))
+    if golden.tensors.places() and not results.tensors.places():
+        golden = files.read(expected, functools.partial(_in_order, results))
+    for side, other in [(golden, results), (results, golden)]:
+        files.refuse_unread(side.tensors, other.tensors, side.tensors)
+    return golden, results
 
 
 def compare_sources(
     expected: Source, actual: Source, options: Options
 ) -> tuple[list[Comparison], list[str]]:
     """Also returns the names in `expected` that were not compared."""
-    with blaming_the_golden():
-        golden = files.read(expected)
-    results = files.read(actual)
+    golden, results = _read_both(expected, actual)
     lost = [name for name in golden.tensors.recorded if name not in golden.tensors]
     if lost and options.checks_golden and not results.is_single:
         raise _changed(f"{expected.path} has lost {lost[0]}, which its record lists")
@@ -143,4 +165,5 @@ def compare_sources(
             wanted = _with_best_tolerance(name, golden.tensors[name], expected.path)
         shown = twin if is_unnamed else name
         comparisons.append(_compare_pair(shown, wanted, results.tensors[twin], options))
-    return comparisons, [name for name in golden.tensors if name not in dict(pairs)]
+    unread = [path.name for path in golden.tensors.unread_files if files.may_hold_tensors(path)]
+    return comparisons, [name for name in golden.tensors if name not in dict(pairs)] + unread

@@ -6,12 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from foothill.core import dtypes
-from foothill.core.errors import listing
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
 from foothill.golden.estimates import STEPWISE_STEPS
-
-_MOST_NAMED = 5
 
 OPEN_BOUND = (
     f"the bound is open in the record, so {STEPWISE_STEPS} steps stand in for it; "
@@ -91,8 +88,7 @@ def summary(results: Sequence[Comparison], left_out: Sequence[str], is_itself: b
     parts = [f"matching tensors: {len(results) - len(wrong)} of {len(results)}"]
     for label, names in [("DIFFERENT", wrong), ("not compared", left_out)]:
         if names:
-            more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
-            parts.append(f"{label}: {listing([*names[:_MOST_NAMED], *more], 'and')}")
+            parts.append(f"{label}: {spelling.some_of(names)}")
     if is_itself:
         parts.append("no results were read, since both sides are the same file")
     return ["; ".join(parts)]

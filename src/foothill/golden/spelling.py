@@ -1,13 +1,15 @@
 """What people type: names in any style, types, shapes and attribute values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from foothill.catalog import RECORDS
 from foothill.core import dtypes
 from foothill.core.errors import AclError, listing
 from foothill.core.tensor import Shape
+
+_MOST_NAMED = 5
 
 
 def _letters(text: str) -> str:
@@ -26,6 +28,12 @@ def key(name: str) -> str:
     """The same for an operator's or an argument's Python name and its name on a page."""
     letters = _letters(name).removeprefix("aclnn").removesuffix("optional")
     return _PAGE_NAMES.get(letters, letters)
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few, for a line of a report."""
+    more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    return listing([*names[:_MOST_NAMED], *more], "and")
 
 
 def find(what: str, name: str, choices: Iterable[str]) -> str:

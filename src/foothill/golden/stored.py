@@ -5,7 +5,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from foothill.catalog.tolerance import Tolerance
 from foothill.core import dtypes
-from foothill.core.errors import AclError
+from foothill.core.errors import AclError, listing
 from foothill.core.tensor import Shape
 from foothill.golden import spelling
 
@@ -24,6 +24,9 @@ FORMAT = 2
 
 # Of manifests, every command's JSON, and records that hold no tolerance.
 _FIRST_FORMAT = 1
+
+_RECORD_KEYS = "format", "tensors", "attributes", "seal"
+_ENTRY_KEYS = "dtype", "shape", "crc32", "tolerance", "narrower", "leeway"
 
 # NumPy's files have no names for these.
 FOREIGN_TYPES = (dtypes.BFLOAT16, dtypes.HIFLOAT8, dtypes.E5M2, dtypes.E4M3FN)
@@ -134,12 +137,44 @@ def is_unedited(text: str | bytes) -> bool:
     return seal in (None, zlib.crc32(as_json(content).encode()))
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = {}
+    for key, value in pairs:
+        if key in content:
+            raise ValueError(f"it gives {key!r} twice")
+        content[key] = value
+    return content
+
+
 def from_json(text: str | bytes) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(text)
+    content: dict[str, Any] = json.loads(text, object_pairs_hook=_without_repeats)
     if (version := content["format"]) not in range(1, FORMAT + 1):
         raise ValueError(
             f"its format is {version!r}; this foothill reads the numbers up to {FORMAT}"
         )
+    return content
+
+
+def _refuse_other_keys(keys: Iterable[str], known: Iterable[str], where: str, advice: str) -> None:
+    if others := [repr(key) for key in keys if key not in known]:
+        raise ValueError(
+            f"it has {listing(others, 'and')} {where}, where nothing reads it; {advice}"
+        )
+
+
+def read_record(text: str | bytes) -> dict[str, Any]:
+    """A key that is not understood could change what the tensors mean, so it is refused."""
+    content = from_json(text)
+    advice = 'an operator\'s attributes go under "attributes", and its tensors under "tensors"'
+    _refuse_other_keys(content, _RECORD_KEYS, "at the top", advice)
+    for key in ("tensors", "attributes"):
+        if not isinstance(content.get(key, {}), dict):
+            raise ValueError(f'its "{key}" must be an object that is keyed by name')
+    for name, entry in content["tensors"].items():
+        advice = 'give only "dtype" and "shape", of a dense row-major NAME.bin'
+        if not isinstance(entry, dict):
+            raise ValueError(f"its entry for {name} is not an object; {advice}")
+        _refuse_other_keys(entry, _ENTRY_KEYS, f"in the entry for {name}", advice)
     return content
 
 

@@ -31,7 +31,12 @@ class Outcome(NamedTuple):
 class Grades(NamedTuple):
     outcomes: list[Outcome]
     skipped: int
-    results_were_read: bool  # false if a second suite's expected values stood in for them
+    # If there are no results, this says so, and the outcomes compare two suites' golden values.
+    no_results: AclError | None
+
+    @property
+    def matches(self) -> bool:
+        return not self.no_results and all(outcome.matches for outcome in self.outcomes)
 
 
 def _as_written(part: Path) -> set[Path]:
@@ -75,7 +80,8 @@ def _holds_an_output(place: Path, case: Case) -> bool:
     if place.is_dir():
         return any(map(case.has_output, raw_files.tensor_files(place)))
     with suppress(AclError):
-        return any(map(case.has_output, files.read(Source(None, place)).tensors))
+        archive = files.read(Source(None, place)).tensors
+        return len(archive.places()) == len(case.outputs) or any(map(case.has_output, archive))
     return True
 
 
@@ -151,8 +157,9 @@ def grade(expected: Path, actual: Path, options: pairing.Options, page_only: boo
     if not trace and any(_has_results(expected / case.name, case) for case in chosen):
         raise AclError(f"{expected} holds results, and {actual} none; give the suite first")
     outcomes = [_grade_case(expected, actual, case, options, not trace) for case in chosen]
-    if all(each.is_missing for each in outcomes):
-        example = actual / chosen[0].name / f"{next(iter(chosen[0].outputs), 'NAME')}.bin"
-        seen = f" ({trace} is not one)" if trace else ""
-        raise AclError(f"{actual} holds no results{seen}; write each to a file such as {example}")
-    return Grades(outcomes, len(cases) - len(chosen), bool(trace))
+    example = actual / chosen[0].name / f"{next(iter(chosen[0].outputs), 'NAME')}.bin"
+    seen = f" ({trace} is not one)" if trace else ""
+    refusal = AclError(f"{actual} holds no results{seen}; write each to a file such as {example}")
+    if all(outcome.is_missing for outcome in outcomes):
+        raise refusal
+    return Grades(outcomes, len(cases) - len(chosen), None if trace else refusal)

@@ -36,11 +36,12 @@ def lines(grades: Grades) -> Iterator[str]:
         yield f"warning: {report.OPEN_BOUND}"
     counts = Counter(map(_kind_of_failure, failures))
     kinds = _ON_THE_PAGE, _ON_A_READING, _UNREADABLE, _MISSING
-    parts = [f"{total - len(failures)} of {total} cases match"]
+    verdict = "have the same golden values" if grades.no_results else "match"
+    parts = [f"{total - len(failures)} of {total} cases {verdict}"]
     parts += [f"{counts[kind]} {kind}" for kind in kinds if counts[kind]]
     if grades.skipped:
         parts.append(f"{grades.skipped} more skipped for resting on a reading")
-    if not grades.results_were_read:
+    if grades.no_results:
         parts.append("no results were read, since both folders hold only golden values")
     yield "; ".join(parts)
 
@@ -52,11 +53,10 @@ def as_data(grades: Grades) -> dict[str, Any]:
             "readings": each.case.readings,
             "missing": each.is_missing,
             "error": each.error and str(each.error),
-            "match": each.matches,
+            "match": each.matches and not grades.no_results,
             "tensors": list(map(report.as_data, each.tensors)),
         }
         for each in grades.outcomes
     ]
-    matches = all(each.matches for each in grades.outcomes)
-    about = {"results_read": grades.results_were_read, "skipped": grades.skipped}
-    return {"match": matches, **about, "cases": cases}
+    about = {"results_read": not grades.no_results, "skipped": grades.skipped}
+    return {"match": grades.matches, **about, "cases": cases}

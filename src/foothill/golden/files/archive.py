@@ -1,7 +1,8 @@
 """The named tensors of a file or a folder, and the record that goes with them."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +16,9 @@ from foothill.golden.stored import Stored
 
 Reader: TypeAlias = Callable[[], Stored]
 
+# With a number after it, this is np.savez's name for an array that was given none.
+UNNAMED = "arr_"
+
 
 class Archive(Mapping[str, Stored]):
     """A tensor is read each time that it is asked for, so one that is not wanted does no harm."""
@@ -23,6 +27,8 @@ class Archive(Mapping[str, Stored]):
         self.path, self._readers = path, dict(readers)
         self.recorded: list[str] = []  # the names that the record lists, held or not
         self.is_annotated = False  # whether someone has edited the record, or added to it
+        self.unread_files: list[Path] = []  # of a folder: those that are not among its tensors
+        self.unread_metadata: list[str] = []  # of a file: the keys that someone else has added
         self._spellings: dict[str, list[str]] = {}
         for name in self._readers:
             self._spellings.setdefault(spelling.key(name), []).append(name)
@@ -48,6 +54,14 @@ class Archive(Mapping[str, Stored]):
             raise AclError(f"{self.path} holds {listing(found, 'and')}, which name the same tensor")
         return found[0] if found else None
 
+    def places(self) -> list[int]:
+        """If its tensors were saved with no names, the place of each in their sequence."""
+        found = [re.fullmatch(UNNAMED + r"(\d+)", name) for name in self]
+        return [int(match[1]) for match in found if match] if all(found) else []
+
+    def renamed(self, names: Sequence[str]) -> "Archive":
+        return Archive(self.path, dict(zip(names, self._readers.values(), strict=True)))
+
     def amend(self, name: str, change: Callable[[Stored], Stored]) -> None:
         reader = self._readers[name]
         self._readers[name] = lambda: change(reader())
@@ -64,8 +78,11 @@ def with_record(
     if text is None:
         return Archive(path, readers)
     with safely.reading(place):
-        content = stored.from_json(text)
+        content = stored.read_record(text)
         entries, attributes = dict(content["tensors"]), dict(content.get("attributes", {}))
+
+    if twice := sorted(attributes.keys() & readers.keys()):
+        raise AclError(f"{twice[0]} is given twice, as a tensor and as an attribute in {place}")
 
     def attribute(name: str) -> Stored:
         with safely.reading(place):

@@ -1,40 +1,87 @@
-"""Any bytes can be read as a raw dump. These are the files that plainly are something else."""
+"""Any bytes can be read as a raw dump. These are the files whose bytes show another format."""
 
 import codecs
+import io
 import pickle
+import pickletools
 import re
-import zipfile
-from pathlib import Path
 
 _SAMPLE_BYTES = 2**16
-_TEXT_SUFFIXES = ".txt", ".csv", ".tsv"
 
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_NPY_START = re.compile(rb"\x93NUMPY[\x01-\x03]\0.{2,4}\{", re.DOTALL)
-_SAFETENSORS_START = re.compile(rb'.{4}\0{4}\{\s*"[^"]*"\s*:\s*\{', re.DOTALL)
-_OLD_PYTORCH_START = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)
+_SAVE_AGAIN = "save its array as a .npy file"
+_UNPACK = "unpack it first"
+_MATLAB = f"it is a MATLAB file; {_SAVE_AGAIN}"
+_PICKLE = f"it is a pickle, which foothill never loads; {_SAVE_AGAIN}"
+
+# How each format starts. Numbers would start so less than once in a hundred million dumps.
+_SIGNATURES = {
+    rb"\x93NUMPY[\x01-\x03]\0": "it starts with NumPy's magic; rename it to end in .npy",
+    rb"PK\x03\x04": "it is a zip archive, as NumPy and PyTorch write; "
+    "rename it to end in .npz or .pt",
+    re.escape(pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)): "it starts with PyTorch's magic; "
+    "rename it to end in .pt",
+    rb'.{4}\0{4}\{\s*"[^"]*"\s*:\s*[{n]': "it starts with a safetensors header; "
+    "rename it to end in .safetensors",
+    rb"\x80[\x04\x05]\x95.{4}\0{4}|\x80[\x02\x03].{0,200}c(numpy|torch|joblib)[\w.]*\n": _PICKLE,
+    rb"MATLAB \d\.\d MAT-file": _MATLAB,
+    # MATLAB's version 4: a type, two sizes, no imaginary part, a name's length and the name.
+    rb"[\0\x0a\x14\x1e\x28\x32]\0{3}([^\0].{2}\0|\0[^\0].\0){2}\0{4}"
+    rb"[\x02-\x40]\0{3}[A-Za-z]\w*\0": _MATLAB,
+    rb"\x89HDF\r\n": f"it is an HDF5 file; {_SAVE_AGAIN}",
+    rb"CDF[\x01\x02\x05]": f"it is a NetCDF file; {_SAVE_AGAIN}",
+    rb"PAR1|ARROW1": f"it is a Parquet or Arrow file; {_SAVE_AGAIN}",
+    rb"GGUF": f"it is a GGUF file; {_SAVE_AGAIN}",
+    rb"\x89PNG": "it is a PNG picture",
+    rb"\x1f\x8b\x08[\0-\x1f]": f"it is compressed with gzip; {_UNPACK}",
+    rb"BZh[1-9]1AY&SY": f"it is compressed with bzip2; {_UNPACK}",
+    rb"\xfd7zXZ\0": f"it is compressed with xz; {_UNPACK}",
+    rb"\x28\xb5\x2f\xfd": f"it is compressed with Zstandard; {_UNPACK}",
+    rb"\x04\x22\x4d\x18": f"it is compressed with LZ4; {_UNPACK}",
+    rb".{257}ustar": f"it is a tar archive; {_UNPACK}",
+}
+
+_NUMBER = re.compile(
+    r"[-+]?((\d{1,40}(\.\d*)?|\.\d+)([ed][-+]?\d+)?f?|0x[\da-f]+|nan|inf)", re.IGNORECASE
+)
 
 
-def _is_table_of_numbers(sample: bytes) -> bool:
-    """Text, of which at least a third of the words are numbers. The rest are headings or labels."""
-    is_wide = sample.startswith(codecs.BOM_UTF16_LE)  # as PowerShell redirects output
-    text = sample.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    words = re.findall(r'[^\s,;"\[\]]+', text)
+def _is_text(data: memoryview) -> bool:
+    """Printable characters alone are no proof, since small codes and some floats are printable.
+
+    Text also ends its last line, or else has numbers for words.
+    """
+    is_wide = bytes(data[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell writes
+    text = str(data[:_SAMPLE_BYTES], "utf-16" if is_wide else "utf-8-sig", "replace")
+    words = re.findall(r"""[^\s,;"'()\[\]{}]+""", text)
+    # A heading in another encoding leaves a few characters that cannot be decoded.
+    if not (words and "".join(words).isprintable()) or text.count("\ufffd") > len(text) / 10:
+        return False
+    if bytes(data[-2:]).rstrip(b"\0" * is_wide).endswith(b"\n"):
+        return True
+    if len(text) < 4 or text.isdigit():
+        return False
     numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
-    return 3 * numbers >= len(words) > 0 and "".join(words).isprintable()
+    return numbers >= len(words) / (3 if len(text) >= 16 else 1)
 
 
-def why_not_a_dump(path: Path) -> str | None:
-    with path.open("rb") as file:
-        sample = file.read(_SAMPLE_BYTES)
-    if _NPY_START.match(sample):
-        return "it starts with NumPy's magic; rename it to end in .npy"
-    if sample.startswith(b"PK\x03\x04") and zipfile.is_zipfile(path):
-        return "it is a zip archive, as NumPy and PyTorch write; rename it to end in .npz or .pt"
-    if sample.startswith(_OLD_PYTORCH_START):
-        return "it starts with PyTorch's magic; rename it to end in .pt"
-    if _SAFETENSORS_START.match(sample):
-        return "it starts with a safetensors header; rename it to end in .safetensors"
-    if path.suffix.lower() in _TEXT_SUFFIXES and _is_table_of_numbers(sample):
-        return "it holds numbers as text; read them with numpy.loadtxt, and save a .npy file"
+def _is_a_pickle(data: memoryview) -> bool:
+    """The older protocols have no signature. Their opcodes are parsed, and none is run."""
+    if bytes(data[-1:]) != pickle.STOP or data[0] not in b"\x80c(]}":
+        return False
+    stream = io.BytesIO(data)
+    try:
+        return sum(1 for _ in pickletools.genops(stream)) > 3 and stream.tell() == len(data)
+    except ValueError:
+        return False
+
+
+def why_not_a_dump(data: memoryview) -> str | None:
+    """The file's name plays no part."""
+    for signature, cause in _SIGNATURES.items():
+        if re.match(signature, data[:_SAMPLE_BYTES], re.DOTALL):
+            return cause
+    if _is_a_pickle(data):
+        return _PICKLE
+    if _is_text(data):
+        return f"it holds numbers as text; read them with numpy.loadtxt, and {_SAVE_AGAIN}"
     return None

@@ -23,12 +23,13 @@ def _bytes_of(path: Path) -> Stored:
 
 
 def read_dump(path: Path) -> Stored:
-    if cause := disguises.why_not_a_dump(path):
-        raise AclError(f"{path} is not a raw dump: {cause}")
     checksum = None
     with suppress(AclError), safely.reading(path):  # a dump need not have a record beside it
         checksum = recorded_checksums(path.parent).get(path)
-    return replace(_bytes_of(path), recorded_checksum=checksum)
+    dump = replace(_bytes_of(path), recorded_checksum=checksum)
+    if (cause := disguises.why_not_a_dump(dump.array.data)) and not dump.is_as_written():
+        raise AclError(f"{path} is not a raw dump: {cause}")
+    return dump
 
 
 _READERS = {".bin": read_dump, ".npy": numpy_files.read_npy}
@@ -51,10 +52,14 @@ def _read_only_file(files: list[Path]) -> Stored:
 
 
 def read_folder(path: Path) -> Archive:
-    readers = {n: functools.partial(_read_only_file, f) for n, f in tensor_files(path).items()}
+    held = tensor_files(path)
+    readers = {name: functools.partial(_read_only_file, files) for name, files in held.items()}
     with safely.reading(record := path / RECORD):
         text = record.read_bytes() if record.exists() else None
-    return with_record(path, readers, text, record)
+    archive = with_record(path, readers, text, record)
+    others = set(path.iterdir()).difference([record], *held.values())
+    archive.unread_files = sorted(other for other in others if not other.name.startswith("."))
+    return archive
 
 
 def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> None:

@@ -38,7 +38,8 @@ def read(path: Path) -> Archive:
 
     readers = {name: functools.partial(read_tensor, name) for name in sorted(names)}
     archive = with_record(path, readers, metadata.get(_KEY), f"the record in {path}")
-    archive.is_annotated |= bool(metadata.keys() - {_KEY})
+    archive.unread_metadata = sorted(metadata.keys() - {_KEY})
+    archive.is_annotated |= bool(archive.unread_metadata)
     return archive
 
 
