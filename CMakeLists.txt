@@ -20,7 +20,8 @@ install(TARGETS _native LIBRARY DESTINATION foothill)
 find_package(Threads REQUIRED)
 set(capi_exports ${CMAKE_CURRENT_SOURCE_DIR}/csrc/capi/exports.map)
 add_library(foothill_acl SHARED
-  csrc/capi/exports.cpp csrc/capi/float16.cpp csrc/capi/home.cpp csrc/capi/interpreter.cpp)
+  csrc/capi/exports.cpp csrc/capi/generated.cpp csrc/capi/float16.cpp csrc/capi/home.cpp
+  csrc/capi/interpreter.cpp)
 target_compile_definitions(foothill_acl PRIVATE FOOTHILL_ISA=baseline)
 target_include_directories(foothill_acl PRIVATE include)
 target_include_directories(foothill_acl SYSTEM PRIVATE ${Python_INCLUDE_DIRS})

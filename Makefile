@@ -9,7 +9,7 @@ test test-arm test-sanitized test-callers test-install test-versions: export OMP
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
 .PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
-.PHONY: test-device-sanitized test-callers docs gpu gpu-build gpu-test gpu-bench gpu-wheels
+.PHONY: test-device-sanitized test-callers test-quick generate gpu gpu-build gpu-test gpu-bench gpu-wheels
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
@@ -68,8 +68,9 @@ test-all:
 bench: .venv/installed
 	.venv/bin/foothill bench
 
-docs: .venv/installed
-	.venv/bin/python docs/torch_npu_calls.py > docs/torch_npu_calls.md
+# Headers, exports and pages of the manual, from the operators' declarations.
+generate: .venv/installed
+	.venv/bin/python tools/generate.py
 
 lint: .venv/installed
 	.venv/bin/ruff check

@@ -10,14 +10,16 @@
 
 namespace foothill {
 
-// q, Q and d are numbers, as Python's struct module has them, and p is an address or a handle.
-// H, L, I and F point at room for a result.
+// q, Q and d are numbers, as Python's struct module has them, s is a string, S a scalar, and p
+// any other address or handle. H, L, I and F point at room for a result.
 template <class T>
 constexpr char letter() {
   if (std::is_same_v<T, void**> || std::is_same_v<T, aclOpExecutor**>) return 'H';
   if (std::is_same_v<T, uint64_t*>) return 'L';
   if (std::is_same_v<T, int32_t*> || std::is_same_v<T, uint32_t*>) return 'I';
   if (std::is_same_v<T, float*>) return 'F';
+  if (std::is_same_v<T, char*> || std::is_same_v<T, const char*>) return 's';
+  if (std::is_same_v<T, const aclScalar*>) return 'S';
   if (std::is_pointer_v<T>) return 'p';
   if (std::is_floating_point_v<T>) return 'd';
   return std::is_unsigned_v<T> ? 'Q' : 'q';
@@ -26,8 +28,9 @@ constexpr char letter() {
 template <class T>
 uint64_t word(T value) {
   if constexpr (std::is_floating_point_v<T>) {
+    const double wide = value;
     uint64_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
+    std::memcpy(&bits, &wide, sizeof bits);
     return bits;
   } else {
     return (uint64_t)value;

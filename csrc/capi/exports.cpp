@@ -1,8 +1,6 @@
-// Each exported function hands its name and arguments to foothill.acl.
+// Each exported function hands its name and arguments to foothill.acl. The operators
+// are in generated.cpp.
 #include "acl/acl.h"
-#include "aclnnop/aclnn_add_rms_norm_quant.h"
-#include "aclnnop/aclnn_exp_segsum_backward.h"
-#include "aclnnop/aclnn_upsample_nearest_3d_backward.h"
 #include "call.h"
 
 using foothill::call;
@@ -82,6 +80,18 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
 aclIntArray* aclCreateIntArray(const int64_t* value, uint64_t size) {
   return call<aclIntArray*>(__func__, value, size);
 }
+aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
+  return call<aclScalar*>(__func__, value, dataType);
+}
+aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size) {
+  return call<aclTensorList*>(__func__, value, size);
+}
+aclnnStatus aclDestroyScalar(const aclScalar* scalar) {
+  return call<aclnnStatus>(__func__, scalar);
+}
+aclnnStatus aclDestroyTensorList(const aclTensorList* array) {
+  return call<aclnnStatus>(__func__, array);
+}
 aclnnStatus aclDestroyTensor(const aclTensor* tensor) {
   return call<aclnnStatus>(__func__, tensor);
 }
@@ -97,41 +107,3 @@ aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor) {
 }
 
 size_t aclDataTypeSize(aclDataType dataType) { return call<size_t>(__func__, dataType); }
-
-aclnnStatus aclnnAddRmsNormQuantGetWorkspaceSize(
-    const aclTensor* x1, const aclTensor* x2, const aclTensor* gamma, const aclTensor* scales1,
-    const aclTensor* scales2Optional, const aclTensor* zeroPoints1Optional,
-    const aclTensor* zeroPoints2Optional, int64_t axis, double epsilon, bool divMode,
-    aclTensor* y1Out, aclTensor* y2Out, aclTensor* xOut, uint64_t* workspaceSize,
-    aclOpExecutor** executor) {
-  return call<aclnnStatus>(__func__, x1, x2, gamma, scales1, scales2Optional, zeroPoints1Optional,
-                           zeroPoints2Optional, axis, epsilon, divMode, y1Out, y2Out, xOut,
-                           workspaceSize, executor);
-}
-aclnnStatus aclnnAddRmsNormQuant(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
-                                 aclrtStream stream) {
-  return call<aclnnStatus>(__func__, workspace, workspaceSize, executor, stream);
-}
-
-aclnnStatus aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
-    const aclTensor* gradOut, const aclIntArray* outputSize, const aclIntArray* inputSize,
-    double scalesD, double scalesH, double scalesW, aclTensor* gradInput, uint64_t* workspaceSize,
-    aclOpExecutor** executor) {
-  return call<aclnnStatus>(__func__, gradOut, outputSize, inputSize, scalesD, scalesH, scalesW,
-                           gradInput, workspaceSize, executor);
-}
-aclnnStatus aclnnUpsampleNearest3dBackward(void* workspace, uint64_t workspaceSize,
-                                           aclOpExecutor* executor, aclrtStream stream) {
-  return call<aclnnStatus>(__func__, workspace, workspaceSize, executor, stream);
-}
-
-aclnnStatus aclnnExpSegsumBackwardGetWorkspaceSize(const aclTensor* gradOutput,
-                                                   const aclTensor* gradSelf, aclTensor* gradInput,
-                                                   uint64_t* workspaceSize,
-                                                   aclOpExecutor** executor) {
-  return call<aclnnStatus>(__func__, gradOutput, gradSelf, gradInput, workspaceSize, executor);
-}
-aclnnStatus aclnnExpSegsumBackward(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
-                                   aclrtStream stream) {
-  return call<aclnnStatus>(__func__, workspace, workspaceSize, executor, stream);
-}

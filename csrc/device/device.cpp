@@ -103,7 +103,7 @@ void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
 
 void define_private_operators() {
   torch::Library& ours = library("_foothill_npu");
-  ours.def("meet(str limit, str detail) -> ()");
+  ours.def("report_violation(str limit, str detail) -> ()");
   ours.def("check_room", TORCH_FN(check_room));
   ours.def("charge_results", TORCH_FN(charge_results));
   ours.def("widen_operator", TORCH_FN(widen_operator));

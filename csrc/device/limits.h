@@ -1,5 +1,5 @@
-// Notices when one of PyTorch's operators meets a product's limit. The limits themselves, and what
-// happens next, are in foothill/npu/device/operator_limits.py, under the names used here.
+// Notices when one of PyTorch's operators violates a product's limit. The limits themselves, and
+// what happens next, are in foothill/npu/device/operator_limits.py, under the names used here.
 #pragma once
 
 #include <string_view>
@@ -12,9 +12,10 @@ namespace foothill::npu {
 using LimitCheck = void (*)(Arguments);
 
 // Throws, unless the product or the mode lets the call go on.
-inline void meet(const char* limit, std::string detail) {
+inline void report_violation(const char* limit, std::string detail) {
   if (inside_fused_call) return;
-  static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("_foothill_npu::meet", "");
+  static const auto op =
+      c10::Dispatcher::singleton().findSchemaOrThrow("_foothill_npu::report_violation", "");
   torch::jit::Stack stack{limit, std::move(detail)};
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
@@ -24,7 +25,7 @@ inline std::string type_name(const at::Tensor& tensor) {
 }
 
 inline void check_new_tensor(at::ScalarType type) {
-  if (type == at::kFloat8_e4m3fn) meet("float8", "");
+  if (type == at::kFloat8_e4m3fn) report_violation("float8", "");
 }
 
 inline void check_view_as_type(Arguments arguments) {
@@ -37,17 +38,18 @@ inline void check_copy(Arguments arguments) {
   if (to.dim() <= 8) return;
   const at::Tensor& on_device = to.is_privateuseone() ? to : from;
   if (to.device() == from.device() || !on_device.is_contiguous()) {
-    meet("copy", c10::str("the tensor has ", to.dim(), " dimensions, ", to.sizes()));
+    report_violation("copy", c10::str("the tensor has ", to.dim(), " dimensions, ", to.sizes()));
   }
 }
 
 inline void check_index(Arguments arguments) {
   const at::Tensor& self = arguments[0].toTensor();
-  if (self.is_complex()) meet("index", "the tensor is " + type_name(self));
+  if (self.is_complex()) report_violation("index", "the tensor is " + type_name(self));
 }
 
 inline void check_repeat_interleave(Arguments arguments) {
-  if (arguments[0].toTensor().scalar_type() == at::kDouble) meet("repeat_interleave", "");
+  if (arguments[0].toTensor().scalar_type() == at::kDouble)
+    report_violation("repeat_interleave", "");
 }
 
 // For the operators that the boxed kernel runs. Null for one that has no limit.

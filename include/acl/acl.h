@@ -80,6 +80,8 @@ typedef void* aclrtStream;
 typedef void* aclrtEvent;
 typedef uint16_t aclFloat16;
 typedef struct aclTensor aclTensor;
+typedef struct aclTensorList aclTensorList;
+typedef struct aclScalar aclScalar;
 typedef struct aclIntArray aclIntArray;
 typedef struct aclOpExecutor aclOpExecutor;
 
@@ -140,6 +142,13 @@ FOOTHILL_API aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDi
 FOOTHILL_API aclIntArray* aclCreateIntArray(const int64_t* value, uint64_t size);
 FOOTHILL_API aclnnStatus aclDestroyTensor(const aclTensor* tensor);
 FOOTHILL_API aclnnStatus aclDestroyIntArray(const aclIntArray* array);
+
+/* Both return null on failure. A scalar copies its value. Destroying a list destroys its tensors.
+ */
+FOOTHILL_API aclScalar* aclCreateScalar(void* value, aclDataType dataType);
+FOOTHILL_API aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size);
+FOOTHILL_API aclnnStatus aclDestroyScalar(const aclScalar* scalar);
+FOOTHILL_API aclnnStatus aclDestroyTensorList(const aclTensorList* array);
 
 /* Running ends an executor, unless it was made repeatable. */
 FOOTHILL_API aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor);

@@ -1,91 +1,92 @@
-"""Keeps the four released torch_npu calls computing while a suite installs its own mocks.
+"""Gives the calls to whatever torch_npu a suite installs, and says which ones stayed mocked."""
 
-Until collection ends, whatever a conftest or a test module assigns to them is overridden. From then
-on, each new torch_npu module gets the calls once, so that a test's own patch stays in place.
-"""
-
-import builtins
 import contextlib
-import importlib
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any
+from unittest import mock
 
 import pytest
 import torch
+from torch._ops import _OpNamespace
 
 from foothill.core.errors import AclError
 from foothill.npu import stand_in
+from foothill.npu.calls import table
 
 
 class Installer:
     def __init__(self) -> None:
-        self._is_collecting, self._is_in_a_test = True, False
-        # What has been given the calls, by identity. Holding each object keeps its id unique.
-        self._modules: dict[int, Any] = {}
-        self._namespaces: dict[int, Any] = {}
-        self._follow()
-        # An import may come right after a mock is installed, with no pytest hook in between.
-        # Statements go through __import__. importlib.import_module goes through _gcd_import, even
-        # where a library took its reference to import_module before pytest started.
+        self._mocked: set[str] = set()
+        self._equip()
+        self._set_namespace_class(stand_in.DeferringNamespace)
+        # A mock may be installed and used with no hook in between, as in the body of a test.
         self._patches = pytest.MonkeyPatch()
-        bootstrap = vars(importlib)["_bootstrap"]
-        for holder, name in [(builtins, "__import__"), (bootstrap, "_gcd_import")]:
-            self._patches.setattr(holder, name, self._following(getattr(holder, name)))
+        make_up = mock.NonCallableMock.__getattr__
 
-    def _following(self, importer: Callable[..., Any]) -> Callable[..., Any]:
-        def follow_then_import(name: str, *args: Any, **kwargs: Any) -> Any:
-            if isinstance(name, str) and name.partition(".")[0] == "torch_npu":
-                self._follow()
-            return importer(name, *args, **kwargs)
+        def make_up_or_compute(holder: Any, name: str) -> Any:
+            made_up = make_up(holder, name)
+            if name in stand_in.NAMES and any(holder is other for other in _holders()):
+                return stand_in.in_place_of(made_up, name)
+            return made_up
 
-        return follow_then_import
+        self._patches.setattr(mock.NonCallableMock, "__getattr__", make_up_or_compute)
 
-    def _follow(self) -> None:
-        """Gives the calls to the module that an import would find now."""
-        module = sys.modules.setdefault("torch_npu", stand_in.new_module())
+    def _set_namespace_class(self, namespace_class: type) -> None:
+        for namespace in _holders()[1:]:
+            if isinstance(namespace, _OpNamespace):
+                namespace.__class__ = namespace_class
+
+    def _equip(self) -> Any:
+        """Returns the module that an import would find now."""
+        module = sys.modules.setdefault("torch_npu", stand_in.StandIn("torch_npu"))
         # None is how a suite makes the import raise, as it does where torch_npu is not installed.
-        if module is None or (id(module) in self._modules and not self._is_collecting):
-            return
-        # A module that a test installs in its own body is that test's patch, stubs included.
-        overrides = not self._is_in_a_test
-        stand_in.equip(module, overrides=overrides)
-        self._modules[id(module)] = module
-        if self._is_collecting or id(torch.ops.npu) not in self._namespaces:
-            self._equip_operators(overrides)
-
-    def _equip_operators(self, overrides: bool) -> None:
-        stand_in.equip_operators(overrides=overrides)
-        self._namespaces[id(torch.ops.npu)] = torch.ops.npu
-
-    def _override_assignments(self) -> None:
-        # The real torch_npu is refused by each test, which reports it better than a hook can.
-        with contextlib.suppress(AclError):
-            self._follow()
-            # A test module may still hold a mock that a later one has replaced.
-            for module in self._modules.values():
-                stand_in.equip(module)
-        self._equip_operators(overrides=True)
+        stand_in.equip_namespaces() if module is None else stand_in.equip(module)
+        return module
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """A test module is about to be imported, and may use the calls as it loads."""
-        if self._is_collecting and isinstance(collector, pytest.Module):
+        # The real torch_npu is refused by each test, which reports it better than a hook can.
+        if isinstance(collector, pytest.Module):
             with contextlib.suppress(AclError):
-                self._follow()
+                self._equip()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self) -> None:
-        self._override_assignments()
-        self._is_collecting = False
+        self._set_namespace_class(_OpNamespace)
+        table.define_operators()
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None, object, object]:
-        self._follow()  # a fixture may have installed a mock
-        self._is_in_a_test = True
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        module = self._equip()  # a fixture may have installed a mock
         try:
             return (yield)
         finally:
-            self._is_in_a_test = False
+            # Through the report, which also reaches pytest-xdist's main process.
+            item.stash[_MOCKED] = list(stand_in.mocked_calls(module))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        report = yield
+        report.foothill_mocked = item.stash.get(_MOCKED, [])
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._mocked.update(getattr(report, "foothill_mocked", ()))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._mocked:
+            names = ", ".join(sorted(self._mocked))
+            terminalreporter.write_line(f"foothill: these torch_npu calls stayed mocked: {names}")
 
     def pytest_unconfigure(self) -> None:
         self._patches.undo()
+
+
+_MOCKED = pytest.StashKey[list[str]]()
+
+
+def _holders() -> list[Any]:
+    """torch_npu, and then each namespace of torch.ops that has calls."""
+    namespaces = [getattr(torch.ops, name) for name in stand_in.NAMESPACES]
+    return [sys.modules.get("torch_npu"), *namespaces]

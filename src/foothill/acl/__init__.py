@@ -1,4 +1,4 @@
-"""The pages' two-phase calls and their runtime, under the C interface's names.
+"""The aclnn operators and their runtime, under the C interface's names.
 
 They return statuses and do not raise. What C returns through a pointer comes before the status.
 """
@@ -8,12 +8,16 @@ from foothill.acl.constants import *  # noqa: F403
 from foothill.acl.datatypes import aclDataTypeSize, aclFloat16ToFloat, aclFloatToFloat16
 from foothill.acl.descriptors import (
     aclCreateIntArray,
+    aclCreateScalar,
     aclCreateTensor,
+    aclCreateTensorList,
     aclDestroyIntArray,
+    aclDestroyScalar,
     aclDestroyTensor,
+    aclDestroyTensorList,
 )
 from foothill.acl.executors import aclDestroyAclOpExecutor, aclSetAclOpExecutorRepeatable
-from foothill.acl.operators import *  # noqa: F403
+from foothill.acl.generated import *  # noqa: F403
 from foothill.acl.runtime.copies import aclrtMemcpy, aclrtMemcpyAsync, aclrtMemset, aclrtMemsetAsync
 from foothill.acl.runtime.devices import (
     aclFinalize,
@@ -44,11 +48,15 @@ from foothill.acl.status import aclGetRecentErrMsg
 
 __all__ = [
     "aclCreateIntArray",
+    "aclCreateScalar",
     "aclCreateTensor",
+    "aclCreateTensorList",
     "aclDataTypeSize",
     "aclDestroyAclOpExecutor",
     "aclDestroyIntArray",
+    "aclDestroyScalar",
     "aclDestroyTensor",
+    "aclDestroyTensorList",
     "aclFinalize",
     "aclFloat16ToFloat",
     "aclFloatToFloat16",

@@ -1,7 +1,10 @@
-"""The forms in which the two-phase calls take tensors and int arrays."""
+"""The forms in which the two-phase calls take their arguments."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from foothill.acl import descriptors
 from foothill.acl.constants import ACL_FORMAT_ND, ACL_FORMAT_NDHWC
@@ -9,7 +12,7 @@ from foothill.acl.datatypes import dtype_name
 from foothill.acl.runtime import handles
 from foothill.core import attributes, dtypes
 from foothill.core import tensor as arrays
-from foothill.core.errors import AclError
+from foothill.core.errors import AclError, describe, require
 from foothill.core.tensor import Array, Shape, View
 
 
@@ -61,7 +64,51 @@ class Operand:
         return "NDHWC" if code == ACL_FORMAT_NDHWC else "NCDHW"
 
 
-def int_array(name: str, argument: Any, length: int) -> Shape:
+def tensor_list(name: str, argument: Any) -> dict[str, Operand]:
+    """Its tensors, by names such as "tensors[0]"."""
+    if type(argument) is int:
+        argument = handles.find(name, argument, descriptors.TensorList).tensors
+    if not isinstance(argument, list | tuple):
+        raise AclError(f"{name} is {describe(argument)}; it must be a list of tensors")
+    members = {f"{name}[{index}]": member for index, member in enumerate(argument)}
+    require(**members)
+    return {label: Operand(label, member) for label, member in members.items()}
+
+
+def int_array(name: str, argument: Any, length: int | None = None) -> Shape:
     if type(argument) is int:
         argument = handles.find(name, argument, descriptors.IntArray).values
-    return attributes.integers(name, argument, [length])
+    lengths = range(descriptors.MOST_ENTRIES + 1) if length is None else [length]
+    return attributes.integers(name, argument, lengths)
+
+
+def scalar(name: str, argument: Any) -> float:
+    """A Python number serves too. An integer stays one, so that it keeps all its digits."""
+    if isinstance(argument, descriptors.ScalarHandle):
+        return handles.find(name, argument, descriptors.Scalar).value
+    if isinstance(argument, bool | np.bool_):
+        return int(argument)
+    is_integer = isinstance(argument, int | np.integer)
+    return attributes.integer(name, argument) if is_integer else attributes.real(name, argument)
+
+
+class DataType(str):
+    """The name of the type that an aclDataType stands for."""
+
+
+def _text(name: str, argument: Any) -> str:
+    if not isinstance(argument, str):
+        raise AclError(f"{name} is {describe(argument)}; it must be a string")
+    return argument
+
+
+# For each C type that holds no tensor, what checks an argument and gives its value.
+ATTRIBUTE_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "const aclScalar*": scalar,
+    "const aclIntArray*": int_array,
+    "aclDataType": lambda name, code: DataType(dtype_name(name, code)),
+    "char*": _text,
+    "bool": attributes.flag,
+    **dict.fromkeys(["int64_t", "int32_t", "int", "int8_t"], attributes.integer),
+    **dict.fromkeys(["double", "float"], attributes.real),
+}

@@ -1,19 +1,22 @@
-"""aclTensor and aclIntArray: descriptions that the two-phase calls take by handle."""
+"""aclTensor, aclTensorList, aclScalar and aclIntArray, which the two-phase calls take by handle."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from foothill.acl.constants import ACL_SUCCESS
 from foothill.acl.datatypes import dtype_name
 from foothill.acl.runtime import blocks, handles
 from foothill.acl.status import fails_with, reports
-from foothill.core import attributes
-from foothill.core.errors import AclError, require
+from foothill.core import attributes, dtypes
+from foothill.core.errors import AclError, describe, require
 from foothill.core.tensor import Shape, Spec, View
 
-MOST_ENTRIES = 64
+MOST_ENTRIES = 64  # in an int array or a shape
+MOST_TENSORS = 2**16  # in a list
 
 
 @dataclass(eq=False)
@@ -43,6 +46,24 @@ class IntArray(handles.Resource):
     kind = "int array"
 
     values: Shape
+
+
+@dataclass(eq=False)
+class TensorList(handles.Resource):
+    kind = "tensor list"
+
+    tensors: tuple[int, ...]  # their handles
+
+
+@dataclass(eq=False)
+class Scalar(handles.Resource):
+    kind = "scalar"
+
+    value: float
+
+
+class ScalarHandle(int):
+    """Where a scalar is wanted, any other int is a plain number."""
 
 
 def _integers(name: str, values: Any) -> Shape:
@@ -87,6 +108,61 @@ def aclCreateTensor(
 def aclCreateIntArray(value: Sequence[int] | None) -> int:
     handles.require_open()
     return handles.publish(IntArray(_integers("value", value)))
+
+
+@fails_with(None)
+def aclCreateTensorList(value: Sequence[int] | None) -> int:
+    """The list takes the tensors over, so destroying it destroys them."""
+    handles.require_open()
+    require(value=value)
+    if not isinstance(value, list | tuple) or len(value) > MOST_TENSORS:
+        raise AclError(f"value is {describe(value)}; it must list at most {MOST_TENSORS} tensors")
+    for index, handle in enumerate(value):
+        handles.find(f"value[{index}]", handle, Tensor)
+    return handles.publish(TensorList(tuple(map(int, value))))
+
+
+def scalar_type(dataType: int) -> np.dtype[Any]:
+    if (name := dtype_name("dataType", dataType)) == dtypes.HIFLOAT8:
+        raise AclError("dataType is hifloat8, which a scalar cannot have")
+    return dtypes.storage(name)
+
+
+@fails_with(None)
+def aclCreateScalar(value: float | None, dataType: int) -> int:
+    """Keeps a copy of the number, rounded to the type."""
+    handles.require_open()
+    require(value=value)
+    dtype = scalar_type(dataType)
+    if dtype.kind == "b":
+        number: float = int(attributes.flag("value", value))
+    elif dtype.kind in "iu":
+        read = attributes.unsigned if dtype.kind == "u" else attributes.integer
+        if not np.iinfo(dtype).min <= (number := read("value", value)) <= np.iinfo(dtype).max:
+            raise AclError(f"value is {number}, which {dtype} cannot hold")
+    else:
+        with np.errstate(all="ignore"):
+            number = float(np.float64(attributes.real("value", value)).astype(dtype))
+    return ScalarHandle(handles.publish(Scalar(number)))
+
+
+@reports()
+def aclDestroyScalar(scalar: int | None) -> int:
+    if scalar is not None:
+        handles.take("scalar", scalar, Scalar)
+    return ACL_SUCCESS
+
+
+@reports()
+def aclDestroyTensorList(array: int | None) -> int:
+    """It is refused if one of its tensors has been destroyed, which a device would do twice."""
+    if array is not None:
+        with handles.lock:
+            found = handles.find("array", array, TensorList)
+            named = {f"array[{index}]": handle for index, handle in enumerate(found.tensors)}
+            for resource in [found, *(handles.find(*item, Tensor) for item in named.items())]:
+                handles.withdraw(resource)
+    return ACL_SUCCESS
 
 
 @reports()

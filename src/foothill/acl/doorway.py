@@ -10,9 +10,11 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from foothill import acl
-from foothill.acl import status
-from foothill.acl.descriptors import MOST_ENTRIES
+from foothill.acl import descriptors, status
+from foothill.acl.descriptors import MOST_ENTRIES, MOST_TENSORS
 from foothill.acl.executors import Executor
 from foothill.acl.runtime import handles, interrupts, queues, system
 from foothill.core.errors import MISSING, AclError
@@ -26,14 +28,22 @@ _OUTPUTS: dict[str, Any] = {
 }
 
 
-def _integers(name: str, address: int | None, count: int) -> list[int] | None:
-    if count > MOST_ENTRIES:
-        raise AclError(f"{name} has {count} entries; it may have {MOST_ENTRIES}")
+def _elements(
+    name: str, address: int | None, count: int, dtype: Any, most: int
+) -> list[Any] | None:
+    """A copy of a C array. None stands for a null pointer to some elements."""
+    if count > most:
+        raise AclError(f"{name} has {count} entries; it may have {most}")
     if not (address and count):
         return None if count else []
-    if not system.is_accessible(address, 8 * count):
-        raise AclError(f"{name} ({address:#x}) does not point at {count} readable integers")
-    return list((ctypes.c_int64 * count).from_address(address))
+    size = count * np.dtype(dtype).itemsize
+    if not system.is_accessible(address, size):
+        raise AclError(f"{name} ({address:#x}) does not point at {count} readable values")
+    return list(np.frombuffer(ctypes.string_at(address, size), dtype).tolist())
+
+
+def _integers(name: str, address: int | None, count: int) -> list[int] | None:
+    return _elements(name, address, count, np.int64, MOST_ENTRIES)
 
 
 def _create_tensor(*arguments: Any) -> int:
@@ -42,23 +52,36 @@ def _create_tensor(*arguments: Any) -> int:
     return acl.aclCreateTensor(shape, dtype, steps, offset, layout, None, data)
 
 
-def _init(config: int | None) -> int:
-    if config and not system.is_accessible(config, 1):
-        raise AclError(f"config ({config:#x}) does not point at text")
-    return acl.aclInit(os.fsdecode(ctypes.string_at(config)) if config else None)
+def _create_scalar(address: int | None, dtype: int) -> int:
+    (value,) = _elements("value", address, 1, descriptors.scalar_type(dtype), 1) or [None]
+    return acl.aclCreateScalar(value, dtype)
 
+
+def _create_tensor_list(address: int | None, count: int) -> int:
+    return acl.aclCreateTensorList(_elements("value", address, count, np.uint64, MOST_TENSORS))
+
+
+def _text(address: int) -> str:
+    if not system.is_accessible(address, 1):
+        raise AclError(f"a string argument ({address:#x}) does not point at text")
+    return os.fsdecode(ctypes.string_at(address))
+
+
+# By letter, what a pointer that is not null becomes.
+_POINTERS: dict[str, Callable[[int], Any]] = {"p": int, "S": descriptors.ScalarHandle, "s": _text}
 
 # The functions whose C arguments are not simply Python's.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     "aclCreateTensor": _create_tensor,
     "aclCreateIntArray": lambda *given: acl.aclCreateIntArray(_integers("value", *given)),
-    "aclInit": _init,
+    "aclCreateScalar": _create_scalar,
+    "aclCreateTensorList": _create_tensor_list,
 }
 
 
 @functools.cache
 def _unpacker(letters: str) -> Callable[[int], tuple[Any, ...]]:
-    words = struct.Struct("".join("Q" if letter in "pHLIF" else letter for letter in letters))
+    words = struct.Struct("".join(letter if letter in "qQd" else "Q" for letter in letters))
     memory = ctypes.c_char * words.size
     return lambda address: words.unpack(memory.from_address(address))
 
@@ -79,8 +102,10 @@ def _call(name: str, letters: str, words: int) -> int:
     for letter, value in zip(letters, _unpacker(letters)(words), strict=True):
         if letter in _OUTPUTS:
             outputs.append(_output(name, letter, value))
+        elif letter in _POINTERS:
+            inputs.append(_POINTERS[letter](value) if value else None)
         else:
-            inputs.append(value or None if letter == "p" else value)
+            inputs.append(value)
     result = (_ADAPTED.get(name) or getattr(acl, name))(*inputs)
     if not outputs:
         return int(result or 0)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from foothill.acl.arguments import Operand
 from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
@@ -10,15 +10,22 @@ from foothill.acl.runtime import blocks, handles, hazards, regions
 from foothill.acl.status import reports
 from foothill.core import attributes, products
 from foothill.core.errors import AclError, describe, require
-from foothill.core.plans import Call
 from foothill.core.products import ANY, Product
 from foothill.core.tensor import View, on_cpu, overlap
 
-# No kernel needs a workspace. Asking for one exercises the caller's code that provides it.
-WORKSPACE_BYTES = 256
+
+class Runnable(Protocol):
+    """A call that has passed its checks: a kernel operator's, or a composite's."""
+
+    @property
+    def inputs(self) -> Mapping[str, View]: ...
+    @property
+    def given(self) -> Mapping[str, View]: ...  # the outputs
+    @property
+    def run(self) -> Callable[[], object]: ...
 
 
-Bind: TypeAlias = Callable[[Product, Mapping[str, View]], Call]
+Bind: TypeAlias = Callable[[Product, Mapping[str, View]], Runnable]
 
 
 class Executor(handles.Resource):
@@ -27,14 +34,17 @@ class Executor(handles.Resource):
     kind = "executor"
     ending = "has run already or has been destroyed"
 
-    def __init__(self, operator: str, operands: dict[str, Operand], bind: Bind) -> None:
+    def __init__(
+        self, operator: str, operands: dict[str, Operand], bind: Bind, workspace_bytes: int
+    ) -> None:
         self.operator, self.is_repeatable, self.has_ended = operator, False, False
         self._operands, self._bind = operands, functools.partial(bind, products.current() or ANY)
+        self.workspace_bytes = workspace_bytes
         self._places: list[Any] = []
-        self._call: Call | None = None
+        self._call: Runnable | None = None
         self.call()
 
-    def call(self) -> Call:
+    def call(self) -> Runnable:
         """Looks at the operands afresh: their memory may have been freed or resized."""
         views = {name: operand.view() for name, operand in self._operands.items()}
         places = [(view.spec, view.address) for view in views.values()]
@@ -58,22 +68,30 @@ def _find(executor: Any) -> Executor:
     return executor
 
 
+def _check_workspace(workspace: Any, size: int, needed: int, operands: list[View]) -> None:
+    require(workspace=workspace)
+    if size < needed:
+        raise AclError(f"workspaceSize is {size}; the first phase asked for {needed}")
+    side = blocks.DEVICE if regions.is_address(workspace) else None
+    room = regions.view("workspace", workspace, size, side, write=True)
+    used = View(room.spec._replace(shape=(needed,)), room.address, room.owner)
+    for view in operands:
+        overlap.refuse_overlap(used, view)
+
+
 def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream: Any) -> int:
-    require(executor=executor, workspace=workspace, workspaceSize=size)
+    require(executor=executor, workspaceSize=size)
     with handles.lock:
         found = _find(executor)
         if found.operator != operator:
             raise AclError(f"executor was made for {found.operator}; it cannot run {operator}")
-        if (size := attributes.unsigned("workspaceSize", size)) < WORKSPACE_BYTES:
-            raise AclError(f"workspaceSize is {size}; the first phase asked for {WORKSPACE_BYTES}")
-        side = blocks.DEVICE if regions.is_address(workspace) else None
-        room = regions.view("workspace", workspace, size, side, write=True)
-        call = found.call()
+        size, call = attributes.unsigned("workspaceSize", size), found.call()
         reads, writes = list(call.inputs.values()), list(call.given.values())
-        used = View(room.spec._replace(shape=(WORKSPACE_BYTES,)), room.address, room.owner)
-        for view in reads + writes:
-            # Only the caller's thread knows which CUDA stream is current.
-            overlap.refuse_overlap(used, view if stream is None else on_cpu(view))
+        if found.workspace_bytes:
+            _check_workspace(workspace, size, found.workspace_bytes, reads + writes)
+        # Only the caller's thread knows which CUDA stream is current.
+        for view in reads + writes if stream is not None else ():
+            on_cpu(view)
         finish = hazards.admit(operator, call.run, reads, writes, stream)
         if not found.is_repeatable:
             found.end()

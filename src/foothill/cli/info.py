@@ -32,9 +32,9 @@ def _gpus() -> list[str]:
 def _torch_npu_calls() -> list[str]:
     if not _version("torch"):
         return []
-    from foothill.npu import calls
+    from foothill.npu.calls import table
 
-    return calls.NAMES
+    return table.NAMES
 
 
 def _facts() -> dict[str, Any]:

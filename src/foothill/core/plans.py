@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from foothill.core import checks, products, tensor
+from foothill.core import checks, limits, products, tensor
 from foothill.core.arguments import CodeType
 from foothill.core.dtypes import QUANTIZED
 from foothill.core.float_mode import standard_floats
@@ -13,10 +13,8 @@ from foothill.core.products import Product
 from foothill.core.tensor import Array, Spec, View, overlap
 
 
-def check(
-    call: Operator, product: Product | None, given: Mapping[str, Spec], keeps_format: bool
-) -> None:
-    """Makes every check that needs no address, and sets the call's outputs.
+def check(call: Operator, given: Mapping[str, Spec], keeps_format: bool) -> None:
+    """Makes every check that needs no address and no product, and sets the call's outputs.
 
     `given` holds the outputs that the caller has provided. The others are to be allocated.
     """
@@ -36,16 +34,22 @@ def check(
         setattr(call, name, spec)
     operands = [getattr(call, name) for name in (*call.inputs, *call.outputs)]
     checks.same_device([spec for spec in operands if spec])
-    if call.page:
-        products.enforce(product, call.page, call.limits)
 
 
 class Plan:
     """All that follows from shapes, strides, types, attributes and the product."""
 
-    def __init__(self, call: Operator) -> None:
-        self.call = call
+    def __init__(self, call: Operator, product: Product | None) -> None:
+        """`call` has passed `check`."""
+        self.call, self._product = call, product
+        self.objection = products.objection(product, call.page, call.limits) if call.page else None
         self.outputs: dict[str, Spec | None] = {name: getattr(call, name) for name in call.outputs}
+
+    def obey_product(self) -> None:
+        """Each call does this, since what a violation leads to may change between calls."""
+        if self.objection and self.call.page and self._product:
+            limit = limits.PageLimit(self.call.page.title)
+            limits.report_violation(self.call.name, limit, self.objection, self._product)
 
     @functools.cached_property
     @standard_floats
@@ -72,8 +76,8 @@ def _new_plan(
 ) -> Plan:
     call = operator(with_code_type(operator, dict(values), dict(given)))
     call.uses_page_names = uses_page_names
-    check(call, product, dict(given), keeps_format)
-    return Plan(call)
+    check(call, dict(given), keeps_format)
+    return Plan(call, product)
 
 
 _plan: Callable[..., Plan] = functools.lru_cache(maxsize=1024)(_new_plan)
@@ -126,6 +130,7 @@ class Call:
             tensor.is_pytorch(self.like),
             uses_page_names,
         )
+        self.plan.obey_product()
         self.given = {name: view for name, view in given.items() if self.plan.outputs[name]}
         if self.given:
             refuse_overlaps(operator, self.inputs, self.given)

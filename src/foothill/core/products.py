@@ -82,26 +82,26 @@ def product(name: str | None) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def enforce(
+def objection(
     chosen: Product | None, page: Page, limits: Callable[[Product], None] = lambda _: None
-) -> None:
-    """Applies a page's product table and `limits`. A refusal names the products that accept."""
+) -> str | None:
+    """Why a page's product table or `limits` refuses a call, and which products accept it."""
 
-    def objection(each: Product) -> str | None:
-        if (verdict := page.verdict(each)) != "yes":
+    def objection_of(product: Product) -> str | None:
+        if (verdict := page.verdict(product)) != "yes":
             lack = "does not support" if verdict == "no" else "is not listed for"
-            return f"{each} ({each.title}) {lack} {page.title}"
+            return f"{product} ({product.title}) {lack} {page.title}"
         try:
-            limits(each)
+            limits(product)
         except AclError as refusal:
             return str(refusal)
         return None
 
-    if chosen is None or (message := objection(chosen)) is None:
-        return
-    willing = [name for name, each in PRODUCTS.items() if objection(each) is None]
+    if chosen is None or (message := objection_of(chosen)) is None:
+        return None
+    willing = [name for name, product in PRODUCTS.items() if objection_of(product) is None]
     if len(willing) == 1:
         message += f" (product {willing[0]} accepts this call)"
     elif willing:
         message += f" (products {listing(willing, 'and')} accept this call)"
-    raise AclError(message)
+    return message

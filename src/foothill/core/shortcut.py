@@ -10,16 +10,11 @@ from typing import Any, TypeAlias
 
 from foothill import _native
 from foothill.core import hook, products, reading, tensor
-from foothill.core.errors import AclError
 from foothill.core.operator import Operator
 from foothill.core.plans import Call
 from foothill.core.tensor import Array
 
 Run: TypeAlias = Callable[..., list[Array]]
-
-# The virtual device sets this, since its --limits can overrule a product. It takes a refusal and a
-# way to prepare the call again, and returns the call or raises.
-appeal: Callable[[AclError, Callable[[], Call]], Call] | None = None
 
 
 def entry(operator: type[Operator]) -> Run:
@@ -68,13 +63,11 @@ def shortcut(
     ) -> tuple[list[Array], _native.Recipe | None]:
         if (results := divert(arguments)) is not None:
             return results, None
-        try:
-            call = prepare(*arguments)
-        except AclError as refusal:
-            if appeal is None:
-                raise
-            return appeal(refusal, lambda: prepare(*arguments)).run(), None
-        return call.run(), _recipe(call, arrays, mentions) if arrays else None
+        call = prepare(*arguments)
+        # A call that violates a limit must report it each time, so it gets no recipe.
+        if not arrays or call.plan.objection:
+            return call.run(), None
+        return call.run(), _recipe(call, arrays, mentions)
 
     return _native.Shortcut(products.chosen_name, long_way)
 

@@ -44,7 +44,7 @@ def leading_axes(x: Spec, gamma: Spec) -> range:
     return range(x.rank - len(row_shape(gamma.shape)))
 
 
-def _rstd(x: Spec, gamma: Spec) -> Result:
+def rstd_of(x: Spec, gamma: Spec) -> Result:
     rank = len(row_shape(gamma.shape))
     return Result(FLOAT32, x.shape[:-rank] + (1,) * rank)
 
@@ -60,7 +60,7 @@ class RmsNorm(Operator):
 
     def rule(self) -> dict[str, Result]:
         check_norm(self.x, self.gamma, self.epsilon)
-        return {"y": Result(self.x.dtype, self.x.shape), "rstd": _rstd(self.x, self.gamma)}
+        return {"y": Result(self.x.dtype, self.x.shape), "rstd": rstd_of(self.x, self.gamma)}
 
     def batch_axes(self) -> range:
         return leading_axes(self.x, self.gamma)
@@ -85,7 +85,7 @@ class AddRmsNorm(Operator):
         check_norm(self.x1, self.gamma, self.epsilon)
         checks.alike(self.x2, self.x1)
         like_x1 = Result(self.x1.dtype, self.x1.shape)
-        return {"y": like_x1, "rstd": _rstd(self.x1, self.gamma), "x": like_x1}
+        return {"y": like_x1, "rstd": rstd_of(self.x1, self.gamma), "x": like_x1}
 
     def batch_axes(self) -> range:
         return leading_axes(self.x1, self.gamma)
@@ -111,7 +111,7 @@ class RmsNormBackward(Operator):
         x, gamma = self.x, self.gamma
         check_norm(x, gamma, 0)
         checks.alike(self.grad_y, x)
-        checks.fits(self.rstd, *_rstd(x, gamma))
+        checks.fits(self.rstd, *rstd_of(x, gamma))
         return {"grad_x": Result(x.dtype, x.shape), "grad_gamma": Result(gamma.dtype, gamma.shape)}
 
     def kernel(self) -> Launch:

@@ -16,7 +16,7 @@ def install_npu(fallback: Any = None) -> ModuleType:
     """Returns the module that `import torch_npu` now gives.
 
     `fallback` supplies other names, as its attributes or, for a mapping, its keys. If torch_npu is
-    a mock already, it gets the four calls and keeps the rest.
+    a mock already, what has been set on it stays, and every other call computes.
     """
     from foothill.npu import stand_in
 

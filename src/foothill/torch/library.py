@@ -66,7 +66,8 @@ def _fake(operator: type[Operator], *args: Any) -> Any:
     with refusals_break_the_graph():
         # A graph obeys the product that is in force when it runs.
         product = products.current() if args[-1] and not is_compiling() else None
-        plans.check(call, product, given={}, keeps_format=True)
+        plans.check(call, given={}, keeps_format=True)
+        plans.Plan(call, product).obey_product()
     specs = [getattr(call, name) for name in operator.outputs]
     return _returned([spec and pytorch.allocator(spec, like.device)() for spec in specs])
 

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+from foothill.npu.calls.declaration import CALLS
 from support import refused
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from foothill.npu import calls
 from foothill.npu.calls import attention_rules
-from foothill.npu.calls.declaration import CALLS
 
 attention = calls.public_names()["npu_fusion_attention"]
 infer = calls.public_names()["npu_fused_infer_attention_score"]

@@ -9,17 +9,17 @@ import re
 import numpy as np
 import pytest
 import torch
+from foothill.npu.calls.declaration import device_is_on
+from foothill.npu.calls.released_operators import ReleasedCall
+from records import RECORDS
+from records.attention import gradient_call
+from records.record import for_reference
+from records.references.values import Value
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import foothill
-from foothill.catalog.calls import RECORDS
-from foothill.catalog.calls.attention import gradient_call
-from foothill.catalog.calls.record import for_reference
 from foothill.npu import calls, limits
-from foothill.npu.calls.declaration import device_is_on
-from foothill.npu.calls.released_operators import ReleasedCall
-from foothill.reference.calls.values import Value
 
 DEVICE = "npu" if device_is_on() else "cpu"
 

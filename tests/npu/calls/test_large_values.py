@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from records import RECORDS
 
-from foothill.catalog.calls import RECORDS
 from foothill.npu import calls
 
 npu = SimpleNamespace(**calls.public_names())

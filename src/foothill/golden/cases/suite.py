@@ -67,8 +67,9 @@ def _written_files(folder: Path) -> set[Path]:
 def write(operator: Operator, seed: int, folder: Path, rounding: str | None = None) -> list[Case]:
     """For the product in force."""
     product, settings = products.current(), {}
-    if page := operator.record.operator.page:
-        products.enforce(product, page)
+    page = operator.record.operator.page
+    if page and (objection := products.objection(product, page)):
+        raise AclError(objection)
     if rounding is not None:
         if "rounding" not in operator.arguments():
             raise AclError(f"--rounding is given, but {operator.name} has only one way to round")

@@ -13,10 +13,12 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.function import _SingleLevelFunction
 
+from foothill.composite.by_name import Arguments
+from foothill.composite.declaration import Composite
+from foothill.core import violations
 from foothill.core.errors import AclError
-from foothill.npu import limits
-from foothill.npu.calls.by_name import Arguments
-from foothill.npu.calls.declaration import Call
+from foothill.npu.calls.overload import OVERLOADS, Overload
+from foothill.npu.calls.packets import packet_of
 from foothill.npu.device import fused
 from foothill.torch.autograd import refuse_forward_mode
 
@@ -45,8 +47,8 @@ def _refuse_later(grad: Tensor, message: str, size: list[int], dtype: torch.dtyp
 torch.library.register_fake("foothill_npu::refuse", _refuse_later, lib=private_library)
 
 
-def _note_inputs(ctx: Any, call: Call, inputs: list[tuple[str, Tensor]]) -> None:
-    ctx.call, ctx.inputs = call, [(name, each.shape, each.dtype) for name, each in inputs]
+def _note_inputs(ctx: Any, overload: Overload, inputs: list[tuple[str, Tensor]]) -> None:
+    ctx.overload, ctx.inputs = overload, [(name, x.shape, x.dtype) for name, x in inputs]
 
 
 def _gradients(ctx: Any, grad: Tensor, found: dict[str, Tensor | None]) -> list[Tensor | None]:
@@ -55,7 +57,9 @@ def _gradients(ctx: Any, grad: Tensor, found: dict[str, Tensor | None]) -> list[
     needed = ctx.needs_input_grad[-len(ctx.inputs) :]
     for (name, shape, dtype), is_needed in zip(ctx.inputs, needed, strict=True):
         if is_needed and name not in found:
-            message = f"{ctx.call.name} has no backward for {name}, so a device cannot train this"
+            message = (
+                f"{ctx.overload.name} has no backward for {name}, so a device cannot train this"
+            )
             gradients.append(torch.ops.foothill_npu.refuse(grad, message, shape, dtype))
         else:
             gradient = found[name] if is_needed else None
@@ -67,54 +71,89 @@ class _Differentiated(_SingleLevelFunction):
     """Unlike torch.autograd.Function, this base serves inside the dispatcher under torch.func."""
 
     @staticmethod
-    def forward(ctx: Any, call: Call, arguments: Arguments, run: Callable[[], Any], *_: Any) -> Any:
+    def forward(
+        ctx: Any, overload: Overload, arguments: Arguments, run: Callable[[], Any], *_: Any
+    ) -> Any:
         with torch.enable_grad():  # for the outer levels of nested torch.func transforms
             returned = run()
         results = tuple(returned) if isinstance(returned, list | tuple) else (returned,)
-        _note_inputs(ctx, call, list(call.tensors(arguments)))
+        _note_inputs(ctx, overload, list(overload.tensors(arguments)))
         # Zeros for the results that nobody used would take the device's memory.
         ctx.set_materialize_grads(False)
-        if call.backward:
-            others = [each for i, each in enumerate(results) if i not in call.differentiable]
-            ctx.mark_non_differentiable(*[each for each in others if isinstance(each, Tensor)])
-            _save(ctx, call, arguments, results)
+        if overload.composite.backward:
+            ctx.mark_non_differentiable(*[x for x in results[1:] if isinstance(x, Tensor)])
+            _save(ctx, overload, arguments, results)
         return results
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        call, grad = ctx.call, next((grad for grad in grads if grad is not None), None)
+        overload, grad = ctx.overload, next((grad for grad in grads if grad is not None), None)
         if grad is None:
             return (None,) * len(ctx.needs_input_grad)
-        if not call.backward:
+        if not overload.composite.backward:
             return None, None, None, *_gradients(ctx, grad, {})
         needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
         wanted = {name for (name, *_), is_needed in needed if is_needed}
-        arguments = {**_saved(ctx), "grad": grads[0], "grads": grads, "wanted": wanted}
+        arguments = {**_saved(ctx), "grad": grads[0], "wanted": wanted, "invoke": _invoke}
 
         def steps() -> list[Tensor | None]:
-            call.meet_limits(call.backward_limits, arguments, grad.device, ctx.place)
+            overload.obey(overload.composite.backward_limits, arguments, grad.device, ctx.place)
             with torch._C._DisableAutocast():
-                return _gradients(ctx, grad, call.backward(arguments))
+                return _gradients(ctx, grad, overload.composite.backward(arguments))
 
-        return None, None, None, *ctx.context.copy().run(fused.run, steps, grad.device)
+        gradients = ctx.context.copy().run(fused.run, steps, grad.device)
+        if torch.is_grad_enabled() and arguments["results"]:
+            sources = [x for x in (grad, *arguments.values()) if isinstance(x, Tensor)]
+            gradients = [
+                None if x is None else _LastDerivative.apply(x, overload.name, *sources)  # type: ignore[no-untyped-call]
+                for x in gradients
+            ]
+        return None, None, None, *gradients
 
 
-def _save(ctx: Any, call: Call, arguments: Arguments, results: tuple[Any, ...]) -> None:
+class _LastDerivative(torch.autograd.Function):
+    """Refuses to differentiate a gradient that was computed from a call's saved results.
+
+    Autograd takes those for constants, so a second derivative would be silently wrong.
+    """
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(gradient: Tensor, name: str, *_: Tensor) -> Tensor:
+        return gradient.detach()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.call_name = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> Any:
+        raise AclError(f"{ctx.call_name} has no second derivative")
+
+
+def _invoke(composite: Composite, **arguments: Any) -> Any:
+    """Through the composite's operator, so that a traced backward has one node for it."""
+    overload = next(overload for overload in OVERLOADS.values() if overload.composite is composite)
+    return packet_of(overload)(**arguments)
+
+
+def _save(ctx: Any, overload: Overload, arguments: Arguments, results: tuple[Any, ...]) -> None:
     """Keeps what the backward names. Tensors go through autograd, for checkpointing's sake."""
-    assert call.backward
+    assert overload.composite.backward
     names = {
-        *call.backward.names,
-        *(n for _, need in call.backward_limits for n in need.holds.names),
+        *overload.composite.backward.names,
+        *(name for limit in overload.composite.backward_limits for name in limit.holds.names),
     }
-    kept: dict[str | int, Any] = {name: arguments[name] for name in call.names if name in names}
+    kept: dict[str | int, Any] = {name: arguments[name] for name in overload.names if name in names}
     kept.update(enumerate(results if "results" in names else ()))
     ctx.tensor_keys = [key for key, value in kept.items() if isinstance(value, Tensor)]
     ctx.save_for_backward(*[kept.pop(key) for key in ctx.tensor_keys])
     ctx.others = kept
     # The backward obeys the product that `foothill.product` chose for the forward.
     ctx.context = contextvars.copy_context()
-    # The line to change, if the backward meets a limit, is the one that made this call.
-    ctx.place = limits.caller() if call.backward_limits else None
+    # The line to change, if the backward violates a limit, is the one that made this call.
+    ctx.place = violations.caller() if overload.composite.backward_limits else None
 
 
 def _saved(ctx: Any) -> dict[str, Any]:
@@ -127,8 +166,8 @@ class _Overwritten(torch.autograd.Function):
     """Records that a call with no backward has written to a tensor."""
 
     @staticmethod
-    def forward(ctx: Any, target: Tensor, call: Call, inputs: Any, *_: Tensor) -> Tensor:
-        _note_inputs(ctx, call, inputs)
+    def forward(ctx: Any, target: Tensor, overload: Overload, inputs: Any, *_: Tensor) -> Tensor:
+        _note_inputs(ctx, overload, inputs)
         ctx.mark_dirty(target)
         return target
 
@@ -147,35 +186,34 @@ def _any_requires_grad(values: Sequence[Any]) -> bool:
     return False
 
 
-def run_with_autograd(call: Call, operator: Any, args: Any, kwargs: Arguments) -> Any:
-    """Runs `operator`, which is the call's, and records it if any argument needs a gradient."""
-
-    def run() -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
-            return operator(*args, **kwargs)
-
+def needs_gradient(values: Sequence[Any]) -> bool:
     refuse_forward_mode()
-    if not (torch.is_grad_enabled() and _any_requires_grad([*args, *kwargs.values()])):
-        return run()
-    arguments = call.bind(args, kwargs)
-    if call.written:
-        return _run_in_place(call, arguments, run)
-    tensors = [tensor for _, tensor in call.tensors(arguments)]
+    return torch.is_grad_enabled() and _any_requires_grad(values)
+
+
+def record(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> Any:
+    """Returns what `run` does, which computes the call, and records that for a backward pass."""
+    if overload.written:
+        return _run_in_place(overload, arguments, run)
+    tensors = [tensor for _, tensor in overload.tensors(arguments)]
     with enable_single_level_autograd_function():
-        results = _Differentiated.apply(call, arguments, run, *tensors)  # type: ignore[attr-defined]
-    if len(call.schema.returns) > 1:
+        results = _Differentiated.apply(overload, arguments, run, *tensors)  # type: ignore[attr-defined]
+    returns = overload.schema.returns
+    if len(returns) > 1:
         return results
-    return list(results) if isinstance(call.schema.returns[0].type, torch.ListType) else results[0]
+    return list(results) if isinstance(returns[0].type, torch.ListType) else results[0]
 
 
-def _run_in_place(call: Call, arguments: Arguments, run: Callable[[], Any]) -> Any:
-    inputs = [(name, tensor) for name, tensor in call.tensors(arguments) if tensor.requires_grad]
+def _run_in_place(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> Any:
+    inputs = [
+        (name, tensor) for name, tensor in overload.tensors(arguments) if tensor.requires_grad
+    ]
     for name, tensor in inputs:
-        if name in call.written and (tensor if tensor._base is None else tensor._base).is_leaf:
+        if name in overload.written and (tensor if tensor._base is None else tensor._base).is_leaf:
             raise AclError(f"{name} requires a gradient, and would be written; use torch.no_grad()")
     run()
-    for target in (arguments[name] for name in call.written):
+    for target in (arguments[name] for name in overload.written):
         if target.is_floating_point():
             tracked = [tensor for _, tensor in inputs]
-            _Overwritten.apply(target, call, inputs, *tracked)  # type: ignore[no-untyped-call]
-    return call.written_results(arguments)
+            _Overwritten.apply(target, overload, inputs, *tracked)  # type: ignore[no-untyped-call]
+    return overload.written_results(arguments)

@@ -19,7 +19,7 @@ _ADDED = {"FP32": ["norm.Scalar", "norm.ScalarOpt_dim"]}
 
 
 def _binary_cross_entropy(*args: Any, **kwargs: Any) -> Any:
-    operator_limits.meet("binary_cross_entropy", "")
+    operator_limits.report_violation("binary_cross_entropy", "")
     with torch._C._DisableAutocast():
         return torch.ops.aten.binary_cross_entropy.default(*args, **kwargs)
 

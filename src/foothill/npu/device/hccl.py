@@ -71,7 +71,9 @@ def _check_tensors(name: str, values: tuple[Any, ...]) -> None:
         for tensor in _tensors_in(value):
             if limit and not _has_layout(tensor, limit):
                 layout = f"shape {tuple(tensor.shape)} and strides {tensor.stride()}"
-                operator_limits.meet(limit, f"{name.strip('_')} has a tensor of {layout}")
+                operator_limits.report_violation(
+                    limit, f"{name.strip('_')} has a tensor of {layout}"
+                )
 
 
 def _communicate(name: str, values: tuple[Any, ...]) -> Any:

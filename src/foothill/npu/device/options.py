@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from foothill.core import limits
 from foothill.core.errors import AclError, describe, listing
-from foothill.npu import limits
 
 MOST_DEVICES = 64  # kMaxDevices in guard.h
 

@@ -9,6 +9,7 @@ import torch
 from torch.utils import backend_registration
 
 from foothill.core.errors import AclError
+from foothill.core.tensor import spec
 from foothill.npu import format_tags
 from foothill.npu.device import (
     autocast,
@@ -19,7 +20,6 @@ from foothill.npu.device import (
     native,
     operator_limits,
     options,
-    plain_functions,
     sharing,
     wider_types,
 )
@@ -79,7 +79,8 @@ def start(module: ModuleType) -> None:
     native.operators.route_to_cpu_kernels()
     autocast.register()
     hccl.register()
-    plain_functions.register()
+    # foothill's own functions may now read npu tensors by address.
+    spec.VIRTUAL_DEVICES.add("npu")
     compiling.register()
     sharing.register()
     format_tags.register()

@@ -16,20 +16,23 @@ _NAMESPACES = ("npu", "atb")
 def attach(package: ModuleType) -> None:
     @functools.cache
     def load() -> ModuleType:
-        from foothill.npu import calls
+        from foothill.npu.calls import table
 
-        for name, value in calls.public_names().items():
+        for namespace in _NAMESPACES:
+            getattr(torch.ops, namespace).__class__ = torch._ops._OpNamespace
+        table.define_operators()
+        for name, value in (table.FUNCTIONS | table.CONSTANTS).items():
             vars(package).setdefault(name, value)
-        return calls
+        return table
 
     def look_up(name: str) -> Any:
         if name == "__all__":
-            return [each for each in list_names() if each.startswith("npu")]
+            return [public for public in list_names() if public.startswith("npu")]
         if name.startswith("__"):
             raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
-        calls = load()
+        table = load()
         if name not in vars(package):
-            raise AttributeError(calls.missing_name_message(name))
+            raise AttributeError(table.missing_name_message(name))
         return vars(package)[name]
 
     def list_names() -> list[str]:
@@ -44,5 +47,5 @@ def attach(package: ModuleType) -> None:
             return torch._ops._OpNamespace.__getattr__(self, name)
 
     vars(package).update(__getattr__=look_up, __dir__=list_names)
-    for each in _NAMESPACES:
-        getattr(torch.ops, each).__class__ = Namespace
+    for namespace in _NAMESPACES:
+        getattr(torch.ops, namespace).__class__ = Namespace

@@ -1,0 +1,197 @@
+"""The first phase of an operator that is a composite.
+
+Its checks make a `Plan`, which depends on no address and no element, and is kept. So a call that
+comes again only looks for overlaps, and runs.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from foothill.acl import declaration, torch_views
+from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_list
+from foothill.acl.declaration import INPUT, OUTPUT, TENSOR_LIST, Declaration
+from foothill.acl.executors import Executor
+from foothill.composite.declaration import Composite, violations
+from foothill.composite.limits import ArgumentLimit
+from foothill.composite.rules import type_names
+from foothill.core import checks, limits
+from foothill.core.errors import AclError
+from foothill.core.products import Product
+from foothill.core.tensor import Spec, View, overlap
+from foothill.core.tensor.pytorch import STORAGE
+
+# The arguments that are read, by the composite's names. A tensor stands there as an `OperandName`.
+Template = tuple[tuple[str, Any], ...]
+
+
+class OperandName(str):
+    """The C name of a tensor, such as "x" or "tensors[1]"."""
+
+
+class Plan(NamedTuple):
+    expected: Any  # what the rule gave
+    violations: list[tuple[ArgumentLimit, str]]
+
+
+class CompositeCall(NamedTuple):
+    """As core.plans.Call is for a kernel operator: a plan, joined to memory."""
+
+    inputs: Mapping[str, View]
+    given: Mapping[str, View]
+    run: Callable[[], None]
+
+
+class CompositeOperator(Declaration):
+    def __init__(
+        self,
+        signature: str,
+        composite: Composite,
+        header: str | None,
+        renames: Mapping[str, str],
+        no_effect: Sequence[str],
+    ) -> None:
+        super().__init__(signature, header)
+        self.composite, self.no_effect = composite, no_effect
+        self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
+        self._names = {
+            name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))
+            for name in (parameter.name for parameter in self.parameters if parameter.is_read)
+        }
+        passed = {self._names[name] for name in self._names if name not in no_effect}
+        if strays := passed ^ (composite.names - {"out_dtype"}):
+            raise TypeError(f"only one of {self.name} and its composite has {sorted(strays)}")
+        self.summary = self.in_c_names(composite.doc.partition("\n\n")[0])
+
+    def in_c_names(self, text: str) -> str:
+        """A composite's message or docstring, with each argument under its C name."""
+        c_names = {name: c_name for c_name, name in self._names.items()}
+        return re.sub(r"\w+", lambda word: c_names.get(word[0], word[0]), text)
+
+    def prepare(self, arguments: Mapping[str, Any]) -> Executor:
+        operands: dict[str, Operand] = {}
+        values: dict[str, Any] = {}
+        for c_type, name in self.parameters:
+            if (argument := arguments[name]) is None:
+                values[name] = None
+            elif c_type == TENSOR_LIST:
+                members = tensor_list(name, argument)
+                operands |= members
+                values[name] = tuple(map(OperandName, members))
+            elif c_type in (INPUT, OUTPUT):
+                operands[name] = Operand(name, argument, is_output=c_type == OUTPUT)
+                values[name] = OperandName(name)
+            else:
+                values[name] = ATTRIBUTE_READERS[c_type](name, argument)
+        template = tuple((name, values[c_name]) for c_name, name in self._names.items())
+        return Executor(self.name, operands, functools.partial(self._bind, template), 0)
+
+    def _arguments(
+        self, template: Template, specs: Mapping[str, Spec], tensor_for: Callable[[str], Any]
+    ) -> dict[str, Any]:
+        """The composite's arguments. The door adds the type of the first output."""
+
+        def fill(value: Any) -> Any:
+            if isinstance(value, OperandName):
+                return tensor_for(value)
+            if isinstance(value, DataType):
+                return STORAGE[value]
+            return list(map(fill, value)) if isinstance(value, tuple) else value
+
+        filled = {name: fill(value) for name, value in template}
+        return {**filled, "out_dtype": STORAGE[specs[self._outputs[0]].dtype]}
+
+    def _plan(self, template: Template, specs: Mapping[str, Spec], product: Product) -> Plan:
+        for spec in specs.values():
+            torch_views.check_readable(spec)
+        arguments = self._arguments(template, specs, lambda name: torch_views.on_meta(specs[name]))
+        try:
+            expected = self.composite.check(arguments)
+        except AclError as refusal:
+            raise AclError(self.in_c_names(str(refusal)), refusal.code) from None
+        for name, meta in zip(self._outputs, _as_tuple(expected), strict=True):
+            if name in specs:
+                _check_output(specs[name], type_names(meta.dtype), tuple(meta.shape))
+        by_shape = [limit for limit in self.composite.limits if not limit.reads_values]
+        return Plan(expected, list(violations(by_shape, arguments, product)))
+
+    def _bind(
+        self, template: Template, product: Product, views: Mapping[str, View]
+    ) -> CompositeCall:
+        specs = {name: view.spec for name, view in views.items()}
+        plan = _kept_plan(self, template, tuple(specs.items()), product)
+        self._report(plan.violations, product)
+        outputs = {name: views[name] for name in self._outputs if name in views}
+        inputs = {name: view for name, view in views.items() if name not in outputs}
+        _refuse_overlaps(list(inputs.values()), list(outputs.values()))
+
+        def run() -> None:
+            arguments = self._arguments(template, specs, lambda name: torch_views.read(views[name]))
+            by_value = [limit for limit in self.composite.limits if limit.reads_values]
+            self._report(list(violations(by_value, arguments, product)), product)
+            try:
+                results = self.composite.compute(arguments, plan.expected)
+            except AclError as refusal:
+                raise AclError(self.in_c_names(str(refusal)), refusal.code) from None
+            for name, result in zip(self._outputs, _as_tuple(results), strict=True):
+                if name in outputs:
+                    torch_views.write(outputs[name], result)
+
+        return CompositeCall(inputs, outputs, run)
+
+    def _report(self, found: list[tuple[ArgumentLimit, str]], product: Product) -> None:
+        for limit, detail in found:
+            renamed = limits.Limit(self.in_c_names(limit.text), limit.source, limit.products)
+            limits.report_violation(self.name, renamed, self.in_c_names(detail), product)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kept_plan(
+    operator: CompositeOperator,
+    template: Template,
+    specs: tuple[tuple[str, Spec], ...],
+    product: Product,
+) -> Plan:
+    return operator._plan(template, dict(specs), product)
+
+
+def _as_tuple(results: Any) -> tuple[Any, ...]:
+    """A TensorMeta is a tuple too, but stands for one result."""
+    return results if type(results) is tuple else (results,)
+
+
+def _check_output(output: Spec, dtype: str, shape: tuple[int, ...]) -> None:
+    """Callers describe an output with more or fewer dimensions of size 1, such as rstd's last."""
+    checks.dtype_in(output, [dtype])
+    if [size for size in output.shape if size != 1] != [size for size in shape if size != 1]:
+        raise AclError(f"{output.name} has shape {output.shape}; it must be {shape}")
+    overlap.refuse_self_overlap(output)
+
+
+def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> None:
+    """An output may be exactly an input, since every result is computed before any is written."""
+    views = inputs + outputs
+    for first, second in overlap.neighbours(views):
+        if second < len(inputs):
+            continue
+        one, output = views[first], views[second]
+        is_same = one.spec.itemsize == output.spec.itemsize and overlap.is_same(output, one)
+        if not (first < len(inputs) and is_same):
+            overlap.refuse_overlap(output, one)
+
+
+def aclnn(
+    signature: str,
+    *,
+    header: str | None = None,
+    renames: Mapping[str, str] = {},
+    no_effect: Sequence[str] = (),
+) -> Callable[[Composite], CompositeOperator]:
+    """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
+
+    Each result goes to the next `aclTensor*`. The composite gets the other parameters under their
+    names in snake case, without Optional or Ref, unless `renames` gives another. It must use all
+    that are not in `no_effect`.
+    """
+    return lambda composite: CompositeOperator(signature, composite, header, renames, no_effect)

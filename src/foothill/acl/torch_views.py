@@ -1,0 +1,48 @@
+"""The runtime's memory as PyTorch tensors, for a composite to compute on."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from foothill.acl.datatypes import DTYPES
+from foothill.core import checks, tensor
+from foothill.core.dtypes import HIFLOAT8
+from foothill.core.errors import AclError
+from foothill.core.tensor import Spec, View
+from foothill.core.tensor.pytorch import STORAGE
+
+# PyTorch would take HiFloat8 codes for uint8.
+_READABLE = [name for name in DTYPES.values() if name != HIFLOAT8]
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def check_readable(spec: Spec) -> None:
+    checks.dtype_in(spec, _READABLE)
+    if spec.device != "cpu" and not spec.is_virtual:
+        raise AclError(f"{spec.name} is on {spec.device}; here it must be in the host's memory")
+
+
+def on_meta(spec: Spec) -> Tensor:
+    """A tensor with no memory, for a rule or a limit to read."""
+    strides = [abs(stride) // spec.itemsize for stride in spec.strides]
+    return torch.empty_strided(spec.shape, strides, dtype=STORAGE[spec.dtype], device="meta")
+
+
+def _bits(view: View) -> NDArray[Any]:
+    return view.numpy().view(f"i{view.spec.itemsize}")
+
+
+def read(view: View) -> Tensor:
+    """The same memory, or a copy if the view is reversed or misaligned, which no tensor can be."""
+    bits = _bits(view)
+    if not bits.flags.aligned or any(step < 0 or step % bits.itemsize for step in bits.strides):
+        bits = bits.copy()
+    return torch.from_numpy(bits).view(STORAGE[view.spec.dtype])
+
+
+def write(view: View, result: Tensor) -> None:
+    np.copyto(_bits(view), result.view(_BITS[result.itemsize]).numpy().reshape(view.spec.shape))
+    tensor.mark_written(view)

@@ -1,0 +1,1 @@
+"""Attention for training and for serving, and the caches that serving writes."""

@@ -1,0 +1,1 @@
+"""Matrix products: in int8, and one for each expert."""

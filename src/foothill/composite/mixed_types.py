@@ -1,0 +1,56 @@
+"""Arithmetic on tensors of any mix of types, as aclnn's element-wise operators take them.
+
+Every tensor is first converted to one wide type, so that the result is rounded only once, to the
+type of the output. The door passes that type as the argument `out_dtype`.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from foothill.composite import rules
+from foothill.composite.by_name import Arguments
+from foothill.core.errors import AclError
+
+_INTEGERS = torch.int8, torch.int16, torch.int32, torch.int64
+_UNSIGNED = torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64
+NUMBERS = *rules.FLOATS, torch.float64, *_INTEGERS, *_UNSIGNED
+
+
+def check_holds(out_dtype: torch.dtype, name: str, tensor: Tensor) -> None:
+    """As in PyTorch, a float cannot become an integer, and only a bool can become a bool."""
+    rules.dtype(name, tensor, *NUMBERS)
+    if out_dtype not in NUMBERS or not torch.can_cast(tensor.dtype, out_dtype):
+        raise AclError(
+            f"{name} is {rules.type_names(tensor.dtype)}, which an output of "
+            f"{rules.type_names(out_dtype)} cannot hold"
+        )
+
+
+def common_type(arguments: Arguments) -> torch.dtype:
+    """float32, unless that would lose digits which the output can hold."""
+    out_dtype = arguments["out_dtype"]
+    tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
+    for name, tensor in tensors.items():
+        check_holds(out_dtype, name, tensor)
+    if out_dtype.is_floating_point:
+        types = {tensor.dtype for tensor in tensors.values()}
+        is_wide = torch.float64 in (*types, out_dtype) or not types & set(rules.FLOATS)
+        return torch.float64 if is_wide else torch.float32
+    for name, value in arguments.items():
+        if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**63):
+            raise AclError(f"{name} is {value}; for an output of integers it must be an integer")
+    return torch.int64
+
+
+def widened(arguments: Arguments) -> dict[str, Any]:
+    dtype = common_type(arguments)
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return value.to(dtype)
+        # llama.cpp makes every aclScalar a float, even beside integer tensors.
+        return int(value) if isinstance(value, float) and dtype == torch.int64 else value
+
+    return {name: convert(value) for name, value in arguments.items()}

@@ -1,0 +1,296 @@
+"""Sends tokens to their experts for serving, and sums what comes back.
+
+There are T tokens, each with K choices. Choice k of token t is the route t * K + k.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from foothill.composite import limits, rules, type_numbers
+from foothill.composite.declaration import composite
+from foothill.composite.moe.permutation import weighted_sum, with_a_row_for_dropped
+from foothill.composite.quantization import padded_rows, quantized_rows, to_codes
+from foothill.composite.rules import FLOATS, TensorMeta
+from foothill.core import products
+from foothill.core.errors import AclError, require
+
+# The values of quant_mode.
+_COPY, _STATIC, _DYNAMIC = -1, 0, 1
+# The values of expert_tokens_num_type.
+_ENDS, _COUNTS, _PAIRS = 0, 1, 2
+
+
+class _Routing(NamedTuple):
+    x: Tensor
+    expert_idx: Tensor
+    scale: Tensor | None
+    offset: Tensor | None
+    active_num: int
+    expert_capacity: int
+    expert_num: int
+    drop_pad_mode: int
+    expert_tokens_num_type: int
+    quant_mode: int
+    active_expert_range: list[int]
+    row_idx_type: int
+    x_dtype: int | None
+
+    @property
+    def active(self) -> range:
+        """The experts that this rank holds."""
+        return range(*self.active_expert_range or [self.expert_num])
+
+    def rows(self) -> tuple[int, ...]:
+        """The leading dimensions of expanded_x."""
+        if self.drop_pad_mode:
+            return len(self.active), self.expert_capacity
+        routes = self.expert_idx.numel()
+        return (min(self.active_num, routes) if self.active_num > 0 else routes,)
+
+    def token_count_form(self) -> tuple[int, torch.dtype]:
+        """The expert_tokens_num_type that holds, and the element type of that result."""
+        if products.current() is products.PRODUCTS["inference"]:
+            return _ENDS, torch.int32
+        return self.expert_tokens_num_type, torch.int64
+
+
+def _check_quantisation(a: _Routing) -> None:
+    rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC), unimplemented=(2, 3))
+    rules.dtype("x", a.x, *FLOATS, *([torch.int8] if a.quant_mode == _COPY else []))
+    if a.x_dtype is not None:
+        held = rules.type_names(a.x.dtype)
+        type_numbers.read(f"beside an x of {held}, x_dtype", a.x_dtype, [held])
+    rules.floats(scale=a.scale, offset=a.offset)
+    if a.quant_mode == _STATIC:
+        require(scale=a.scale, offset=a.offset)
+    else:
+        rules.absent("unless quant_mode is 0", offset=a.offset)
+    tokens, width = a.x.shape
+    if tokens == 0:  # then the scales are not read, and callers pass empty ones
+        return
+    shapes: dict[int, list[rules.Pattern]] = {
+        _COPY: [(tokens,)],
+        _STATIC: [(1,)],
+        _DYNAMIC: [(1, width), (len(a.active), width)],
+    }
+    rules.shape("scale", a.scale, *shapes[a.quant_mode])
+    rules.shape("offset", a.offset, (1,))
+
+
+def _routing_rule(a: _Routing) -> tuple[TensorMeta, ...]:
+    rules.shape("x", a.x, (None, None))
+    rules.dtype("expert_idx", a.expert_idx, *rules.INDICES)
+    rules.shape("expert_idx", a.expert_idx, (a.x.shape[0], None))
+    rules.between("expert_num", a.expert_num, 1)
+    rules.between("active_num", a.active_num, -1)
+    span = a.active_expert_range
+    if span and not (len(span) == 2 and 0 <= span[0] < span[1] <= a.expert_num):
+        raise AclError(
+            f"active_expert_range is {span}; it must be [start, end], with "
+            f"0 <= start < end <= expert_num, {a.expert_num}"
+        )
+    rules.choice("expert_tokens_num_type", a.expert_tokens_num_type, (_ENDS, _COUNTS, _PAIRS))
+    rules.choice("row_idx_type", a.row_idx_type, (0, 1))
+    rules.choice("drop_pad_mode", a.drop_pad_mode, (0, 1))
+    if a.drop_pad_mode:
+        rules.between("with drop_pad_mode 1, expert_capacity", a.expert_capacity, 1)
+        rules.choice("with drop_pad_mode 1, row_idx_type", a.row_idx_type, (0,))
+        if 0 < a.active_num < a.expert_idx.numel():
+            raise AclError(f"active_num is {a.active_num}; drop_pad_mode 1 must take every route")
+    _check_quantisation(a)
+    form, count_type = a.token_count_form()
+    return (
+        TensorMeta((*a.rows(), a.x.shape[1]), a.x.dtype if a.quant_mode == _COPY else torch.int8),
+        TensorMeta((a.expert_idx.numel(),), torch.int32),
+        TensorMeta((a.expert_num, 2) if form == _PAIRS else (len(a.active),), count_type),
+        TensorMeta((_row_count(a),), torch.float32),
+    )
+
+
+def _row_count(a: _Routing) -> int:
+    return a.rows()[0] * (a.expert_capacity if a.drop_pad_mode else 1)
+
+
+def _rows_and_scales(a: _Routing, tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
+    """For these tokens, on their way to these experts, which count from the first active one."""
+    rows, scales = a.x.index_select(0, tokens), a.x.new_zeros(len(tokens), dtype=torch.float32)
+    if not len(tokens):
+        return rows, scales
+    if a.quant_mode == _COPY:
+        return rows, scales if a.scale is None else a.scale[tokens]
+    if a.scale is not None:
+        rows = rows.float() * (a.scale if len(a.scale) == 1 else a.scale[experts])
+    return quantized_rows(rows) if a.offset is None else (to_codes(rows + a.offset), scales)
+
+
+def _token_counts(a: _Routing, counts: Tensor) -> Tensor:
+    form, _ = a.token_count_form()
+    if form == _PAIRS:
+        used = counts.nonzero()[:, 0]
+        return padded_rows(torch.stack([used + a.active.start, counts[used]], 1), a.expert_num)
+    return counts.cumsum(0) if form == _ENDS else counts
+
+
+@composite(
+    rule=_routing_rule,
+    limits=[
+        limits.types("expert_idx", torch.int32),
+        limits.types("scale offset", torch.float32),
+        limits.needs(
+            "expert_num must be at most 10240, or 5120 with expert_tokens_num_type 2",
+            lambda expert_num, expert_tokens_num_type: (
+                expert_num <= (5120 if expert_tokens_num_type == _PAIRS else 10240)
+            ),
+        ),
+    ],
+)
+def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
+    """Gives each active route a copy of its token, sorted stably by expert.
+
+    Args:
+        x: floats, or int8 for quant_mode -1: (T, H).
+        expert_idx: integers, (T, K). A route is active if its expert lies in
+            `active_expert_range`, which is [start, end], or by default [0, expert_num].
+        quant_mode: -1 copies rows, and a `scale` of shape (T,) with them. 1 works as
+            npu_dynamic_quant, after a `scale` of shape (1, H) or (end - start, H). 0 is
+            round(x * scale + offset), where both are (1,). If T is 0, they may have any shape.
+        active_num: if it is positive, the most rows to keep.
+        drop_pad_mode: 1 gives each expert `expert_capacity` rows, and drops the routes beyond.
+            In mode 0, `expert_capacity` has no effect.
+        expert_tokens_num_type: 0 for cumulative ends; 1 for counts; 2 for pairs of an id and a
+            count, for the experts that have any.
+        x_dtype: None, or x's own type.
+
+    Returns:
+        expanded_x: (T * K, H), or (end - start, expert_capacity, H). Unused rows are zeros.
+        expanded_row_idx: int32, (T * K,). For row_idx_type 0, each route's row, or -1 if it is
+            inactive. For 1, the routes in sorted order, with experts below `start` last.
+        expert_tokens: int64, (end - start,), or (expert_num, 2) for pairs. With the product
+            `inference` it is always cumulative ends, as int32. A graph keeps the type that it was
+            traced with, so compile under the product that it will run under.
+        expanded_scale: float32, one for each row of expanded_x.
+
+    Readings:
+        expert_tokens is filled even without `expert_tokens_num_flag`, since callers for
+            `inference` read it so. The other products promise it only with the flag.
+        One source gives expanded_scale T entries, but callers read one for each row.
+        An id that is not below `expert_num` is inactive, like any other outside the range.
+        `active_num` shortens only expanded_x and expanded_scale. The indices and the counts still
+            cover every active route.
+    """
+    ids, expert_count, row_count = a.expert_idx.flatten().long(), len(a.active), _row_count(a)
+    experts, order = (
+        (ids - a.active.start).masked_fill(ids < a.active.start, 2**62).sort(stable=True)
+    )
+    experts = experts[experts < expert_count]
+    routes, counts = order[: len(experts)], experts.bincount(minlength=expert_count)
+    places = torch.arange(len(routes), device=ids.device)
+    if a.drop_pad_mode:
+        ranks = places - (counts.cumsum(0) - counts)[experts]
+        fits = ranks < a.expert_capacity
+        routes, experts, places = (
+            routes[fits],
+            experts[fits],
+            (experts * a.expert_capacity + ranks)[fits],
+        )
+    row_idx = order if a.row_idx_type else torch.full_like(ids, -1).scatter_(0, routes, places)
+
+    tokens = routes[:row_count] // max(a.expert_idx.shape[1], 1)
+    rows, scales = (
+        each.new_zeros(row_count, *each.shape[1:]).index_copy_(0, places, each)
+        if a.drop_pad_mode
+        else padded_rows(each, row_count)
+        for each in _rows_and_scales(a, tokens, experts[:row_count])
+    )
+    return rows, row_idx, _token_counts(a, counts), scales
+
+
+class _Finalizing(NamedTuple):
+    expanded_permuted_rows: Tensor
+    skip1: Tensor | None
+    skip2: Tensor | None
+    bias: Tensor | None
+    scales: Tensor | None
+    expanded_src_to_dst_row: Tensor
+    export_for_source_row: Tensor | None
+    drop_pad_mode: int | None
+    k: int | None
+
+    @property
+    def is_padded(self) -> bool:
+        return self.drop_pad_mode in (1, 3)
+
+    def routes(self) -> tuple[int, int]:
+        """T and K."""
+        if self.scales is not None:
+            return self.scales.shape[0], self.scales.shape[1]
+        choices = 1 if self.k is None else self.k
+        rules.between("k", choices, 1)
+        return self.expanded_src_to_dst_row.numel() // choices, choices
+
+
+def _finalizing_rule(a: _Finalizing) -> TensorMeta:
+    rows = a.expanded_permuted_rows
+    rules.floats(expanded_permuted_rows=rows, skip1=a.skip1, skip2=a.skip2)
+    rules.floats(bias=a.bias, scales=a.scales)
+    rules.choice("drop_pad_mode", a.drop_pad_mode or 0, range(4))
+    rules.shape("expanded_permuted_rows", rows, [None] * (3 if a.is_padded else 2))
+    rules.shape("scales", a.scales, (None, None))
+    (tokens, choices), width = a.routes(), rows.shape[-1]
+    if a.k not in (None, 1, choices):
+        raise AclError(f"k is {a.k}, but scales has {choices} columns")
+    rules.dtype("expanded_src_to_dst_row", a.expanded_src_to_dst_row, *rules.INDICES)
+    rules.shape("expanded_src_to_dst_row", a.expanded_src_to_dst_row, (tokens * choices,))
+    rules.dtype("export_for_source_row", a.export_for_source_row, *rules.INDICES)
+    rules.shape("export_for_source_row", a.export_for_source_row, (tokens, choices))
+    rules.shape("skip1", a.skip1, (tokens, width))
+    rules.shape("skip2", a.skip2, (tokens, width))
+    rules.shape("bias", a.bias, (None, width))
+    if a.bias is not None:
+        require(export_for_source_row=a.export_for_source_row)
+    return TensorMeta((tokens, width), rows.dtype)
+
+
+@composite(
+    rule=_finalizing_rule,
+    limits=[
+        limits.types("expanded_src_to_dst_row export_for_source_row", torch.int32),
+        limits.needs("skip2 needs skip1", lambda skip1, skip2: skip2 is None or skip1 is not None),
+    ],
+)
+def finalize_routing(a: _Finalizing) -> Tensor:
+    """out[t] = skip1[t] + skip2[t] + the sum over k of scales[t, k] * (the route's row + its bias).
+
+    Args:
+        expanded_permuted_rows: floats, (rows, H), or (E, capacity, H) in modes 1 and 3.
+        skip1, skip2: floats, (T, H), or None for 0.
+        bias: floats, (E, H), or None for 0.
+        scales: floats, (T, K), or None for 1. Then K is `k`.
+        expanded_src_to_dst_row: integers, (T * K,): each route's row. In modes 1 and 3, -1 stands
+            for a row of zeros.
+        export_for_source_row: integers, (T, K): each route's expert, for the bias.
+        drop_pad_mode: in 0, the default, and 1, a route's row is entry k * T + t. In 2 and 3 it is
+            entry t * K + k, as npu_moe_init_routing_v2 gives it.
+
+    Returns:
+        out: (T, H), in the rows' type.
+
+    Readings:
+        scales may have another float type than the rows.
+    """
+    (tokens, choices), rows = a.routes(), a.expanded_permuted_rows.flatten(0, -2)
+    index = a.expanded_src_to_dst_row
+    rules.indices("expanded_src_to_dst_row", index, -1 if a.is_padded else 0, len(rows))
+    if a.is_padded:
+        rows, index = with_a_row_for_dropped(rows, index)
+    is_by_row = a.drop_pad_mode in (2, 3)
+    index = index.reshape(tokens, choices) if is_by_row else index.reshape(choices, tokens).T
+    out = weighted_sum(rows, index, a.scales)
+    if a.bias is not None and a.export_for_source_row is not None:
+        rules.indices("export_for_source_row", a.export_for_source_row, 0, len(a.bias))
+        out += weighted_sum(a.bias, a.export_for_source_row, a.scales)
+    for skip in (a.skip1, a.skip2):
+        out = out if skip is None else out.add_(skip)
+    return out

@@ -1,0 +1,145 @@
+"""The log that FOOTHILL_NPU_LIMITS=warn keeps.
+
+Each limit is printed when it is first violated, and all are counted when the process exits.
+"""
+
+import functools
+import linecache
+import os
+import sys
+import textwrap
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import NamedTuple
+
+from foothill.core.errors import listing
+
+
+class Violation(NamedTuple):
+    """Of one limit, by one call or operator, on one product."""
+
+    subject: str
+    text: str
+    source: str
+    product: str  # its title
+
+    def explained(self, detail: str) -> str:
+        return (
+            f"{self.subject}: {detail}{'; ' if detail else ''}on {self.product}, {self.text} "
+            f"(source: {self.source})"
+        )
+
+
+class Place(NamedTuple):
+    """A line of the program."""
+
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line} in {self.function}"
+
+
+@dataclass
+class _Tally:
+    """How often each place has violated one limit, and what its first call had."""
+
+    counts: Counter[Place | None] = field(default_factory=Counter)
+    details: dict[Place | None, str] = field(default_factory=dict)
+
+
+_tallies: dict[Violation, _Tally] = {}
+_lock = threading.Lock()
+
+# Frames in these packages lie between a program's own line and the limit.
+_LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "threading")
+_NO_PLACE = "a backward pass, or another thread of PyTorch's"
+_PLACES_IN_FULL = 5
+_WIDTH = 100
+
+
+def caller() -> Place | None:
+    """The innermost line of the program itself. A backward pass's thread may have none."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
+        is_generated = code.co_filename.startswith("<eval_with_key>")  # a traced graph
+        if package not in _LIBRARIES and not is_generated:
+            return Place(code.co_filename, frame.f_lineno, code.co_name)
+        frame = frame.f_back
+    return None
+
+
+def log(violation: Violation, detail: str, place: Place | None) -> None:
+    with _lock:
+        _report_at_exit(os.getpid())
+        is_new = violation not in _tallies
+        tally = _tallies.setdefault(violation, _Tally())
+        tally.details.setdefault(place, detail)
+        tally.counts[place] += 1
+    # At once, since a signal may end the process before it can report.
+    if is_new:
+        line = f"foothill: {place or _NO_PLACE}: {violation.explained(detail)}"
+        print(line, file=sys.stderr, flush=True)
+
+
+@functools.cache
+def _report_at_exit(process: int) -> None:
+    """Registers once in each process. atexit would miss multiprocessing's forked children."""
+    import multiprocessing.util  # only now, since it is slow to import
+
+    multiprocessing.util.Finalize(None, lambda: sys.stderr.write(report()), exitpriority=0)
+
+
+def _start_afresh() -> None:
+    """A forked child reports only its own calls."""
+    global _lock
+    _lock = threading.Lock()
+    _tallies.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _place_lines(place: Place | None, count: int, detail: str) -> list[str]:
+    code = linecache.getline(place.file, place.line).strip() if place else ""
+    lines = [f"{place or _NO_PLACE} ({_counted(count, 'call')})"]
+    return lines + [f"    {text}" for text in (code, detail and f"-> {detail}") if text]
+
+
+def _section(number: int, violation: Violation, tally: _Tally) -> str:
+    label = f"{number}. "
+    indent = " " * len(label)
+    heading = f"{label}{violation.subject}: {violation.text}"
+    lines = [f"Source: {violation.source}", ""]
+    for rank, (place, count) in enumerate(tally.counts.most_common()):
+        described = _place_lines(place, count, tally.details[place])
+        lines += described if rank < _PLACES_IN_FULL else described[:1]
+    body = textwrap.indent("\n".join(lines), indent)
+    return f"{textwrap.fill(heading, _WIDTH, subsequent_indent=indent)}\n{body}\n"
+
+
+def report() -> str:
+    """All that this process has logged, in order. It is empty if nothing has been."""
+    with _lock:
+        if not _tallies:
+            return ""
+        titles = listing([violation.product for violation in _tallies], "and")
+        calls = sum(tally.counts.total() for tally in _tallies.values())
+        sections = [
+            _section(number, violation, tally)
+            for number, (violation, tally) in enumerate(_tallies.items(), 1)
+        ]
+    who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else "this process"
+    heading = (
+        f"foothill: {who} violated {_counted(len(sections), 'limit')} of {titles}, in "
+        f"{_counted(calls, 'call')}.\nThey were computed here, but a device would refuse them.\n"
+    )
+    return "\n" + "\n".join([heading, *sections])

@@ -1,0 +1,160 @@
+"""Makes each call an operator in torch.ops, and a function of the torch_npu module."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._compile import _disable_dynamo
+from torch.library import Library
+
+from foothill.composite.by_name import Arguments
+from foothill.composite.declaration import Function
+from foothill.core.errors import AclError
+from foothill.npu.calls import autograd, in_place, sharded
+from foothill.npu.calls.keywords import Keywords
+from foothill.npu.calls.overload import OVERLOADS, Overload
+from foothill.npu.calls.packets import packet_of, unmocked
+from foothill.torch.tracing import refusals_break_the_graph
+
+_defining = threading.Lock()
+
+
+class Deferred:
+    """Stands for an operator that is defined only when it is first used."""
+
+    def __init__(self, find: Callable[[], Any], call: Function | None = None) -> None:
+        """`call` takes the calls that have `out=`, if the operator itself cannot."""
+        self._find, self._call = find, call
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return (self._call if self._call and "out" in kwargs else self._find())(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._find()
+
+    def __hash__(self) -> int:
+        return hash(self._find())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_find")(), name)
+
+
+class TorchNpuCall:
+    """One name of torch_npu, with all of its overloads.
+
+    `function` is the call as the torch_npu module offers it. It defines the operator if need be.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name, self.overloads = name, [o for o in OVERLOADS.values() if o.name == name]
+        first = self.overloads[0]
+        self.qualified_name = f"{first.namespace}::{name}"
+        self._library: Library | None = None
+        self._packet: Any = None  # set once foothill has defined the operator
+        self._awaits_dtensor = first.composite.takes_dtensors
+
+        keywords = Keywords(self.overloads)
+        self.function = first.wrapper(self._make_function(keywords))
+        self.function.__name__ = self.function.__qualname__ = name
+        self.function.__doc__ = f"{first.schema_text}\n\n{first.composite.doc}"
+        # Graph passes compare a node's target with an overload of the function.
+        names = [overload.schema.overload_name or "default" for overload in self.overloads]
+        vars(self.function).update(
+            {key: self._deferred(key) for key in names},
+            overloads=lambda: self.packet().overloads(),
+            __signature__=keywords.signature(),
+        )
+
+    def _deferred(self, key: str) -> Deferred:
+        return Deferred(
+            lambda: getattr(self.packet(), key), self.function if key == "out" else None
+        )
+
+    def is_defined(self) -> bool:
+        return bool(torch._C._jit_get_schemas_for_operator(self.qualified_name))
+
+    def is_stubbed(self) -> bool:
+        """Whether a test suite has defined the operator itself, or given it a kernel."""
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        return self.is_defined() and (not self._library or has_kernel(self.qualified_name, "CPU"))
+
+    def packet(self) -> Any:
+        """The operator. foothill defines it, unless someone else has."""
+        if self._packet is None:
+            with _defining:
+                if not self.is_defined():
+                    self._define()
+        # A suite's own operator may come and go, so it is looked up each time.
+        return packet_of(self.overloads[0]) if self._packet is None else self._packet
+
+    def _define(self) -> None:
+        self._library = library = Library(self.overloads[0].namespace, "FRAGMENT")
+        with unmocked(self.overloads[0]):
+            for overload in self.overloads:
+                library.define(overload.schema_text, tags=[torch.Tag.pt2_compliant_tag])
+            packet = packet_of(self.overloads[0])
+            for overload in self.overloads:
+                key = overload.schema.overload_name or "default"
+                _implement(library, overload, getattr(packet, key))
+                if key != "out":
+                    setattr(self.function, key, getattr(packet, key))
+        self._packet = packet
+        self._serve_dtensors()
+
+    def _serve_dtensors(self) -> None:
+        """Inference mode skips the autograd kernel, so there a DTensor needs a rule of its own."""
+        if self._awaits_dtensor and self._library and (dtensor := sharded.dtensor_class()):
+            self._awaits_dtensor, overload = False, self.overloads[0]
+
+            def rule(_class: Any, _operator: Any, _types: Any, args: Any, kwargs: Any) -> Any:
+                return sharded.run(overload, overload.bind(args, kwargs))
+
+            name = self.qualified_name
+            torch.library.register_torch_dispatch(name, dtensor, rule, lib=self._library)
+
+    def _make_function(self, keywords: Keywords) -> Function:
+        """torch.compile traces the function that this returns, down to the one operator."""
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            args = keywords.translate(args, kwargs)
+            if torch.compiler.is_compiling():
+                return self.packet()(*args, **kwargs)
+            self._serve_dtensors()
+            try:
+                return self.packet()(*args, **kwargs)
+            except RuntimeError as error:
+                if self._library and (message := keywords.explain(error, kwargs)):
+                    raise AclError(message) from None
+                raise
+
+        return function
+
+
+def _implement(library: Library, overload: Overload, operator: Any) -> None:
+    def bound(method: Callable[[Arguments], Any]) -> Function:
+        return lambda *args, **kwargs: method(overload.bind(args, kwargs))
+
+    def below_autograd(args: Any, kwargs: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*args, **kwargs)
+
+    def autograd_kernel(*args: Any, **kwargs: Any) -> Any:
+        values = [*args, *kwargs.values()]
+        if sharded.applies(overload, values):
+            with refusals_break_the_graph():
+                return sharded.run(overload, overload.bind(args, kwargs))
+        if not autograd.needs_gradient(values):
+            return below_autograd(args, kwargs)
+        run = functools.partial(below_autograd, args, kwargs)
+        return autograd.record(overload, overload.bind(args, kwargs), run)
+
+    name = overload.full_name
+    # After a graph break, torch.compile would go on to compile the insides of a kernel.
+    library.impl(name, _disable_dynamo(bound(overload.run)), "CompositeExplicitAutograd")
+    library.impl(name, _disable_dynamo(autograd_kernel), "Autograd")
+    fake = refusals_break_the_graph()(bound(overload.fake))
+    torch.library.register_fake(f"{overload.namespace}::{name}", fake, lib=library)
+    if overload.returns_written:
+        in_place.make_traceable(library, overload)

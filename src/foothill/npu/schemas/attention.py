@@ -1,0 +1,109 @@
+"""Attention and its caches."""
+
+from foothill.composite.attention import caches, inference, paged, training
+from foothill.npu.calls.overload import Overload
+
+Overload(
+    "npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, "
+    "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1., "
+    "float keep_prob=1., int pre_tockens=2147483647, int next_tockens=2147483647, "
+    "int inner_precise=0, int[]? prefix=None, int[]? actual_seq_qlen=None, "
+    "int[]? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
+    'bool sync=False, str softmax_layout="", Tensor? sink=None, Tensor? dropout_mask=None, '
+    "int seed=0, int offset=0) -> (Tensor, Tensor, Tensor, Tensor, int, int, int)",
+    training.fusion_attention,
+    no_effect=("inner_precise", "gen_mask_parallel", "sync"),
+)
+Overload(
+    "npu_fusion_attention_grad(Tensor query, Tensor key, Tensor value, Tensor dy, int head_num, "
+    "str input_layout, *, Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, "
+    "Tensor? softmax_max=None, Tensor? softmax_sum=None, Tensor? softmax_in=None, "
+    "Tensor? attention_in=None, float scale_value=1., float keep_prob=1., "
+    "int pre_tockens=2147483647, int next_tockens=2147483647, int inner_precise=0, int seed=0, "
+    "int offset=0, int numels=0, int[]? prefix=None, int[]? actual_seq_qlen=None, "
+    "int[]? actual_seq_kvlen=None, int sparse_mode=0, bool gen_mask_parallel=True, "
+    'bool sync=False, str softmax_layout="", Tensor? sink=None) '
+    "-> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+    training.fusion_attention_grad,
+    no_effect=("inner_precise", "numels", "gen_mask_parallel", "sync"),
+)
+
+_INFERENCE_ARGUMENTS = (
+    "Tensor query, Tensor key, Tensor value, *, Tensor? pse_shift=None, Tensor? atten_mask=None, "
+    "SymInt[]? actual_seq_lengths=None, SymInt[]? actual_seq_lengths_kv=None, "
+    "Tensor? dequant_scale1=None, Tensor? quant_scale1=None, Tensor? dequant_scale2=None, "
+    "Tensor? quant_scale2=None, Tensor? quant_offset2=None, Tensor? antiquant_scale=None, "
+    "Tensor? antiquant_offset=None, Tensor? key_antiquant_scale=None, "
+    "Tensor? key_antiquant_offset=None, Tensor? value_antiquant_scale=None, "
+    "Tensor? value_antiquant_offset=None, Tensor? block_table=None, "
+    "Tensor? query_padding_size=None, Tensor? kv_padding_size=None, "
+    "Tensor? key_shared_prefix=None, Tensor? value_shared_prefix=None, "
+    "SymInt[]? actual_shared_prefix_len=None, Tensor? query_rope=None, Tensor? key_rope=None, "
+    "Tensor? key_rope_antiquant_scale=None, int num_heads=1, float scale=1.0, "
+    'int pre_tokens=2147483647, int next_tokens=2147483647, str input_layout="BSH", '
+    "int num_key_value_heads=0, int sparse_mode=0, int inner_precise=0, int block_size=0, "
+    "int antiquant_mode=0, int key_antiquant_mode=0, int value_antiquant_mode=0, "
+    "bool softmax_lse_flag=False"
+)
+
+Overload(
+    f"npu_fused_infer_attention_score({_INFERENCE_ARGUMENTS}) -> (Tensor, Tensor)",
+    inference.fused_infer_attention_score,
+    no_effect=("inner_precise",),
+)
+Overload(
+    f"npu_fused_infer_attention_score.out({_INFERENCE_ARGUMENTS}, Tensor? workspace=None, "
+    "Tensor(a!) attention_out, Tensor(b!) softmax_lse) -> (Tensor(a!), Tensor(b!))",
+    inference.fused_infer_attention_score_out,
+    no_effect=("inner_precise", "workspace"),
+)
+Overload(
+    f"_npu_fused_infer_attention_score_get_max_workspace({_INFERENCE_ARGUMENTS}) -> Tensor",
+    inference.fused_infer_attention_score_get_max_workspace,
+    no_effect=("inner_precise",),
+)
+
+_DECODE_ARGUMENTS = (
+    "Tensor query, Tensor key_cache, Tensor value_cache, int num_kv_heads, int num_heads, "
+    "float scale_value, Tensor block_table, Tensor context_lens, Tensor(a!) out"
+)
+
+
+Overload(
+    f"_npu_paged_attention({_DECODE_ARGUMENTS}, *,Tensor? workspace=None) -> ()",
+    paged.paged_attention,
+    on_host=("context_lens",),
+    no_effect=("workspace",),
+    namespace="atb",
+)
+Overload(
+    f"_npu_paged_attention_get_workspace({_DECODE_ARGUMENTS.replace('(a!)', '')}) -> Tensor",
+    paged.paged_attention_get_workspace,
+    on_host=("context_lens",),
+    namespace="atb",
+)
+Overload(
+    "_npu_flash_attention_qlens(Tensor query, Tensor key_cache, Tensor value_cache, "
+    "Tensor block_table, Tensor mask, Tensor seq_len, Tensor context_lens, int num_kv_heads, "
+    "int num_heads, float scale_value, Tensor(a!) out) -> ()",
+    paged.flash_attention_qlens,
+    on_host=("seq_len", "context_lens"),
+    namespace="atb",
+)
+
+Overload(
+    "npu_scatter_pa_kv_cache(Tensor key, Tensor value, Tensor(a!) key_cache, "
+    "Tensor(b!) value_cache, Tensor slot_mapping, *, Tensor? compress_lens=None, "
+    "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, str? cache_mode='PA_NZ') -> ()",
+    caches.scatter_pa_kv_cache,
+)
+Overload(
+    "_npu_reshape_and_cache(Tensor key, Tensor value, Tensor(a!) key_cache, "
+    "Tensor(b!) value_cache, Tensor slot_indices) -> ()",
+    caches.reshape_and_cache,
+    namespace="atb",
+)
+Overload(
+    "npu_scatter_nd_update_(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)",
+    caches.scatter_nd_update_,
+)
