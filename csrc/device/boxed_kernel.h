@@ -77,6 +77,7 @@ class BoxedKernel final : public c10::OperatorKernel {
     // Only a generator was on the device. The CPU kernel refuses that in its own words.
     if (!device) return run_on_cpu(op, stack);
     if (check_limit_) check_limit_(arguments);
+    const std::shared_lock lock(*memory_stays_put);
     // The result is the first argument.
     if (may_zero_ && zero_lazily(arguments)) return stack->resize(first + 1);
 

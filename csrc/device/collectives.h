@@ -2,7 +2,6 @@
 // which a thread that is destroying the group holds while it waits for them.
 #pragma once
 
-#include <future>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
 #include "transfers.h"
@@ -44,7 +43,11 @@ class DeviceWork final : public c10d::Work {
     unfinished->add(own_);
   }
 
-  bool isCompleted() override { return own_.future->completed(); }
+  bool isCompleted() override {
+    if (!own_.future->completed()) return false;
+    unfinished->note_seen_to_end(own_.number);
+    return true;
+  }
   bool isSuccess() const override { return !own_.future->hasError(); }
   std::exception_ptr exception() const override { return own_.future->exception_ptr(); }
   Tensors result() override { return results_; }
@@ -54,25 +57,9 @@ class DeviceWork final : public c10d::Work {
 
   bool wait(std::chrono::milliseconds timeout) override {
     const auto is_due = [&](const Communication& other) { return is_finished_by_wait(other); };
-    if (timeout != kNoTimeout) {
-      TORCH_CHECK_WITH(DistBackendError, finish_within(unfinished->select(is_due), timeout),
-                       "the hccl operation timed out after ", timeout.count(), " ms");
-    }
-    unfinished->wait(is_due);
+    unfinished->wait(is_due, timeout == kNoTimeout ? std::nullopt : std::optional(timeout));
     own_.future->waitAndThrow();
     synchronize();
-    return true;
-  }
-
-  static bool finish_within(const std::vector<Communication>& communications,
-                            std::chrono::milliseconds timeout) {
-    const auto deadline = std::chrono::steady_clock::now() + timeout;
-    for (const Communication& communication : communications) {
-      auto done = std::make_shared<std::promise<void>>();
-      const std::future<void> signal = done->get_future();
-      communication.future->addCallback([done](Future&) { done->set_value(); });
-      if (signal.wait_until(deadline) == std::future_status::timeout) return false;
-    }
     return true;
   }
 
@@ -81,7 +68,7 @@ class DeviceWork final : public c10d::Work {
   bool is_finished_by_wait(const Communication& other) const {
     if (other.number > own_.number) return false;
     if (own_.kind == Kind::kBarrier) return true;
-    return other.group == own_.group && other.kind == own_.kind && other.peer == own_.peer;
+    return other.group == own_.group && other.lane == own_.lane;
   }
 
   Communication own_;
@@ -108,9 +95,9 @@ c10::intrusive_ptr<Future> followed_by(Future& source, Step last_step, const Ten
 // Once `gloo` is done, each of `sums` is divided by `ranks`, and then each of `sources` is copied
 // to its target. All those are CPU tensors. `operands` are the call's npu tensors, and `results`
 // the ones that it returns.
-inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, int64_t peer,
-                           Tensors operands, Tensors results, Tensors sums, int64_t ranks,
-                           Tensors targets, Tensors sources) {
+inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, std::string lane,
+                           int64_t timeout_ms, Tensors operands, Tensors results, Tensors sums,
+                           int64_t ranks, Tensors targets, Tensors sources) {
   TORCH_CHECK(targets.size() == sources.size(), "each target needs one source");
   auto last_step = [=] {
     const c10::InferenceMode may_write_any_tensor;
@@ -121,8 +108,12 @@ inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, int64_
   };
   const auto source =
       c10d::isP2POp(gloo->retrieveOpType()) ? transfers->future_of(gloo) : gloo->getFuture();
-  Communication communication{static_cast<Kind>(kind), std::move(group), peer, memory_of(operands),
-                              followed_by(*source, std::move(last_step), results)};
+  Communication communication{static_cast<Kind>(kind),
+                              std::move(group),
+                              std::move(lane),
+                              memory_of(operands),
+                              followed_by(*source, std::move(last_step), results),
+                              std::chrono::milliseconds(timeout_ms)};
   return c10::make_intrusive<DeviceWork>(std::move(communication), std::move(results),
                                          std::move(gloo));
 }
@@ -137,7 +128,7 @@ inline WorkPtr failed_work(std::string message) {
 inline int64_t last_work_number() { return unfinished->last_number(); }
 
 // One work for all that the group has started since the work numbered `after`.
-inline WorkPtr batch_work(std::string group, int64_t after) {
+inline WorkPtr batch_work(std::string group, int64_t after, int64_t timeout_ms) {
   c10::List<c10::intrusive_ptr<Future>> parts(c10::FutureType::create(c10::ListType::ofTensors()));
   std::vector<int64_t> numbers;
   const auto is_part = [&](const auto& other) {
@@ -152,25 +143,31 @@ inline WorkPtr batch_work(std::string group, int64_t after) {
   future->addCallback([numbers](Future&) {
     for (const int64_t number : numbers) unfinished->forget(number);
   });
-  return c10::make_intrusive<DeviceWork>(Communication{Kind::kCollective, group, -1, {}, future},
-                                         Tensors{}, nullptr);
+  Communication batch{
+      Kind::kCollective, group, "", {}, future, std::chrono::milliseconds(timeout_ms)};
+  return c10::make_intrusive<DeviceWork>(std::move(batch), Tensors{}, nullptr);
+}
+
+// Nothing will match the receives of a group that has been destroyed.
+inline void abandon_receives(std::string group) {
+  unfinished->forget_all([&](const Communication& other) {
+    return other.kind == Kind::kReceive && other.group == group;
+  });
 }
 
 // Gives what the process has sent some time to arrive. Returns why it did not, or "" if it did.
+// A receive that nothing has matched is no fault, unless the program was told that it had ended.
 inline std::string finish_communication(int64_t seconds) {
-  const auto is_outgoing = [](const Communication& other) { return other.kind != Kind::kReceive; };
-  std::string problem;
+  const auto matters = [](const Communication& other) {
+    return other.kind != Kind::kReceive || other.was_seen_to_end;
+  };
   try {
-    if (DeviceWork::finish_within(unfinished->select(is_outgoing), std::chrono::seconds(seconds))) {
-      unfinished->wait(is_outgoing);
-    } else {
-      problem = c10::str("it was still unfinished after ", seconds, " s");
-    }
+    unfinished->wait(matters, std::chrono::seconds(seconds));
+    return "";
   } catch (const std::exception& failure) {
-    problem = failure.what();
+    unfinished->forget_all(matters);
+    return failure.what();
   }
-  transfers->stop();
-  return problem;
 }
 
 // Turns the two reductions that gloo lacks into a sum. It also returns whether to divide

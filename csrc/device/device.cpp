@@ -98,6 +98,7 @@ at::Tensor host_twin(const at::Tensor& tensor) {
 at::Generator generator_of(int64_t index) { return default_generator(index); }
 
 void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
+  wait_for_earlier_results({tensor});
   move_into(tensor.storage(), host.storage());
 }
 
@@ -118,6 +119,7 @@ void define_private_operators() {
   ours.def("failed_work", TORCH_FN(failed_work));
   ours.def("last_work_number", TORCH_FN(last_work_number));
   ours.def("batch_work", TORCH_FN(batch_work));
+  ours.def("abandon_receives", TORCH_FN(abandon_receives));
   ours.def("finish_communication", TORCH_FN(finish_communication));
 }
 
@@ -130,10 +132,11 @@ void register_device() {
   c10::impl::DeviceGuardImplRegistrar(kNpu, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   torch::profiler::impl::registerPrivateUse1Methods(new Profiler);
-  // A forked child has none of the threads that would finish its parent's communication.
+  // A forked child has none of the threads that would finish its parent's work.
   pthread_atfork(nullptr, nullptr, [] {
     unfinished = new Unfinished;
     transfers = new Transfers;
+    memory_stays_put = new std::shared_mutex;
   });
 
   define_private_operators();
@@ -195,7 +198,16 @@ PyObject* foothill_npu_run_fused(PyObject* function) {
 
 bool foothill_npu_backward_has_run() noexcept { return EngineState::has_started(); }
 
+// After Python has finalized, so that the program's own exit handlers still run.
+void foothill_npu_fail_at_exit() noexcept {
+  std::atexit([] {
+    std::fflush(nullptr);
+    _exit(1);
+  });
+}
+
 void foothill_npu_drain() noexcept {
+  transfers->stop();
   try {
     drain_autograd_threads();
   } catch (const std::exception&) {

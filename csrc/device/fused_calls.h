@@ -18,6 +18,7 @@ class FusedCall {
   ~FusedCall() { --inside_fused_call; }
 
  private:
+  std::shared_lock<std::shared_mutex> lock_{*memory_stays_put};
   c10::AutoGradMode grad_mode_{c10::GradMode::is_enabled()};
   c10::impl::ForceDispatchKeyGuard dispatch_keys_{c10::impl::tls_local_dispatch_key_set()};
 };

@@ -11,6 +11,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 
 #include "accounts.h"
 #include "host_memory.h"
@@ -182,9 +183,17 @@ inline void resize_storage(const c10::Storage& storage, size_t bytes) {
   storage.set_nbytes(bytes);
 }
 
-// Makes an npu storage use a CPU storage's memory in place of its own.
+// Each kernel holds this, shared. A queue's thread moves a storage while the program goes on, and
+// a write between the copy and the switch would be lost.
+inline auto* memory_stays_put = new std::shared_mutex;
+
+// Copies an npu storage's bytes to a CPU storage, and makes it use that memory from now on.
 inline void move_into(const c10::Storage& storage, const c10::Storage& host) {
   const OnDevice scope(storage.device());
+  const std::unique_lock lock(*memory_stays_put);
+  if (storage.data()) {
+    std::memcpy(host.mutable_data(), storage.data(), std::min(storage.nbytes(), host.nbytes()));
+  }
   if (Block* old = block_of(storage)) old->charge.reset();
   auto block = c10::make_intrusive<Block>(host.nbytes());
   void* data = host.mutable_data();

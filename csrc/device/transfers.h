@@ -36,7 +36,8 @@ class Transfers {
   void watch(WorkPtr gloo, c10::intrusive_ptr<Future> future) {
     std::exception_ptr failure;
     try {
-      TORCH_CHECK(gloo->wait(), "the transfer was aborted");
+      // A receive may be posted long before its send, so the group's timeout is left to the waits.
+      TORCH_CHECK(gloo->wait(std::chrono::hours(24 * 365)), "the transfer was aborted");
     } catch (...) {
       failure = std::current_exception();
     }

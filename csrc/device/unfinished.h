@@ -5,6 +5,8 @@
 #include <ATen/core/ivalue.h>
 
 #include <atomic>
+#include <chrono>
+#include <future>
 #include <map>
 #include <mutex>
 
@@ -25,10 +27,20 @@ struct ByteRange {
 struct Communication {
   Kind kind;
   std::string group;
-  int64_t peer;                   // of a send or a receive; otherwise -1
+  std::string lane;               // within its group, work in one lane finishes in order
   std::vector<ByteRange> memory;  // what it reads or writes
   c10::intrusive_ptr<Future> future;
-  int64_t number = 0;  // later ones have higher numbers
+  std::chrono::milliseconds timeout;  // for each wait
+  int64_t number = 0;                 // later ones have higher numbers
+  bool was_seen_to_end = false;       // whether is_completed() has said so
+
+  bool ends_within(std::chrono::milliseconds time) const {
+    if (future->completed()) return true;
+    auto ended = std::make_shared<std::promise<void>>();
+    const std::future<void> signal = ended->get_future();
+    future->addCallback([ended](Future&) { ended->set_value(); });
+    return signal.wait_for(time) == std::future_status::ready;
+  }
 };
 
 using Filter = c10::function_ref<bool(const Communication&)>;
@@ -62,15 +74,28 @@ class Unfinished {
     return found;
   }
 
+  void note_seen_to_end(int64_t number) {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = entries_.find(number); entry != entries_.end()) {
+      entry->second.was_seen_to_end = true;
+    }
+  }
+
   // Waits for each that the filter selects, and then raises the first of their failures.
-  void wait(Filter is_wanted) {
+  void wait(Filter is_wanted, std::optional<std::chrono::milliseconds> timeout = std::nullopt) {
     std::exception_ptr failure;
     for (const Communication& communication : select(is_wanted)) {
-      communication.future->wait();
+      const auto time = timeout.value_or(communication.timeout);
+      TORCH_CHECK_WITH(DistBackendError, communication.ends_within(time), "hccl timed out after ",
+                       time.count(), " ms, waiting for a peer");
       if (!failure) failure = communication.future->exception_ptr();
       forget(communication.number);
     }
     if (failure) std::rethrow_exception(failure);
+  }
+
+  void forget_all(Filter is_wanted) {
+    for (const Communication& communication : select(is_wanted)) forget(communication.number);
   }
 
   void synchronize() {

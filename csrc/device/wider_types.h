@@ -25,9 +25,8 @@ class Widening {
     if (found == widened_types->end()) return;
     types_ = found->second;
     dtype_position_ = schema.argumentIndexWithName("dtype");
-    // Indexing's backward sets this flag. Other callers may write a few rows of a large cache,
-    // which must not be copied.
-    condition_position_ = schema.argumentIndexWithName("unsafe");
+    // Without this flag, index_put_ only copies, perhaps into a few rows of a large cache.
+    condition_position_ = schema.argumentIndexWithName("accumulate");
   }
 
   bool applies_to(Arguments arguments) const {
@@ -42,7 +41,7 @@ class Widening {
            void (*kernel)(const c10::OperatorHandle&, torch::jit::Stack*)) const {
     const auto& declared = op.schema().arguments();
     const torch::jit::Stack narrow = torch::jit::pop(*stack, declared.size());
-    const torch::jit::Stack expected = meta_results(op, narrow);
+    const auto types = result_types(op, narrow);
 
     torch::jit::Stack wide = narrow;
     for (c10::IValue& value : wide) {
@@ -64,14 +63,29 @@ class Widening {
     }
     for (size_t position = 0; position < results.size(); ++position) {
       c10::IValue& result = results[position];
-      if (is_defined_tensor(result) && is_defined_tensor(expected[position])) {
-        result = result.toTensor().to(expected[position].toTensor().scalar_type());
+      if (is_defined_tensor(result) && types[position]) {
+        result = result.toTensor().to(*types[position]);
       }
       stack->push_back(std::move(result));
     }
   }
 
  private:
+  // What the meta kernel gives. The few that have none are gradients, of their arguments' type.
+  std::vector<std::optional<at::ScalarType>> result_types(const c10::OperatorHandle& op,
+                                                          Arguments arguments) const {
+    std::vector<std::optional<at::ScalarType>> types;
+    try {
+      for (const c10::IValue& result : meta_results(op, arguments)) {
+        types.emplace_back();
+        if (is_defined_tensor(result)) types.back() = result.toTensor().scalar_type();
+      }
+    } catch (const c10::NotImplementedError&) {
+      types.assign(op.schema().returns().size(), arguments[0].toTensor().scalar_type());
+    }
+    return types;
+  }
+
   static at::ScalarType wider(at::ScalarType type) {
     if (type == at::kBool) return at::kLong;
     if (c10::isComplexType(type)) return at::kComplexFloat;

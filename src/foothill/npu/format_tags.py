@@ -55,7 +55,7 @@ def format_of(tensor: Tensor) -> Format:
 
 def tagged(tensor: Tensor, acl_format: int) -> Tensor:
     """Tags the tensor's storage, and returns the tensor. NZ tiles a matrix, so a vector gets ND."""
-    is_untiled = acl_format == Format.FRACTAL_NZ and tensor.ndim < 2
+    is_untiled = "NZ" in Format(acl_format).name and tensor.ndim < 2
     vars(tensor.untyped_storage())[_ATTRIBUTE] = int(Format.ND if is_untiled else acl_format)
     return tensor
 

@@ -42,15 +42,15 @@ def test_ranks(ranks, tmp_path):
     assert done.stdout.count("passed") == ranks
 
 
-def two_ranks(scenario, tmp_path):
-    def start(rank):
+def two_ranks(scenario, tmp_path, statuses=(0, 0)):
+    def start(rank, status):
         program = HERE / "programs/communication.py"
         return python_on_device(
-            program, tmp_path / "ranks", scenario, RANK=rank, GLOO_SOCKET_IFNAME="lo"
+            program, tmp_path / "ranks", scenario, status=status, RANK=rank, GLOO_SOCKET_IFNAME="lo"
         )
 
     with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(start, range(2)))
+        return list(pool.map(start, range(2), statuses))
 
 
 def test_sends_receives_and_collectives_behave_alike(tmp_path):
@@ -58,7 +58,8 @@ def test_sends_receives_and_collectives_behave_alike(tmp_path):
 
 
 def test_a_lost_peer_is_an_error(tmp_path):
-    survivor, _ = two_ranks("lost_peer", tmp_path)
+    survivor, _ = two_ranks("lost_peer", tmp_path, statuses=(1, 0))
+    assert survivor.stdout == "every error was raised\n"
     assert "hccl work that nobody waited for has failed" in survivor.stderr
 
 

@@ -5,6 +5,7 @@ hands them to collectives.py. Every send, receive and collective returns the one
 in csrc/device/collectives.h.
 """
 
+import atexit
 import enum
 import functools
 import multiprocessing.util
@@ -24,7 +25,7 @@ from foothill.core.errors import listing
 from foothill.npu.device import collectives, native, operator_limits
 
 # How long an exiting process waits for its peers to take what it has sent.
-_SECONDS_AT_EXIT = 120
+_SECONDS_AT_EXIT = 60
 
 
 class Kind(enum.IntEnum):
@@ -46,6 +47,8 @@ _LAYOUTS: dict[str, tuple[str | None, ...]] = {
     **dict.fromkeys(["send", "recv_", "recv_any_source_"], ("contiguous",)),
     **dict.fromkeys(["alltoall_", "alltoall_base_", "_allgather_base_"], ("contiguous",) * 2),
     **dict.fromkeys(["gather_", "_reduce_scatter_base_"], (None, "contiguous")),
+    "allgather_into_tensor_coalesced_": ("contiguous", "contiguous"),
+    "reduce_scatter_tensor_coalesced_": (None, "contiguous"),
     "allgather_": ("dense", "contiguous"),
     "reduce_scatter_": ("contiguous", "dense"),
     "allreduce_coalesced_": ("dense",),
@@ -74,6 +77,13 @@ def _check_tensors(name: str, values: tuple[Any, ...]) -> None:
                 operator_limits.meet(limit, f"{name.strip('_')} has a tensor of {layout}")
 
 
+def _timeout_ms(group: Any) -> int:
+    backend = group._get_backend(torch.device("npu"))
+    # TORCH_DISTRIBUTED_DEBUG puts a wrapper around it.
+    timeout: timedelta = getattr(backend, "wrapped_pg", backend).options._timeout
+    return timeout // timedelta(milliseconds=1)
+
+
 def _communicate(name: str, values: tuple[Any, ...]) -> Any:
     """Runs one operator on npu tensors."""
     schema, kind = collectives.operator_named(name)._schema, _KINDS.get(name, Kind.COLLECTIVE)
@@ -94,11 +104,14 @@ def _communicate(name: str, values: tuple[Any, ...]) -> Any:
                 targets.append(twin)
                 sources.append(copy)
 
-    group, peer = collectives.group_of(arguments), collectives.peer_of(arguments)
-    last_step = list(started.sums), group.size(), targets, sources
-    work = native.operators.device_work(
-        started.work, kind, group.group_name, peer, operands, results, *last_step
+    group = collectives.group_of(arguments)
+    # A group's collectives keep their order, and so do its transfers of one kind, peer and tag.
+    lane = (
+        f"{kind} {collectives.peer_of(arguments)} {arguments['tag']}" if "tag" in arguments else ""
     )
+    place = kind, group.group_name, lane, _timeout_ms(group)
+    last_step = list(started.sums), group.size(), targets, sources
+    work = native.operators.device_work(started.work, *place, operands, results, *last_step)
     return (values[0], work) if len(schema.returns) == 2 else work
 
 
@@ -123,24 +136,53 @@ def _add_coalescing() -> None:
     def end_batch(group: Any, device_type: torch.device) -> Any:
         if torch.device(device_type).type != "npu":
             return end(group, device_type)
-        work = native.operators.batch_work(group.group_name, began_after.pop(group.group_name))
+        name = group.group_name
+        work = native.operators.batch_work(name, began_after.pop(name), _timeout_ms(group))
         return dist.Work.unbox(work)
 
     group_class._start_coalescing, group_class._end_coalescing = start_batch, end_batch
 
 
-def _finish_at_exit() -> None:
-    """A program need not wait for what it sends. One that has failed exits at once."""
-    has_failed = hasattr(sys, "last_value") or sys.exc_info()[0] not in (None, SystemExit)
-    problem = native.operators.finish_communication(0 if has_failed else _SECONDS_AT_EXIT)
-    if problem and not has_failed:
-        print(f"foothill: hccl work that nobody waited for has failed: {problem}", file=sys.stderr)
+def _abandon_receives_at_shutdown() -> None:
+    """destroy_process_group calls this method."""
+    group_class: Any = dist.ProcessGroup
+    shutdown = group_class.shutdown
+
+    def abandon_and_shut_down(group: Any) -> None:
+        if torch.device("npu") in group._device_types:
+            native.operators.abandon_receives(group.group_name)
+        shutdown(group)
+
+    group_class.shutdown = abandon_and_shut_down
+
+
+def _is_failing() -> bool:
+    """Whether an error is ending the process. Python hides sys.exit's status from atexit."""
+    error = sys.exc_info()[1]
+    return hasattr(sys, "last_value") or bool(getattr(error, "code", error))
+
+
+def _has_finished_sending() -> bool:
+    """A program need not wait for what it sends. If it is failing anyway, it exits at once."""
+    if _is_failing() or not (problem := native.operators.finish_communication(_SECONDS_AT_EXIT)):
+        return True
+    print(f"foothill: hccl work that nobody waited for has failed: {problem}", file=sys.stderr)
+    return False
+
+
+def _finish_in_a_child() -> None:
+    if not _has_finished_sending():
+        sys.stdout.flush()
+        os._exit(1)
 
 
 @functools.cache
-def _arrange_to_finish(process: int) -> None:
-    """Registers once in each process. atexit would miss multiprocessing's forked children."""
-    multiprocessing.util.Finalize(None, _finish_at_exit, exitpriority=0)
+def _arrange_to_finish(process_id: int) -> None:
+    """The argument is the cache's key, so that this happens once in each process."""
+    if multiprocessing.parent_process():  # such a child may never run atexit's handlers
+        multiprocessing.util.Finalize(None, _finish_in_a_child, exitpriority=0)
+    else:
+        atexit.register(lambda: _has_finished_sending() or native.functions().fail_at_exit())
 
 
 class _StandsForGloo(type):
@@ -181,3 +223,4 @@ def register() -> None:
         kernel = functools.partial(_kernel, name)
         native.library_for("c10d").impl(name, kernel, "BackendSelect", with_keyset=True)
     _add_coalescing()
+    _abandon_receives_at_shutdown()

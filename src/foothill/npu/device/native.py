@@ -18,6 +18,7 @@ AccountValues = ctypes.c_int64 * 7
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "register": (ctypes.c_char_p, [ctypes.c_int64]),
     "backward_has_run": (ctypes.c_bool, []),
+    "fail_at_exit": (None, []),
     "drain": (None, []),
     "set_device_count": (None, [ctypes.c_int]),
     "read_account": (None, [ctypes.c_int, AccountValues]),

@@ -31,7 +31,7 @@ def _reduce(storage: UntypedStorage) -> Any:
     shared = vars(storage).get(_SHARED)
     # Resizing a storage gives it new memory.
     if shared is None or shared.data_ptr() != storage.data_ptr():
-        _move_into(storage, UntypedStorage._new_shared(storage.nbytes()).copy_(storage))
+        _move_into(storage, UntypedStorage._new_shared(storage.nbytes()))
     return _rebuild, (storage.device, vars(storage))
 
 

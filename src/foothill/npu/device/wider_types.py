@@ -24,7 +24,9 @@ _KERNELS = {
     _HALVES: """
         avg_pool3d avg_pool3d_backward multi_margin_loss multi_margin_loss_backward
         multilabel_margin_loss_forward multilabel_margin_loss_backward _upsample_bilinear2d_aa
-        _upsample_bilinear2d_aa_backward embedding_dense_backward _index_put_impl_
+        _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa _upsample_bicubic2d_aa_backward
+        embedding_dense_backward _embedding_bag_backward _index_put_impl_ put unfold_backward
+        replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward
     """,
     (torch.float16,): "polygamma round rrelu_with_noise",
     (torch.bool,): "abs trace",

@@ -82,6 +82,12 @@ def test_a_widened_operator_in_place_and_backward():
     assert_close(x.grad, torch.full_like(x, 1 / 8))
 
 
+def test_a_widened_gradient_that_has_no_meta_kernel():
+    x = torch.zeros(1, 2, dtype=torch.half, device="npu", requires_grad=True)
+    functional.multi_margin_loss(x, torch.tensor([0]).npu()).backward()
+    assert_close(x.grad, x.new_tensor([[-0.5, 0.5]]))
+
+
 def test_a_type_that_cuda_lacks_too_is_still_refused():
     with pytest.raises(RuntimeError, match="not implemented"):
         torch.ones(2, dtype=torch.int32).npu().softmax(0)
@@ -96,6 +102,10 @@ def test_a_type_that_cuda_lacks_too_is_still_refused():
         lambda x, rows: x.index_select(0, rows),
         lambda x, rows: x.gather(0, rows[:, None].expand(-1, 3)),
         lambda x, rows: x[rows],
+        torch.compile(lambda x, rows: x[rows]),
+        lambda x, rows: x.take(3 * rows[:, None] + torch.arange(3).npu()),
+        lambda x, rows: functional.pad(x.T, (4999, 4999), "replicate").T,
+        lambda x, rows: functional.embedding_bag(rows[:, None], x, mode="sum"),
         lambda x, rows: functional.embedding(rows, x),
     ],
 )
@@ -111,7 +121,11 @@ def test_a_gradient_that_sums_copies_is_rounded_once(spread, dtype):
     ("call", "given", "expected"),
     [
         (lambda x: functional.interpolate(x, scale_factor=2), torch.bfloat16, torch.bfloat16),
-        (lambda x: functional.interpolate(x, 3, mode="bicubic"), torch.bfloat16, torch.bfloat16),
+        (
+            lambda x: functional.interpolate(x, 3, mode="bicubic", antialias=True),
+            torch.bfloat16,
+            torch.bfloat16,
+        ),
         (lambda x: functional.rms_norm(x, [2]), torch.bfloat16, torch.bfloat16),
         (lambda x: torch.ops.aten.norm.Scalar(x), torch.bfloat16, torch.float32),
         (lambda x: torch.ops.aten.norm.ScalarOpt_dim(x, 2, [0]), torch.bfloat16, torch.float32),

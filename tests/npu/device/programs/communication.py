@@ -83,6 +83,15 @@ def transfers_keep_their_order():
         dist.send(full(7), 0)
         assert dist.recv(echo) == 0
     assert echo.tolist() == [7] * 4
+    if RANK == 0:
+        first, second = (dist.irecv(full(0), 1, tag=tag) for tag in (1, 2))
+        second.wait()
+        dist.send(echo, 1)
+        first.wait()
+    else:
+        dist.send(echo, 0, tag=2)
+        dist.recv(echo, 0)
+        dist.send(echo, 0, tag=1)
     for peer in (RANK, 2):
         with pytest.raises(ValueError, match="rank"):
             dist.group.WORLD.send([echo], peer, 0)
@@ -175,12 +184,27 @@ def coalescing():
         assert y.tolist() == [3] * 4
 
 
+def a_receive_that_nothing_matches():
+    """It may outlast the group's timeout, and goes with its group."""
+    group = dist.new_group(timeout=timedelta(seconds=30))
+    group._get_backend(torch.device("npu"))._set_default_timeout(timedelta(milliseconds=50))
+    work = dist.irecv(full(0), PEER, group)
+    time.sleep(0.2)
+    assert not work.is_completed()
+    with pytest.raises(RuntimeError, match="timed out after 50 ms"):
+        torch.npu.synchronize()
+    dist.all_reduce(full(0))
+    dist.destroy_process_group(group)
+    dist.barrier()
+
+
 def alike():
     every_way_to_wait(dist.new_group(backend="gloo"))
     transfers_keep_their_order()
     layouts()
     types_and_reductions()
     coalescing()
+    a_receive_that_nothing_matches()
     # Rank 1 exits with a send that it has dropped, and a receive that nothing will match.
     if RANK == 1:
         dist.isend(full(5).repeat(2**20), 0)
@@ -211,7 +235,8 @@ def lost_peer():
             with pytest.raises(RuntimeError, match="peer"):
                 work.wait()
         torch.npu.synchronize()
-    dist.isend(full(1), 1)
+    poll(dist.irecv(full(1), 1))
+    print("every error was raised")
 
 
 torch.npu.set_device(RANK)

@@ -35,3 +35,10 @@ if __name__ == "__main__":
     assert x.tolist() == [[0, 1], [0, 1]]
     assert torch.npu.memory_allocated(2) == x.nbytes
     child.join()
+
+    # A queue's thread moves the storage while this one is writing to it.
+    for _ in range(5):
+        inbox.put(counts := torch.zeros(2**22, device="npu"))
+        for _ in range(10):
+            counts += 1
+        assert inbox.get(timeout=120).unique().tolist() == counts.unique().tolist() == [10]

@@ -75,8 +75,10 @@ class Event(torch.Event):
         event._clock = torch.Event("npu", enable_timing=enable_timing)
         return event
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
+    def __init__(self, enable_timing: object = False, *args: Any, **kwargs: Any) -> None:
+        """A subclass may ask for timing here, and not in `__new__`."""
+        if enable_timing is True:
+            self._clock = torch.Event("npu", enable_timing=True)
 
     def record(self, stream: torch.Stream | None = None) -> None:
         stream = current_stream() if stream is None else stream
