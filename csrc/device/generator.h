@@ -81,8 +81,8 @@ class Generator final : public c10::GeneratorImpl {
 inline const at::Generator& default_generator(int64_t index) {
   static const auto* const generators = [] {
     auto* all = new std::array<at::Generator, kMaxDevices>;
-    for (int each = 0; each < kMaxDevices; ++each)
-      (*all)[each] = at::make_generator<Generator>(each);
+    for (int index = 0; index < kMaxDevices; ++index)
+      (*all)[index] = at::make_generator<Generator>(index);
     return all;
   }();
   return generators->at(index);

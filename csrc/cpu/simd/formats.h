@@ -101,7 +101,7 @@ INLINE void quieten_nans(F32 (&vectors)[kCount]) {
   for (int i = 1; i < kCount; ++i) sum = sum + vectors[i];
   if (__builtin_expect(!any(sum != sum), true)) return;
 #pragma GCC unroll 4
-  for (F32& each : vectors) each = with_quiet_nans(each);
+  for (F32& vector : vectors) vector = with_quiet_nans(vector);
 }
 
 INLINE void store_float(char* address, double value) {

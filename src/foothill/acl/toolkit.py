@@ -3,11 +3,10 @@
 import hashlib
 import os
 import sys
-import uuid
-from collections.abc import Callable
 from pathlib import Path
 
 from foothill import _native
+from foothill.core import files
 from foothill.core.errors import AclError
 
 LIBRARIES = ("ascendcl", "nnopbase", "opapi")
@@ -41,16 +40,9 @@ def _record() -> bytes:
     return os.fsencode("\n".join(lines) + "\n")
 
 
-def _put(path: Path, make: Callable[[Path], object]) -> None:
-    """In one step, since parallel builds make the home at the same time."""
-    draft = path.with_name(f".{uuid.uuid4().hex}")
-    make(draft)
-    draft.replace(path)
-
-
 def _link(path: Path, target: Path) -> None:
     if not (path.is_symlink() and path.readlink() == target):
-        _put(path, lambda draft: draft.symlink_to(target))
+        files.replace(path, lambda draft: draft.symlink_to(target))
 
 
 def _fill(folder: Path, record: bytes) -> None:
@@ -61,7 +53,7 @@ def _fill(folder: Path, record: bytes) -> None:
         _link(folder / "lib64" / name, _INSTALLED / "lib" / _SONAME)
     path = folder / "python.txt"
     if not (path.exists() and path.read_bytes() == record):
-        _put(path, lambda draft: draft.write_bytes(record))
+        files.replace(path, lambda draft: draft.write_bytes(record))
 
 
 def home() -> Path:

@@ -38,7 +38,7 @@ def other_axes(spec: Spec, axis: int) -> list[int]:
         raise AclError(
             f"axis is {axis}; for shape {spec.shape} it must be {-spec.rank} to {spec.rank - 1}"
         )
-    return [each for each in range(spec.rank) if each != axis % spec.rank]
+    return [other for other in range(spec.rank) if other != axis % spec.rank]
 
 
 def same_dtype(spec: Spec, model: Spec) -> None:

@@ -33,8 +33,8 @@ class Product:
 
 
 PRODUCTS = {
-    each.name: each
-    for each in [
+    known.name: known
+    for known in [
         Product("950", "Ascend 950PR, 950DT"),
         Product("350", "Atlas 350 card"),
         Product("a3", "Atlas A3"),

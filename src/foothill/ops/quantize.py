@@ -54,7 +54,7 @@ class Quantize(Operator):
         return {"axis": self._row_axis() % self.x.rank - self.x.rank}
 
     def kernel(self) -> Launch:
-        x, y = (each.permuted([*self.batch_axes(), self._row_axis()]) for each in (self.x, self.y))
+        x, y = (spec.permuted([*self.batch_axes(), self._row_axis()]) for spec in (self.x, self.y))
         operands = RowOperands(x, scales1=self.scales, zero_points1=self.zero_points, y1=y)
         return backend_for(x).row_kernel(operands, x.shape[-1:], divide=self.div_mode)
 

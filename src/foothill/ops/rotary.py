@@ -48,7 +48,7 @@ class _Rotation(Operator):
     def batch_axes(self) -> list[int]:
         """Those along which the tables do not vary."""
         rank = self.source.rank
-        shapes = [(1,) * (rank - each.rank) + each.shape for each in (self.cos, self.sin)]
+        shapes = [(1,) * (rank - table.rank) + table.shape for table in (self.cos, self.sin)]
         return [i for i in range(rank - 1) if all(checks.surely(s[i] == 1) for s in shapes)]
 
     def memory_order(self) -> Shape:
@@ -64,7 +64,7 @@ class _Rotation(Operator):
         # Rows are taken in the order in which they lie.
         order = [*sorted(range(x.rank - 1), key=lambda axis: -abs(x.strides[axis])), x.rank - 1]
         specs = x, self.cos.broadcast(x.shape), self.sin.broadcast(x.shape), target
-        operands, transposes = [each.permuted(order) for each in specs], self.name != "rotary"
+        operands, transposes = [spec.permuted(order) for spec in specs], self.name != "rotary"
         return backend_for(x).rotary(operands, self.mode == "interleave", transposes)
 
 

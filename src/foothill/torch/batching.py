@@ -17,7 +17,7 @@ def _in_one_call(
 ) -> list[Tensor] | None:
     """All of the Data has the mapped axis first. None if the operator has no room for that axis."""
     data = {name: values[name] for name in operator.data}
-    single = calls.described(operator, {**values, **{n: each[0] for n, each in data.items()}})
+    single = calls.described(operator, {**values, **{n: tensor[0] for n, tensor in data.items()}})
     single.rule()
     values = {**values, **single.for_any_batch()}
     if not single.batch_axes():
@@ -27,11 +27,13 @@ def _in_one_call(
     # Joined to a batch axis that exists, it leaves the rank as it is, which products limit.
     axis = single.batch_axes()[0]
     size, place = data[operator.data[0]].shape[axis + 1], single.output_axis(axis)
-    joined = {name: each.movedim(0, axis).flatten(axis, axis + 1) for name, each in data.items()}
+    joined = {
+        name: tensor.movedim(0, axis).flatten(axis, axis + 1) for name, tensor in data.items()
+    }
     results = calls.invoke(operator, {**values, **joined}, obeys_product)
     return [
-        each.unflatten(place, (count, size)).movedim(place, 0) if single.writes(name) else each
-        for name, each in zip(operator.outputs, results, strict=True)
+        result.unflatten(place, (count, size)).movedim(place, 0) if single.writes(name) else result
+        for name, result in zip(operator.outputs, results, strict=True)
     ]
 
 
@@ -46,8 +48,10 @@ def rule(operator: type[Operator], info: Any, in_dims: Sequence[Any], *args: Any
         with suppress(AclError):
             results = _in_one_call(operator, {**values, **spread, **mapped}, count, args[-1])
     if results is None:
-        singles = ({**values, **{n: each[i] for n, each in mapped.items()}} for i in range(count))
-        answers = [calls.invoke(operator, each, args[-1]) for each in singles]
-        results = [torch.stack(each) for each in zip(*answers, strict=True)]
+        singles = (
+            {**values, **{n: tensor[i] for n, tensor in mapped.items()}} for i in range(count)
+        )
+        answers = [calls.invoke(operator, one, args[-1]) for one in singles]
+        results = [torch.stack(parts) for parts in zip(*answers, strict=True)]
     written = [operator(values).writes(name) for name in operator.outputs]
     return calls.as_returned(results), calls.as_returned([0 if w else None for w in written])

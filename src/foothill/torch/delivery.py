@@ -129,7 +129,8 @@ def deliver(
         _refuse_overlaps(operator, {**inputs, **outs})
     elif outs and not torch._C._are_functorch_transforms_active():
         groups = [
-            [_local(each) for each in group] for group in (inputs.values(), copies, outs.values())
+            [_local(member) for member in group]
+            for group in (inputs.values(), copies, outs.values())
         ]
         torch.ops.foothill.deliver(operator.name, " ".join([*inputs, *outs]), *groups)
         return outs

@@ -59,7 +59,9 @@ def register(operator: type[Operator]) -> None:
         ctx.attributes = {name: v for name, v in values.items() if name not in operator.inputs}
         ctx.shapes = {name: v.shape for name, v in values.items() if isinstance(v, Tensor)}
         outputs = operator.outputs.items()
-        ctx.mark_non_differentiable(*[results[n] for n, each in outputs if not each.has_gradient])
+        ctx.mark_non_differentiable(
+            *[results[n] for n, declared in outputs if not declared.has_gradient]
+        )
         ctx.set_materialize_grads(False)
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -123,7 +125,9 @@ def _(call: Any, for_x: Tensor | None, for_gamma: Tensor | None) -> dict[str, Te
     for_x = torch.zeros_like(x) if for_x is None else for_x.float()
     for_gamma = torch.zeros_like(gamma) if for_gamma is None else for_gamma.reshape(row)
     x_hat, u, scaled = x * rstd, grad_y * gamma, for_x * rstd
-    projection, for_projection = ((e * x_hat).mean(row_axes, keepdim=True) for e in (u, scaled))
+    projection, for_projection = (
+        (term * x_hat).mean(row_axes, keepdim=True) for term in (u, scaled)
+    )
     for_u = scaled - x_hat * for_projection
     for_x_hat = for_gamma * grad_y - scaled * projection - u * for_projection
     for_rstd = for_x * (u - x_hat * projection) + for_x_hat * x
@@ -150,14 +154,14 @@ def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
 
 @_gradient_of(SwigluBackward, saves=["grad_y", "x"])
 def _(call: Any, grad: Tensor) -> dict[str, Tensor]:
-    (a, b), (for_a, for_b) = (each.float().tensor_split(2, call.axis) for each in (call.x, grad))
+    (a, b), (for_a, for_b) = (whole.float().tensor_split(2, call.axis) for whole in (call.x, grad))
     sigmoid = a.sigmoid()
     slope = sigmoid * (1 + a * (1 - sigmoid))
     curvature = sigmoid * (1 - sigmoid) * (2 + a * (1 - 2 * sigmoid))
     halves = [for_a * b * curvature + for_b * slope, for_a * slope]
     return {
         "grad_y": (for_a * b * slope + for_b * a * sigmoid).to(grad.dtype),
-        "x": torch.cat([each * call.grad_y for each in halves], call.axis).to(grad.dtype),
+        "x": torch.cat([half * call.grad_y for half in halves], call.axis).to(grad.dtype),
     }
 
 

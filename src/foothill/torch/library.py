@@ -53,8 +53,8 @@ def _kernel(operator: type[Operator]) -> Callable[..., Any]:
     def kernel(*args: Any) -> Any:
         arguments = list(map(plain, args))
         for place in number_places:  # as Python numbers, they can be part of the shortcut's key
-            if (each := arguments[place]) is not None and each.dtype == torch.float64:
-                arguments[place] = each if each.ndim else each.item()
+            if (number := arguments[place]) is not None and number.dtype == torch.float64:
+                arguments[place] = number if number.ndim else number.item()
         return _returned(run(*arguments))
 
     return kernel

@@ -19,15 +19,19 @@ from foothill.torch import calls
 
 
 def applies(values: Mapping[str, Any]) -> bool:
-    return any(isinstance(each, DTensor) for each in values.values())
+    return any(isinstance(value, DTensor) for value in values.values())
 
 
 def _placements(data: Sequence[Any], mesh: DeviceMesh, batch: Sequence[int]) -> list[Placement]:
     """How to lay all of the data out: as one of them lies already, as far as that is possible."""
-    held: list[Any] = [each.placements for each in data if isinstance(each, DTensor)]
+    held: list[Any] = [array.placements for array in data if isinstance(array, DTensor)]
     # A strided shard, as a view of a sharded tensor has, makes sense only with its companions.
     for placements in held:
-        dims = [getattr(each, "dim", None) for each in placements if not each.is_replicate()]
+        dims = [
+            getattr(placement, "dim", None)
+            for placement in placements
+            if not placement.is_replicate()
+        ]
         if dims and all(dim in batch for dim in dims):
             return list(placements)
     plain = ([p[axis] for p in held if type(p[axis]) is Shard] for axis in range(mesh.ndim))
@@ -67,13 +71,13 @@ def _padded(shard: Tensor, axes: Sequence[int]) -> Tensor:
 
 def invoke(operator: type[Operator], values: Mapping[str, Any]) -> list[Tensor]:
     # Every rank gives the verdict for the whole tensors, and learns the whole results' shapes.
-    wholes = calls.invoke(operator, {name: _on_meta(each) for name, each in values.items()})
+    wholes = calls.invoke(operator, {name: _on_meta(value) for name, value in values.items()})
     call = calls.described(operator, values)
-    mesh = next(each for each in values.values() if isinstance(each, DTensor)).device_mesh
+    mesh = next(value for value in values.values() if isinstance(value, DTensor)).device_mesh
     sharded = _placements([values[name] for name in operator.data], mesh, call.batch_axes())
     replicated: list[Placement] = [Replicate()] * mesh.ndim
     # A parameter's gradient is a sum over the rows of every shard.
-    summed = [each if each.is_replicate() else Partial() for each in sharded]
+    summed = [placement if placement.is_replicate() else Partial() for placement in sharded]
 
     local = {**values, **call.for_any_batch()}
     for name, value in values.items():
@@ -86,7 +90,7 @@ def invoke(operator: type[Operator], values: Mapping[str, Any]) -> list[Tensor]:
     empty_axes = [axis for axis in call.batch_axes() if shard[axis] == 0 and whole[axis] > 0]
     local.update({name: _padded(local[name], empty_axes) for name in operator.data})
 
-    placements, results = [_in_output(each, call) for each in sharded], []
+    placements, results = [_in_output(placement, call) for placement in sharded], []
     for name, result, like in zip(
         operator.outputs, calls.invoke(operator, local), wholes, strict=True
     ):

@@ -46,13 +46,13 @@ def row_kernel(
 
 def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
     return Launch(
-        _native.RmsNormBackward(*[_matrix(each, len(row)) for each in operands]), operands
+        _native.RmsNormBackward(*[_matrix(spec, len(row)) for spec in operands]), operands
     )
 
 
 def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
     matrices, largest = (
-        [each and _matrix(each) for each in operands],
+        [spec and _matrix(spec) for spec in operands],
         dtypes.LARGEST[operands.y.dtype],
     )
     return Launch(_native.DynamicQuant(matrices, epsilon, largest), operands)
@@ -64,7 +64,9 @@ def swiglu(x: Spec, y: Spec, column_axes: int) -> Launch:
 
 def swiglu_backward(grad_y: Spec, x: Spec, grad_x: Spec, column_axes: int) -> Launch:
     operands = grad_y, x, grad_x
-    return Launch(_native.SwigluBackward(*[_matrix(e, column_axes) for e in operands]), operands)
+    return Launch(
+        _native.SwigluBackward(*[_matrix(spec, column_axes) for spec in operands]), operands
+    )
 
 
 def rotary(operands: Sequence[Spec], interleaves: bool, transposes: bool) -> Launch:

@@ -124,7 +124,7 @@ def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
     settings = types, LARGEST[dtype], segments > 1, epsilon > 2.0**100, rows, columns
 
     def launch(start: Start, *places: Pointer) -> None:
-        matrices = [(each, *layout) for each, layout in zip(places, layouts, strict=True)]
+        matrices = [(place, *layout) for place, layout in zip(places, layouts, strict=True)]
         arguments = *matrices, table.use() if table else 0, *sizes, *settings
         start(quantise_rows, launching.blocks(height, rows), *arguments, num_warps=warps)
 

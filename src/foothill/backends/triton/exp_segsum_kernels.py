@@ -119,7 +119,7 @@ def exp_segsum(x: Spec, out: Spec) -> Launch:
 
 def exp_segsum_backward(grad_output: Spec, output: Spec, grad_input: Spec) -> Launch:
     (length, columns, strips, programs), device = _tiling(grad_input), output.device
-    layouts = [launching.matrix_axes(each) for each in (grad_output, output, grad_input)]
+    layouts = [launching.matrix_axes(spec) for spec in (grad_output, output, grad_input)]
     settings = {"TYPE": output.dtype, "COLUMNS": columns}
     vector, height = 16 // output.itemsize, min(_TILE // columns, columns)
     # A small tile gets fewer warps, so that each thread still loads a whole vector.

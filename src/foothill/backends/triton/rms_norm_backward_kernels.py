@@ -91,13 +91,15 @@ def sum_bands(
 
 def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
     _, x, gamma, *_ = operands
-    layouts = [launching.matrix_axes(each, len(row)) for each in operands]
+    layouts = [launching.matrix_axes(spec, len(row)) for spec in operands]
     height, width, types = math.prod(x.shape[: -len(row)]), math.prod(row), (x.dtype, gamma.dtype)
     rows, columns, segments, warps = row_tile(width)
     bands = launching.blocks(height, rows * _TILES_IN_A_BAND) if width else 0
 
     def launch(start: Start, *places: Pointer) -> None:
-        *inputs, grad_x, grad_gamma = [(e, *axes) for e, axes in zip(places, layouts, strict=True)]
+        *inputs, grad_x, grad_gamma = [
+            (place, *axes) for place, axes in zip(places, layouts, strict=True)
+        ]
         sizes, is_segmented = (height, width, segments), segments > 1
         shares = launching.scratch(bands * width, torch.float32, x.device)
         dots = launching.scratch(height, torch.float32, x.device) if is_segmented else 0

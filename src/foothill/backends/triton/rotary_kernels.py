@@ -60,13 +60,13 @@ def rotate(
 
 def rotary(operands: Sequence[Spec], interleaves: bool, transposes: bool) -> Launch:
     x, cos, *_ = operands
-    layouts = [launching.matrix_axes(each) for each in operands]
+    layouts = [launching.matrix_axes(spec) for spec in operands]
     height, pairs = math.prod(x.shape[:-1]), x.shape[-1] // 2
     programs, strips, *tiling = launching.tiles(height, pairs)
     settings = x.dtype, cos.dtype, interleaves, transposes, *tiling
 
     def launch(start: Start, *places: Pointer) -> None:
-        matrices = [(each, *layout) for each, layout in zip(places, layouts, strict=True)]
+        matrices = [(place, *layout) for place, layout in zip(places, layouts, strict=True)]
         start(rotate, programs, *matrices, height, pairs, strips, *settings)
 
     return launching.launch_of(launch, operands)

@@ -212,7 +212,7 @@ def row_kernel(
     table = codes_table(x1.device, saturates=True) if HIFLOAT8 in types else None
 
     def launch(start: Start, *places: Pointer | int) -> None:
-        matrices = [(each, *layout) for each, layout in zip(places, layouts, strict=True)]
+        matrices = [(place, *layout) for place, layout in zip(places, layouts, strict=True)]
         sums = launching.scratch(programs, torch.float64, x1.device) if is_segmented else 0
         if is_segmented:
             arguments = *matrices[:2], sums, width, segments, *types[:2]

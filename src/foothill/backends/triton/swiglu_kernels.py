@@ -47,12 +47,12 @@ def swiglu_backward(grad_y: Spec, x: Spec, grad_x: Spec, column_axes: int) -> La
 
 
 def _launch(kernel: object, operands: list[Spec], half: Spec, column_axes: int) -> Launch:
-    layouts = [launching.matrix_axes(each, column_axes) for each in operands]
+    layouts = [launching.matrix_axes(spec, column_axes) for spec in operands]
     height, width = math.prod(half.shape[:-column_axes]), math.prod(half.shape[-column_axes:])
     programs, *tiling = launching.tiles(height, width)
 
     def launch(start: Start, *places: Pointer) -> None:
-        matrices = [(each, *layout) for each, layout in zip(places, layouts, strict=True)]
+        matrices = [(place, *layout) for place, layout in zip(places, layouts, strict=True)]
         start(kernel, programs, *matrices, height, width, tiling[0], half.dtype, *tiling[1:])
 
     return launching.launch_of(launch, operands)

@@ -148,12 +148,12 @@ def upsample(source: Spec, target: Spec, spans: Sequence[Spans], copies_bits: bo
         strides = (launching.axes(spec, [axis])[1][0] for axis in (2, 3, 4, 1))
         return launching.axes(spec, batch), tuple(strides)
 
-    volumes, counts = (volume(source), volume(target)), [each.end - each.begin for each in spans]
+    volumes, counts = (volume(source), volume(target)), [span.end - span.begin for span in spans]
     tables = [
         launching.Table(np.stack([s.begin, n], -1), device)
         for s, n in zip(spans, counts, strict=True)
     ]
-    longest = tuple(int(each.max()) for each in counts)
+    longest = tuple(int(count.max()) for count in counts)
     settings: dict[str, Any] = {
         "TYPE": f"int{8 * source.itemsize}" if copies_bits else source.dtype
     }

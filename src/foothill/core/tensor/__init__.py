@@ -51,8 +51,8 @@ def needs_dispatcher(
     """
     if not is_pytorch(data[0]):
         return False
-    flat = (a for each in arguments for a in (each if isinstance(each, (tuple, list)) else [each]))
-    if any(is_pytorch(each) and _pytorch().why_dispatcher_is_needed(each) for each in flat):
+    flat = (a for arg in arguments for a in (arg if isinstance(arg, (tuple, list)) else [arg]))
+    if any(is_pytorch(value) and _pytorch().why_dispatcher_is_needed(value) for value in flat):
         return True
     return _pytorch().autocast_type(data, autocast_to) is not None
 

@@ -42,12 +42,12 @@ def autocast_type(data: Sequence[Any], wanted: str | None) -> torch.dtype | None
     device = data[0].device.type
     if device == "meta" or not torch.is_autocast_enabled(device):
         return None
-    types = [each.dtype for each in data if isinstance(each, torch.Tensor)]
-    if any(each not in (torch.float16, torch.bfloat16, torch.float32) for each in types):
+    types = [array.dtype for array in data if isinstance(array, torch.Tensor)]
+    if any(dtype not in (torch.float16, torch.bfloat16, torch.float32) for dtype in types):
         return None
     # Of any two different types among those three, only float32 holds both.
     target = STORAGE[wanted] if wanted else torch.float32 if len(set(types)) > 1 else types[0]
-    return target if any(each != target for each in types) else None
+    return target if any(dtype != target for dtype in types) else None
 
 
 def is_virtual(tensor: torch.Tensor) -> bool:

@@ -116,7 +116,7 @@ def _compile(compiler: list[str], drafts: Path, log: Path) -> bytes:
         report = failure.stderr
     except OSError as failure:
         report = str(failure).encode()
-    cache.put(log, os.fsencode(f"{shlex.join(command)}\n") + report, drafts)
+    cache.put(log, os.fsencode(f"{shlex.join(command)}\n") + report)
     raise AclError(
         f"{compiler[0]} could not compile the npu device for PyTorch {torch.version} (see {log}); "
         f"it needs a C++20 compiler, which CXX can name, and PyTorch {_SUPPORTED}"
@@ -154,5 +154,5 @@ def library() -> Path:
                 flush=True,
             )
             content = _compile(compiler, drafts, path.with_suffix(".log"))
-            cache.put(path, content + hashlib.sha256(content).digest(), drafts, 0o700)
+            cache.put(path, content + hashlib.sha256(content).digest(), 0o700)
     return path

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from foothill.core import files
 from foothill.core.errors import AclError
 
 _DRAFT = "draft-"
@@ -53,7 +54,7 @@ def folder() -> Path:
 
 @contextmanager
 def writing() -> Iterator[Path]:
-    """Holds the cache's lock, and gives a folder for drafts, which the caller renames into place.
+    """Holds the cache's lock, and gives a temporary folder for the compiler.
 
     Ranks start together, so the caller should first look whether another has done the work.
     """
@@ -70,9 +71,5 @@ def _for_owner(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def put(path: Path, content: bytes, drafts: Path, mode: int = 0o600) -> None:
-    """Writes a file in one step, so that a reader never finds a part of it."""
-    draft = drafts / "file"
-    draft.write_bytes(content)
-    draft.chmod(mode)
-    draft.replace(path)
+def put(path: Path, content: bytes, mode: int = 0o600) -> None:
+    files.replace(path, lambda draft: (draft.write_bytes(content), draft.chmod(mode)))

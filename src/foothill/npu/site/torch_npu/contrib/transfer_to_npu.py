@@ -45,9 +45,9 @@ def _to_npu(value: Any) -> Any:
     if isinstance(value, str) and value.partition(":")[0] == "cuda":
         return value.replace("cuda", "npu")
     if type(value) is list:
-        return [_to_npu(each) for each in value]
+        return [_to_npu(item) for item in value]
     if type(value) is dict:
-        return {key: _to_npu(each) for key, each in value.items()}
+        return {key: _to_npu(item) for key, item in value.items()}
     return value
 
 
@@ -63,7 +63,7 @@ def _redirected(function: Callable[..., Any], *positions: int) -> Callable[..., 
 
     @functools.wraps(function)
     def redirected(*args: Any, **kwargs: Any) -> Any:
-        args = tuple(_to_npu(each) if at in positions else each for at, each in enumerate(args))
+        args = tuple(_to_npu(arg) if at in positions else arg for at, arg in enumerate(args))
         kwargs |= {name: _to_npu(kwargs[name]) for name in _DEVICE_KEYWORDS if name in kwargs}
         return function(*args, **kwargs)
 
