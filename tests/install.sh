@@ -32,6 +32,9 @@ for form in "$@"; do
   environment/bin/foothill compare golden.safetensors five.bin --steps 0
   environment/bin/foothill cc "$checkout/examples/c_client/quantize.cpp" -o quantize
   test "$(env -i ./quantize)" = "20 40 -40 80"
+  environment/bin/foothill cc "$checkout/tests/acl/c/without_pytorch.c" -o without_pytorch
+  test "$(env -i ./without_pytorch)" = "the pages' operators ran"
+  [[ "$(env -i ./without_pytorch composite)" == "500000 "*"-m pip install torch"* ]]
   echo "Installed from the $form, and it works."
 done
 

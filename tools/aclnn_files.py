@@ -123,16 +123,25 @@ The parameters are those of `NAMEGetWorkspaceSize`, which ends with `uint64_t* w
 aclOpExecutor** executor`. A limit binds the [products](products.md) `a2` and `a3`, unless it begins
 with its own.
 
+The signatures of `aclnnAddRmsNormQuant`, `aclnnExpSegsumBackward` and
+`aclnnUpsampleNearest3dBackward` are those of Huawei's reference pages. The others are inferred from
+open-source callers, and not from Huawei's headers or a device. Programs compile against them, but
+they promise no binary compatibility, and their parameters' names are foothill's own.
+
 | Operator | Header | Parameters | Meaning |
 |---|---|---|---|"""
     return "\n".join([opening, *map(manual_row, declarations)])
 
 
-def files():
-    """The text of each, by its path in the repository."""
+def all_declarations():
     for module in pkgutil.iter_modules(operators.__path__):
         importlib.import_module(f"{operators.__name__}.{module.name}")
-    declarations = [DECLARED[name] for name in sorted(DECLARED)]
+    return [DECLARED[name] for name in sorted(DECLARED)]
+
+
+def files():
+    """The text of each, by its path in the repository."""
+    declarations = all_declarations()
     headers = sorted({declaration.header for declaration in declarations})
     return {
         "csrc/capi/generated.cpp": exports(declarations, headers),

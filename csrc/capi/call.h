@@ -37,7 +37,8 @@ uint64_t word(T value) {
   }
 }
 
-// Empty if there is none. It has no destructor, so it outlasts those of the program's own threads.
+// This thread's last message, or empty. It is a plain array, with no destructor, so that the
+// program's own thread-exit destructors can still make calls.
 inline thread_local char recent_message[kMessageBytes];
 
 template <class Result, class... Arguments>

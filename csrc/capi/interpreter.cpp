@@ -8,6 +8,7 @@
 #include <clocale>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
@@ -36,7 +37,9 @@ bool python_is_running() {
 // Python is never finalised, and these are never destroyed: a program may call in while it exits.
 std::atomic<PyObject*> doorway{nullptr};  // the module foothill.acl.doorway
 std::atomic<bool> python_is_ours{false};
-std::atomic<const char*> lasting_obstacle{nullptr};
+std::atomic<const char*> lasting_obstacle{nullptr};  // why every call fails from now on
+std::atomic<bool> has_pytorch{false};                // in a Python that we started
+thread_local bool is_in_call = false;
 
 // LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
 struct HiddenFromLeakChecker {
@@ -63,8 +66,8 @@ class FloatModeForPython {
   std::optional<StandardFloatMode> mode_;
 };
 
-// Starting Python and importing its modules may change both. Signals are blocked meanwhile, so that
-// the threads which NumPy starts never take one that was meant for the program.
+// Restores the signal handlers and the locale, which starting Python may change. It blocks signals
+// meanwhile, so that the threads which NumPy starts never take one that was meant for the program.
 class SignalsAndLocale {
  public:
   SignalsAndLocale() : locale_(std::setlocale(LC_ALL, nullptr)) {
@@ -90,7 +93,8 @@ class SignalsAndLocale {
   struct sigaction actions_[NSIG] = {};
 };
 
-// Not a destructor: Python ends a thread that wants the GIL during finalisation, by unwinding it.
+// This is not a guard object: during finalisation Python ends a thread that wants the GIL by
+// unwinding its stack, and a destructor would then release a GIL that the thread does not hold.
 template <class F>
 void with_gil(F step) {
   const PyGILState_STATE state = PYTHON(PyGILState_Ensure)();
@@ -102,7 +106,8 @@ void with_gil(F step) {
   PYTHON(PyGILState_Release)(state);
 }
 
-// The caller holds the GIL. After an interrupt there is no obstacle, and the next call tries again.
+// Imports doorway.py. The caller holds the GIL. If a signal handler cuts the import short, the next
+// call tries again; any other failure lasts.
 void connect() {
   Interrupts interrupts;
   const SignalsPostponed postponed(interrupts);
@@ -183,6 +188,36 @@ void reach_python() {
   });
 }
 
+// Calls a function of doorway.py that takes no arguments, as a thread or the process ends. A signal
+// handler that calls `exit` may have stopped this thread inside Python, which must then be left be.
+void notify(const char* function) {
+  if (is_in_call || lasting_obstacle || !python_is_running()) return;
+  const HiddenFromLeakChecker hidden;
+  const FloatModeForPython mode;
+  with_gil([&] { PYTHON(Py_DecRef)(PYTHON(PyObject_CallMethod)(doorway, function, nullptr)); });
+}
+
+// `exit` destroys PyTorch's static objects, which a running composite needs. It first destroys the
+// exiting thread's own objects, so one of those can finish queued work in time. That serves only
+// the main thread, since any other also destroys them when it merely ends.
+struct ExitWatcher {
+  ~ExitWatcher() {
+    if (has_pytorch && is_main_thread()) notify("on_main_thread_exit");
+  }
+};
+
+// Made by the thread that loads the library, so that `main` need not make a call itself.
+[[maybe_unused]] const bool is_watching = [] {
+  static thread_local ExitWatcher watcher;
+  return true;
+}();
+
+// For `exit` on another thread. Handlers run newest first, so this one precedes the destructors
+// that the import registered, but not those of objects that PyTorch makes on first use.
+void note_pytorch() {
+  if (!has_pytorch.exchange(true)) std::atexit([] { notify("on_any_exit"); });
+}
+
 // Python keeps a thread's context in its thread state, which would otherwise last for one call.
 class LastingThreadState {
  public:
@@ -212,10 +247,7 @@ void count_as_caller() {
     // Unlike a thread_local's destructor, a key's runs at `pthread_exit` and never at `exit`.
     pthread_key_t made;
     pthread_key_create(&made, [](void*) {
-      if (--callers > 0 || lasting_obstacle || !python_is_running()) return;
-      const HiddenFromLeakChecker hidden;
-      const FloatModeForPython mode;
-      with_gil([] { PYTHON(Py_DecRef)(PYTHON(PyObject_CallMethod)(doorway, "leave", nullptr)); });
+      if (--callers == 0) notify("on_last_caller_ending");
     });
     return made;
   }();
@@ -249,7 +281,10 @@ Reply enter_python(const char* function, const char* letters, const uint64_t* wo
   if (!obstacle && doorway) {
     static thread_local LastingThreadState state;
     if (python_is_ours) count_as_caller();
+    is_in_call = true;
     with_gil([&] { call_doorway(function, letters, words, reply); });
+    is_in_call = false;
+    if (python_is_ours && reply.has_pytorch) note_pytorch();
   }
   if (!reply.has_ended) {
     std::snprintf(reply.message, kMessageBytes, "%s: %s", function,

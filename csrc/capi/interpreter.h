@@ -12,6 +12,7 @@ constexpr size_t kMessageBytes = 1024;
 struct Reply {
   int64_t result;  // means nothing unless the call has ended
   bool has_begun, has_ended;
+  bool has_pytorch;             // whether this call or an earlier one has imported it
   char message[kMessageBytes];  // empty unless the call failed
 };
 

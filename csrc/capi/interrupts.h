@@ -1,5 +1,5 @@
 // What Python's signal handlers raise is for the Python code that called into C, so it must get
-// past a C function that can only return a status. foothill/acl/interrupts.py does the rest.
+// past a C function that can only return a status. acl/runtime/interrupts.py does the rest.
 #pragma once
 
 #include "python_api.h"

@@ -143,8 +143,8 @@ FOOTHILL_API aclIntArray* aclCreateIntArray(const int64_t* value, uint64_t size)
 FOOTHILL_API aclnnStatus aclDestroyTensor(const aclTensor* tensor);
 FOOTHILL_API aclnnStatus aclDestroyIntArray(const aclIntArray* array);
 
-/* Both return null on failure. A scalar copies its value. Destroying a list destroys its tensors.
- */
+/* Both return null on failure. A scalar copies its value. Destroying a list destroys its tensors,
+ * so do not destroy them yourself as well. */
 FOOTHILL_API aclScalar* aclCreateScalar(void* value, aclDataType dataType);
 FOOTHILL_API aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size);
 FOOTHILL_API aclnnStatus aclDestroyScalar(const aclScalar* scalar);

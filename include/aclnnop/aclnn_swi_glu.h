@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* y = a * sigmoid(a) * b, where a is the first half of `x` along `dim` and b the second. */
+/* out = a * sigmoid(a) * b, where a is the first half of `x` along `dim` and b the second. */
 FOOTHILL_API aclnnStatus aclnnSwiGluGetWorkspaceSize(
     const aclTensor* x, int64_t dim, aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);

@@ -47,16 +47,54 @@ def build(tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize(
-    ("source", "name"),
-    [
+def scenarios(folder):
+    return [
         (source.name, name)
-        for source in sorted(SOURCES.glob("*.c"))
+        for source in sorted(folder.glob("*.c"))
         for name in re.findall(r"^SCENARIO\((\w+)\)", source.read_text(), re.MULTILINE)
-    ],
-)
+    ]
+
+
+@pytest.mark.parametrize(("source", "name"), scenarios(SOURCES))
 def test_scenario(build, source, name):
     run(build(SOURCES / source), name, env={"PYTHONHOME": "/nowhere"}, cwd="/")
+
+
+@pytest.mark.parametrize(("source", "name"), scenarios(SOURCES / "with_pytorch"))
+def test_composites_in_a_program(build, source, name):
+    run(build(SOURCES / "with_pytorch" / source), name, env={"OMP_NUM_THREADS": "2"}, cwd="/")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if "small_stack" in name else pytest.mark.slow)
+        for _, name in scenarios(SOURCES / "with_pytorch")
+    ],
+)
+def test_address_sanitizer_blames_none_of_pytorch_on_the_client(build, name):
+    program = build(SOURCES / "with_pytorch/composites.c", SANITIZE)
+    assert "Sanitizer" not in run(program, name, env={"OMP_NUM_THREADS": "2"}).stderr
+
+
+def test_without_pytorch_only_a_composite_fails(monkeypatch, tmp_path):
+    """A stand-in for PyTorch notes each attempt to import it, and fails as a missing one does."""
+    attempt = tmp_path / "attempted"
+    (tmp_path / "torch.py").write_text(
+        f"open({str(attempt)!r}, 'w').close()\nraise ModuleNotFoundError(name='torch')\n"
+    )
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    home = toolkit.home()
+    with (home / "python.txt").open("a") as search_path:
+        print(tmp_path, file=search_path)
+    flags = toolkit.compiler_flags(home) + toolkit.linker_flags(home)
+    run("cc", *STRICT, SOURCES / "without_pytorch.c", *flags, "-o", tmp_path / "program")
+    assert run(tmp_path / "program", env={}).stdout == "the pages' operators ran\n"
+    assert not attempt.exists()
+    answer = run(tmp_path / "program", "composite", env={}).stdout
+    assert answer.startswith("500000 aclnnMulGetWorkspaceSize: this operator needs PyTorch")
+    assert f"`{sys.executable} -m pip install torch`" in answer
+    assert attempt.exists()
 
 
 @pytest.mark.parametrize(
@@ -117,7 +155,7 @@ def test_separate_steps(tmp_path):
 def test_each_header_stands_alone(language):
     flags = shlex.split(command("config", "--cflags").stdout)
     headers = list((toolkit.home() / "include").glob("*/*.h"))
-    assert len(headers) == 5
+    assert {header.name for header in headers} == {h.name for h in ROOT.glob("include/*/*.h")}
     for header in headers:
         source = f'#include "{header}"\n'
         run("cc", *flags, *STRICT, "-pedantic", *language, "-fsyntax-only", "-", input=source)

@@ -1,6 +1,5 @@
-"""The runtime from Python. tests/c/ holds the rest of its rules."""
+"""The runtime from Python. tests/acl/c/ holds the rest of its rules."""
 
-import threading
 import weakref
 
 import numpy as np
@@ -8,24 +7,8 @@ import pytest
 from support import F32, run_python
 
 from foothill import acl
-from foothill.acl.runtime import blocks, handles, queues, system
+from foothill.acl.runtime import blocks, system
 from foothill.core.tensor import overlap
-
-
-@pytest.fixture
-def stream():
-    assert acl.aclInit(None) == 0
-    yield acl.aclrtCreateStream()[0]
-    assert acl.aclFinalize() == 0
-
-
-@pytest.fixture
-def gate(stream):
-    """The stream does nothing until this is set."""
-    opened = threading.Event()
-    handles.find("stream", stream, queues.Stream).submit("gate", opened.wait)
-    yield opened
-    opened.set()
 
 
 def test_work_is_queued_and_keeps_its_arrays(stream, gate):

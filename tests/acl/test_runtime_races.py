@@ -44,7 +44,7 @@ def admit(touched, stream, writes=True):
 def addresses(touched):
     axes = zip(touched.spec.shape, touched.spec.strides, strict=True)
     steps = [[index * stride for index in range(size)] for size, stride in axes]
-    return {touched.address + sum(each) for each in itertools.product(*steps)}
+    return {touched.address + sum(offsets) for offsets in itertools.product(*steps)}
 
 
 @pytest.mark.parametrize("seed", range(thorough(60, 4)))

@@ -157,7 +157,7 @@ def test_labelled_types():
     arguments |= {"x1": acl.tensor(bits(x), dtype=acl.ACL_BF16), "x2": x, "gamma": gamma}
     arguments |= {"scales1": scales, "scales2Optional": None, "xOut": np.zeros_like(x)}
     arguments["y1Out"], arguments["y2Out"] = (
-        acl.tensor(each, dtype=acl.ACL_HIFLOAT8) for each in (y, unused)
+        acl.tensor(codes, dtype=acl.ACL_HIFLOAT8) for codes in (y, unused)
     )
     assert run(QUANT, arguments) == 0
     assert_same_bytes(y, reference.add_rms_norm_quant(x, x, gamma, scales, dtype="hifloat8")[0])

@@ -1,5 +1,6 @@
 """The forms in which the two-phase calls take their arguments."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -31,13 +32,17 @@ def tensor(array: Array, format: int = ACL_FORMAT_ND, dtype: int | None = None) 
     return None if array is None else Labelled(array, format, dtype)
 
 
+def _is_handle(argument: Any) -> bool:
+    return type(argument) in (int, descriptors.ScalarHandle)
+
+
 class Operand:
     """A tensor argument. It stays usable after its handle has been destroyed."""
 
     def __init__(self, name: str, argument: Any, is_output: bool = False) -> None:
         self._name, self._access = name, arrays.write if is_output else arrays.read
         self._source: Labelled | descriptors.Tensor
-        if type(argument) is int:
+        if _is_handle(argument):
             self._source = handles.find(name, argument, descriptors.Tensor)
         else:
             self._source = argument if isinstance(argument, Labelled) else Labelled(argument)
@@ -66,7 +71,7 @@ class Operand:
 
 def tensor_list(name: str, argument: Any) -> dict[str, Operand]:
     """Its tensors, by names such as "tensors[0]"."""
-    if type(argument) is int:
+    if _is_handle(argument):
         argument = handles.find(name, argument, descriptors.TensorList).tensors
     if not isinstance(argument, list | tuple):
         raise AclError(f"{name} is {describe(argument)}; it must be a list of tensors")
@@ -76,7 +81,7 @@ def tensor_list(name: str, argument: Any) -> dict[str, Operand]:
 
 
 def int_array(name: str, argument: Any, length: int | None = None) -> Shape:
-    if type(argument) is int:
+    if _is_handle(argument):
         argument = handles.find(name, argument, descriptors.IntArray).values
     lengths = range(descriptors.MOST_ENTRIES + 1) if length is None else [length]
     return attributes.integers(name, argument, lengths)
@@ -84,7 +89,7 @@ def int_array(name: str, argument: Any, length: int | None = None) -> Shape:
 
 def scalar(name: str, argument: Any) -> float:
     """A Python number serves too. An integer stays one, so that it keeps all its digits."""
-    if isinstance(argument, descriptors.ScalarHandle):
+    if isinstance(argument, descriptors.ScalarHandle) or handles.was_issued(argument):
         return handles.find(name, argument, descriptors.Scalar).value
     if isinstance(argument, bool | np.bool_):
         return int(argument)
@@ -94,6 +99,24 @@ def scalar(name: str, argument: Any) -> float:
 
 class DataType(str):
     """The name of the type that an aclDataType stands for."""
+
+
+def _data_type(name: str, code: Any) -> DataType:
+    if (dtype := dtype_name(name, code)) == dtypes.HIFLOAT8:
+        raise AclError(f"{name} is hifloat8, which only the reference pages' operators take")
+    return DataType(dtype)
+
+
+def _narrow_integer(bits: int, name: str, argument: Any) -> int:
+    if not -(2 ** (bits - 1)) <= (number := attributes.integer(name, argument)) < 2 ** (bits - 1):
+        raise AclError(f"{name} is {number}; it must fit in {bits} bits")
+    return number
+
+
+def _float32(name: str, argument: Any) -> float:
+    """Rounded, as it would be on its way through C."""
+    with np.errstate(all="ignore"):
+        return float(np.float32(attributes.real(name, argument)))
 
 
 def _text(name: str, argument: Any) -> str:
@@ -106,9 +129,12 @@ def _text(name: str, argument: Any) -> str:
 ATTRIBUTE_READERS: dict[str, Callable[[str, Any], Any]] = {
     "const aclScalar*": scalar,
     "const aclIntArray*": int_array,
-    "aclDataType": lambda name, code: DataType(dtype_name(name, code)),
-    "char*": _text,
+    "aclDataType": _data_type,
+    **dict.fromkeys(["char*", "const char*"], _text),
     "bool": attributes.flag,
-    **dict.fromkeys(["int64_t", "int32_t", "int", "int8_t"], attributes.integer),
-    **dict.fromkeys(["double", "float"], attributes.real),
+    "int64_t": attributes.integer,
+    **dict.fromkeys(["int32_t", "int"], functools.partial(_narrow_integer, 32)),
+    "int8_t": functools.partial(_narrow_integer, 8),
+    "double": attributes.real,
+    "float": _float32,
 }

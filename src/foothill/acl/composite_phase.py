@@ -4,22 +4,25 @@ Its checks make a `Plan`, which depends on no address and no element, and is kep
 comes again only looks for overlaps, and runs.
 """
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from foothill.acl import declaration, torch_views
+from foothill.acl import declaration, pytorch_loading, torch_views
 from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_list
-from foothill.acl.declaration import INPUT, OUTPUT, TENSOR_LIST, Declaration
+from foothill.acl.declaration import DECLARED, INPUT, OUTPUT, TENSOR_LIST, Declaration
 from foothill.acl.executors import Executor
+from foothill.acl.runtime import system
 from foothill.composite.declaration import Composite, violations
 from foothill.composite.limits import ArgumentLimit
-from foothill.composite.rules import type_names
+from foothill.composite.rules import TensorMeta, type_names
 from foothill.core import checks, limits
 from foothill.core.errors import AclError
+from foothill.core.float_mode import standard_floats
 from foothill.core.products import Product
-from foothill.core.tensor import Spec, View, overlap
+from foothill.core.tensor import Shape, Spec, View, overlap
 from foothill.core.tensor.pytorch import STORAGE
 
 # The arguments that are read, by the composite's names. A tensor stands there as an `OperandName`.
@@ -36,7 +39,7 @@ class Plan(NamedTuple):
 
 
 class CompositeCall(NamedTuple):
-    """As core.plans.Call is for a kernel operator: a plan, joined to memory."""
+    """A plan, joined to memory. A kernel operator's counterpart is core.plans.Call."""
 
     inputs: Mapping[str, View]
     given: Mapping[str, View]
@@ -59,15 +62,35 @@ class CompositeOperator(Declaration):
             name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))
             for name in (parameter.name for parameter in self.parameters if parameter.is_read)
         }
+        required = [name for name in self._outputs if not name.endswith("Optional")]
+        if not required:
+            raise TypeError(f"{self.name} needs an aclTensor* that is not optional")
+        self._main_output = required[0]
+        if unknown := {*renames, *no_effect} - self._names.keys():
+            raise TypeError(f"{self.name} reads no parameter called {sorted(unknown)}")
         passed = {self._names[name] for name in self._names if name not in no_effect}
         if strays := passed ^ (composite.names - {"out_dtype"}):
             raise TypeError(f"only one of {self.name} and its composite has {sorted(strays)}")
         self.summary = self.in_c_names(composite.doc.partition("\n\n")[0])
+        if len(self._outputs) == 1:
+            self.summary = re.sub(r"^\w+(?= = )", self._main_output, self.summary)
 
     def in_c_names(self, text: str) -> str:
         """A composite's message or docstring, with each argument under its C name."""
         c_names = {name: c_name for c_name, name in self._names.items()}
+        c_names["out_dtype"] = self._main_output
         return re.sub(r"\w+", lambda word: c_names.get(word[0], word[0]), text)
+
+    @contextlib.contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except AclError as refusal:
+            raise AclError(self.in_c_names(str(refusal)), refusal.code) from None
+        except RuntimeError as failure:
+            if "DefaultCPUAllocator" in str(failure):  # PyTorch has no class for this
+                raise MemoryError("out of memory for the intermediate results") from None
+            raise
 
     def prepare(self, arguments: Mapping[str, Any]) -> Executor:
         operands: dict[str, Operand] = {}
@@ -90,7 +113,7 @@ class CompositeOperator(Declaration):
     def _arguments(
         self, template: Template, specs: Mapping[str, Spec], tensor_for: Callable[[str], Any]
     ) -> dict[str, Any]:
-        """The composite's arguments. The door adds the type of the first output."""
+        """The composite's arguments. The door adds the type of the first required output."""
 
         def fill(value: Any) -> Any:
             if isinstance(value, OperandName):
@@ -100,19 +123,18 @@ class CompositeOperator(Declaration):
             return list(map(fill, value)) if isinstance(value, tuple) else value
 
         filled = {name: fill(value) for name, value in template}
-        return {**filled, "out_dtype": STORAGE[specs[self._outputs[0]].dtype]}
+        return {**filled, "out_dtype": STORAGE[specs[self._main_output].dtype]}
 
     def _plan(self, template: Template, specs: Mapping[str, Spec], product: Product) -> Plan:
         for spec in specs.values():
             torch_views.check_readable(spec)
+        checks.same_device(list(specs.values()))
         arguments = self._arguments(template, specs, lambda name: torch_views.on_meta(specs[name]))
-        try:
+        with self._explaining_failures():
             expected = self.composite.check(arguments)
-        except AclError as refusal:
-            raise AclError(self.in_c_names(str(refusal)), refusal.code) from None
         for name, meta in zip(self._outputs, _as_tuple(expected), strict=True):
             if name in specs:
-                _check_output(specs[name], type_names(meta.dtype), tuple(meta.shape))
+                _check_output(specs[name], meta)
         by_shape = [limit for limit in self.composite.limits if not limit.reads_values]
         return Plan(expected, list(violations(by_shape, arguments, product)))
 
@@ -125,20 +147,25 @@ class CompositeOperator(Declaration):
         outputs = {name: views[name] for name in self._outputs if name in views}
         inputs = {name: view for name, view in views.items() if name not in outputs}
         _refuse_overlaps(list(inputs.values()), list(outputs.values()))
+        run = functools.partial(self._run, template, plan, product, views)
+        return CompositeCall(inputs, outputs, run)
 
-        def run() -> None:
+    @standard_floats
+    def _run(
+        self, template: Template, plan: Plan, product: Product, views: Mapping[str, View]
+    ) -> None:
+        """The only step that reads elements."""
+        pytorch_loading.require_alive()
+        specs = {name: view.spec for name, view in views.items()}
+        # PyTorch may start threads, which must not take the program's signals.
+        with system.signals_blocked():
             arguments = self._arguments(template, specs, lambda name: torch_views.read(views[name]))
             by_value = [limit for limit in self.composite.limits if limit.reads_values]
             self._report(list(violations(by_value, arguments, product)), product)
-            try:
-                results = self.composite.compute(arguments, plan.expected)
-            except AclError as refusal:
-                raise AclError(self.in_c_names(str(refusal)), refusal.code) from None
-            for name, result in zip(self._outputs, _as_tuple(results), strict=True):
-                if name in outputs:
-                    torch_views.write(outputs[name], result)
-
-        return CompositeCall(inputs, outputs, run)
+            with self._explaining_failures():
+                results = _as_tuple(self.composite.compute(arguments, plan.expected))
+            named = zip(self._outputs, results, strict=True)
+            torch_views.write([(views[name], result) for name, result in named if name in views])
 
     def _report(self, found: list[tuple[ArgumentLimit, str]], product: Product) -> None:
         for limit, detail in found:
@@ -161,12 +188,33 @@ def _as_tuple(results: Any) -> tuple[Any, ...]:
     return results if type(results) is tuple else (results,)
 
 
-def _check_output(output: Spec, dtype: str, shape: tuple[int, ...]) -> None:
-    """Callers describe an output with more or fewer dimensions of size 1, such as rstd's last."""
-    checks.dtype_in(output, [dtype])
-    if [size for size in output.shape if size != 1] != [size for size in shape if size != 1]:
+def _differ_only_by_ones(one: Shape, other: Shape) -> bool:
+    """Whether inserting 1s into the shorter shape gives the longer. So (1, 3) is not (3, 1)."""
+    shorter, longer = sorted((one, other), key=len)
+    unmatched = list(shorter)
+    for size in longer:
+        if unmatched[:1] == [size]:
+            del unmatched[0]
+        elif size != 1:
+            return False
+    return not unmatched
+
+
+def _check_output(output: Spec, expected: TensorMeta) -> None:
+    """Callers describe an output with more or fewer dimensions of size 1, such as rstd's last.
+
+    A tensor that is changed in place must have the result's very shape, as in PyTorch.
+    """
+    checks.dtype_in(output, [type_names(expected.dtype)])
+    shape, is_in_place = tuple(expected.shape), output.name.endswith("Ref")
+    if not (output.shape == shape if is_in_place else _differ_only_by_ones(output.shape, shape)):
         raise AclError(f"{output.name} has shape {output.shape}; it must be {shape}")
     overlap.refuse_self_overlap(output)
+
+
+def _squeezed(view: View) -> View:
+    axes = [axis for axis, size in enumerate(view.spec.shape) if size != 1]
+    return view._replace(spec=view.spec.permuted(axes))
 
 
 def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> None:
@@ -175,7 +223,7 @@ def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> None:
     for first, second in overlap.neighbours(views):
         if second < len(inputs):
             continue
-        one, output = views[first], views[second]
+        one, output = _squeezed(views[first]), _squeezed(views[second])
         is_same = one.spec.itemsize == output.spec.itemsize and overlap.is_same(output, one)
         if not (first < len(inputs) and is_same):
             overlap.refuse_overlap(output, one)
@@ -187,11 +235,17 @@ def aclnn(
     header: str | None = None,
     renames: Mapping[str, str] = {},
     no_effect: Sequence[str] = (),
-) -> Callable[[Composite], CompositeOperator]:
+) -> Callable[[Composite], Composite]:
     """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
 
     Each result goes to the next `aclTensor*`. The composite gets the other parameters under their
     names in snake case, without Optional or Ref, unless `renames` gives another. It must use all
-    that are not in `no_effect`.
+    that are not in `no_effect`. Several of these decorators may share one composite.
     """
-    return lambda composite: CompositeOperator(signature, composite, header, renames, no_effect)
+
+    def declare(composite: Composite) -> Composite:
+        operator = CompositeOperator(signature, composite, header, renames, no_effect)
+        DECLARED[operator.name] = operator
+        return composite
+
+    return declare

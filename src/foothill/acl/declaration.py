@@ -6,19 +6,22 @@
         ...
 
 `make generate` then writes its header, its exports, its functions in foothill.acl and its row in
-the manual. Nothing here imports PyTorch, which the pages' operators do not need.
+the manual. docs/adding_an_aclnn_operator.md has the whole procedure.
+
+Nothing here imports PyTorch, which the pages' operators do not need.
 """
 
 import importlib
+import keyword
 import re
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from foothill.acl import pytorch_loading
 from foothill.acl.arguments import ATTRIBUTE_READERS
 from foothill.acl.constants import ACLNN_SUCCESS
 from foothill.acl.executors import Executor
-from foothill.core.errors import AclError, listing, require
+from foothill.core.errors import listing, require
 from foothill.core.modules import declaring_module
 
 INPUT, OUTPUT, TENSOR_LIST = "const aclTensor*", "aclTensor*", "const aclTensorList*"
@@ -31,10 +34,6 @@ FirstPhase = tuple[int, Executor | None, int]
 class Parameter(NamedTuple):
     c_type: str
     name: str
-
-    @property
-    def is_optional(self) -> bool:
-        return self.name.endswith("Optional")
 
     @property
     def is_read(self) -> bool:
@@ -55,19 +54,25 @@ class Declaration:
 
     def __init__(self, signature: str, header: str | None = None) -> None:
         self.name, _, listed = signature.removesuffix(")").partition("(")
-        self.parameters = [Parameter(*text.strip().rsplit(" ", 1)) for text in listed.split(",")]
+        self.parameters = [
+            Parameter(*text.strip().rpartition(" ")[::2]) for text in listed.split(",")
+        ]
+        if not re.fullmatch(r"aclnn\w+", self.name) or self.name in DECLARED:
+            raise TypeError(f"{self.name} must begin with aclnn, and be declared only once")
         for c_type, name in self.parameters:
             if c_type not in _C_TYPES:
                 raise TypeError(f"{self.name}'s {name} is {c_type}; it must be {listing(_C_TYPES)}")
+            if not name.isidentifier() or keyword.iskeyword(name):
+                raise TypeError(f"{self.name}'s {name} must have a name that Python allows")
         self.header = header or snake_case(re.sub("^aclnn(Inplace)?", "", self.name))
         self.module = declaring_module("foothill.acl.operators")
-        DECLARED[self.name] = self
 
     def prepare(self, arguments: Mapping[str, Any]) -> Executor:
         """Checks the arguments, none of which is missing. They go by their C names."""
         raise NotImplementedError
 
 
+# A declaration is added only when it is complete, since another thread may call it at once.
 DECLARED: dict[str, Declaration] = {}
 
 
@@ -78,14 +83,9 @@ def snake_case(name: str) -> str:
 def first_phase(module: str, name: str, arguments: Mapping[str, Any]) -> FirstPhase:
     """Imports the module that declares the operator, and with it PyTorch if that needs it."""
     require(**{key: value for key, value in arguments.items() if not key.endswith("Optional")})
+    if module != "pages":
+        pytorch_loading.load()
     if name not in DECLARED:
-        try:
-            importlib.import_module(f"foothill.acl.operators.{module}")
-        except ModuleNotFoundError as failure:
-            if failure.name != "torch":
-                raise
-            raise AclError(
-                f"this operator needs PyTorch; run `{sys.executable} -m pip install torch`"
-            ) from None
+        importlib.import_module(f"foothill.acl.operators.{module}")
     executor = DECLARED[name].prepare(arguments)
     return executor.workspace_bytes, executor, ACLNN_SUCCESS

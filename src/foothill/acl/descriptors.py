@@ -30,7 +30,7 @@ class Tensor(handles.Resource):
     _block: blocks.Block | None = None
 
     def view(self, name: str) -> View:
-        """Memory is checked when it is about to be used, and again once it has been freed."""
+        """Checks the memory at its first use, and again if its block has since been freed."""
         spec, address = Spec(name, *self.spec[1:]), self.data + self.offset
         if 0 in spec.shape:
             return View(spec, 0, None)
@@ -63,7 +63,7 @@ class Scalar(handles.Resource):
 
 
 class ScalarHandle(int):
-    """Where a scalar is wanted, any other int is a plain number."""
+    """Python may pass a plain number for a scalar. This says that an int is meant as a handle."""
 
 
 def _integers(name: str, values: Any) -> Shape:
@@ -155,13 +155,18 @@ def aclDestroyScalar(scalar: int | None) -> int:
 
 @reports()
 def aclDestroyTensorList(array: int | None) -> int:
-    """It is refused if one of its tensors has been destroyed, which a device would do twice."""
-    if array is not None:
-        with handles.lock:
-            found = handles.find("array", array, TensorList)
-            named = {f"array[{index}]": handle for index, handle in enumerate(found.tensors)}
-            for resource in [found, *(handles.find(*item, Tensor) for item in named.items())]:
-                handles.withdraw(resource)
+    """Destroys its tensors too. It is refused if that would destroy one for the second time."""
+    if array is None:
+        return ACL_SUCCESS
+    with handles.lock:
+        found = handles.find("array", array, TensorList)
+        members: dict[Tensor, str] = {}
+        for index, handle in enumerate(found.tensors):
+            name = f"array[{index}]"
+            if (earlier := members.setdefault(handles.find(name, handle, Tensor), name)) != name:
+                raise AclError(f"{name} is {earlier} again; it would be destroyed twice")
+        for resource in (found, *members):
+            handles.withdraw(resource)
     return ACL_SUCCESS
 
 

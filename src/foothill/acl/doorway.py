@@ -5,6 +5,7 @@ csrc/capi/call.h describes the packing.
 
 import ctypes
 import functools
+import mmap
 import os
 import struct
 from collections.abc import Callable
@@ -13,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from foothill import acl
-from foothill.acl import descriptors, status
+from foothill.acl import descriptors, pytorch_loading, status
 from foothill.acl.descriptors import MOST_ENTRIES, MOST_TENSORS
 from foothill.acl.executors import Executor
 from foothill.acl.runtime import handles, interrupts, queues, system
 from foothill.core.errors import MISSING, AclError
 
-# By the letter that stands for a pointer to each.
+# The type of each kind of result that C returns through a pointer, by its letter in call.h.
 _OUTPUTS: dict[str, Any] = {
     "H": ctypes.c_void_p,
     "L": ctypes.c_uint64,
@@ -62,15 +63,19 @@ def _create_tensor_list(address: int | None, count: int) -> int:
 
 
 def _text(address: int) -> str:
-    if not system.is_accessible(address, 1):
-        raise AclError(f"a string argument ({address:#x}) does not point at text")
-    return os.fsdecode(ctypes.string_at(address))
+    """Reads a page at a time, since a string with no end may run into unmapped memory."""
+    start = address
+    while system.is_accessible(start, size := mmap.PAGESIZE - start % mmap.PAGESIZE):
+        if 0 in (ctypes.c_uint8 * size).from_address(start):
+            return os.fsdecode(ctypes.string_at(address))
+        start += size
+    raise AclError(f"a string argument ({address:#x}) does not point at text that ends in a NUL")
 
 
-# By letter, what a pointer that is not null becomes.
+# How each kind of pointer becomes a Python argument, by its letter. A null one becomes None.
 _POINTERS: dict[str, Callable[[int], Any]] = {"p": int, "S": descriptors.ScalarHandle, "s": _text}
 
-# The functions whose C arguments are not simply Python's.
+# These take a pointer to values in C, where the Python function takes the values.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     "aclCreateTensor": _create_tensor,
     "aclCreateIntArray": lambda *given: acl.aclCreateIntArray(_integers("value", *given)),
@@ -118,12 +123,16 @@ def _call(name: str, letters: str, words: int) -> int:
 
 
 class _Reply(ctypes.Structure):
-    """`Reply` in csrc/capi/interpreter.h. An interrupt would take a returned value with it."""
+    """`Reply` in csrc/capi/interpreter.h.
+
+    The answer is written here, and not returned, so that it survives a signal handler that raises.
+    """
 
     _fields_ = (
         ("result", ctypes.c_int64),
         ("has_begun", ctypes.c_bool),
         ("has_ended", ctypes.c_bool),
+        ("has_pytorch", ctypes.c_bool),
         ("message", ctypes.c_char * 1024),
     )
 
@@ -139,7 +148,7 @@ def _answer(name: str, letters: str, words: int, reply: _Reply) -> None:
         reply.result = 0 if name.startswith("aclCreate") else code
     if (message := status.recent()) and message is not earlier:
         reply.message = message.encode(errors="replace")[: _Reply.message.size - 1]
-    reply.has_ended = True
+    reply.has_pytorch, reply.has_ended = pytorch_loading.is_loaded, True
 
 
 def enter(function: str, letters: str, words: int, reply: int) -> None:
@@ -147,6 +156,7 @@ def enter(function: str, letters: str, words: int, reply: int) -> None:
     interrupts.uninterrupted(_answer, function, letters, words, _Reply.from_address(reply))
 
 
-def leave() -> None:
-    """The last of the program's threads to have made a call is ending."""
-    queues.end_threads()
+# csrc/capi/interpreter.cpp calls these as the program ends.
+on_last_caller_ending = queues.end_threads
+on_main_thread_exit = pytorch_loading.finish_and_end
+on_any_exit = pytorch_loading.end

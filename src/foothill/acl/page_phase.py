@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from foothill.acl.arguments import Operand
-from foothill.acl.declaration import Declaration
+from foothill.acl.declaration import DECLARED, Declaration
 from foothill.acl.executors import Executor
 from foothill.core import checks
 from foothill.core.dtypes import UINT8
@@ -20,10 +20,11 @@ _WORKSPACE_BYTES = 256
 
 
 class PageOperator(Declaration):
-    """It decorates a function that takes the C arguments by name, and returns `executor_for`."""
+    """Decorates a function that takes the C arguments by name and returns `executor_for(...)`."""
 
     def __call__(self, function: Callable[..., Executor]) -> "PageOperator":
         self._function, self.summary = function, inspect.getdoc(function) or ""
+        DECLARED[self.name] = self
         return self
 
     def prepare(self, arguments: Mapping[str, Any]) -> Executor:
@@ -63,7 +64,8 @@ def executor_for(
         # The pages require every output, even one that is not written.
         for name in given.keys() - call.given.keys():
             checks.fits(given[name].spec, *call.plan.call.rule()[name])
-        call.plan.launch  # noqa: B018  (a back end's refusal belongs to this phase)
+        # Make the launch now, so that the first phase reports a back end's refusal.
+        call.plan.launch  # noqa: B018
         return call
 
     assert operator.page

@@ -1,5 +1,6 @@
 """The runtime's memory as PyTorch tensors, for a composite to compute on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from foothill.acl.datatypes import DTYPES
 from foothill.core import checks, tensor
-from foothill.core.dtypes import HIFLOAT8
+from foothill.core.dtypes import HIFLOAT8, MOST_AXES
 from foothill.core.errors import AclError
 from foothill.core.tensor import Spec, View
 from foothill.core.tensor.pytorch import STORAGE
@@ -21,6 +22,7 @@ _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def check_readable(spec: Spec) -> None:
     checks.dtype_in(spec, _READABLE)
+    checks.rank_in(spec, 0, MOST_AXES)
     if spec.device != "cpu" and not spec.is_virtual:
         raise AclError(f"{spec.name} is on {spec.device}; here it must be in the host's memory")
 
@@ -43,6 +45,14 @@ def read(view: View) -> Tensor:
     return torch.from_numpy(bits).view(STORAGE[view.spec.dtype])
 
 
-def write(view: View, result: Tensor) -> None:
-    np.copyto(_bits(view), result.view(_BITS[result.itemsize]).numpy().reshape(view.spec.shape))
-    tensor.mark_written(view)
+def write(results: Sequence[tuple[View, Tensor]]) -> None:
+    """Copies each result to its view."""
+    targets, sources = [_bits(view) for view, _ in results], []
+    for index, (view, result) in enumerate(results):
+        bits = result.view(_BITS[result.itemsize]).numpy().reshape(view.spec.shape)
+        # A formula may return one of its inputs, whose memory an earlier output may overwrite.
+        is_at_risk = any(np.may_share_memory(bits, target) for target in targets[:index])
+        sources.append(bits.copy() if is_at_risk else bits)
+    for (view, _), target, source in zip(results, targets, sources, strict=True):
+        np.copyto(target, source)
+        tensor.mark_written(view)

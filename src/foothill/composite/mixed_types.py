@@ -15,21 +15,25 @@ from foothill.core.errors import AclError
 
 _INTEGERS = torch.int8, torch.int16, torch.int32, torch.int64
 _UNSIGNED = torch.bool, torch.uint8, torch.uint16, torch.uint32, torch.uint64
-NUMBERS = *rules.FLOATS, torch.float64, *_INTEGERS, *_UNSIGNED
+REALS = *rules.FLOATS, torch.float64
+NUMBERS = *REALS, *_INTEGERS, *_UNSIGNED
 
 
 def check_holds(out_dtype: torch.dtype, name: str, tensor: Tensor) -> None:
     """As in PyTorch, a float cannot become an integer, and only a bool can become a bool."""
     rules.dtype(name, tensor, *NUMBERS)
     if out_dtype not in NUMBERS or not torch.can_cast(tensor.dtype, out_dtype):
+        holders = [dtype for dtype in NUMBERS if torch.can_cast(tensor.dtype, dtype)]
         raise AclError(
-            f"{name} is {rules.type_names(tensor.dtype)}, which an output of "
-            f"{rules.type_names(out_dtype)} cannot hold"
+            f"out_dtype is {rules.type_names(out_dtype)}; since {name} is "
+            f"{rules.type_names(tensor.dtype)}, it must be {rules.type_names(*holders)}"
         )
 
 
 def common_type(arguments: Arguments) -> torch.dtype:
-    """float32, unless that would lose digits which the output can hold."""
+    """int64 for an output of integers. For floats it is float32, or float64 if a tensor is that
+    or if every input holds integers.
+    """
     out_dtype = arguments["out_dtype"]
     tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
     for name, tensor in tensors.items():
@@ -50,7 +54,10 @@ def widened(arguments: Arguments) -> dict[str, Any]:
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
             return value.to(dtype)
-        # llama.cpp makes every aclScalar a float, even beside integer tensors.
-        return int(value) if isinstance(value, float) and dtype == torch.int64 else value
+        # llama.cpp makes every aclScalar a float, even beside integer tensors. A uint64 scalar
+        # wraps into int64, as a uint64 tensor does.
+        if dtype == torch.int64 and type(value) in (int, float):
+            return (int(value) + 2**63) % 2**64 - 2**63
+        return value
 
     return {name: convert(value) for name, value in arguments.items()}

@@ -16,17 +16,17 @@ DEVICE, HOST = "device", "host"
 # Reads as NaN in every floating-point type but HiFloat8.
 _FRESH_BYTE = 0xFF
 
-# This many freed blocks keep their addresses, so that a stale pointer is known for one.
+# This many freed blocks keep their addresses, so that a stale pointer is recognised.
 _QUARANTINE_LENGTH = 1024
 
 # Those addresses count against `ulimit -v` and `ulimit -d`. Under either, freed blocks may take
 # only this share of the room that the process would otherwise have left.
 _QUARANTINE_SHARE = 1 / 16
 
-# Unused room on each side of a block, so that a pointer just outside is still known to be its.
+# Unused room on each side of a block, so that a message can name the block that a pointer missed.
 _MARGIN = 64 << 10
 
-# Smaller requests are not worth asking the system about.
+# Only a request above this size is checked against the free memory, which is slow to read.
 _LARGE_BYTES = 16 << 20
 
 

@@ -10,7 +10,7 @@ from foothill.acl.status import reports
 from foothill.core import attributes, tensor
 from foothill.core.errors import AclError
 
-# The sides of the source and the destination.
+# Whether the source and the destination are in host or device memory.
 _SIDES = {
     c.ACL_MEMCPY_HOST_TO_HOST: (HOST, HOST),
     c.ACL_MEMCPY_HOST_TO_DEVICE: (HOST, DEVICE),

@@ -63,6 +63,11 @@ def _number(name: str, handle: Any) -> int:
     return attributes.unsigned(name, handle)
 
 
+def was_issued(number: Any) -> bool:
+    """Whether it is the handle of anything, live or not."""
+    return isinstance(number, int) and int(number) in range(_FIRST, _next, _STEP)
+
+
 def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
     number = handle if type(handle) is int else _number(name, handle)
     resource = _live.get(number)
@@ -72,7 +77,7 @@ def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
         problem = "is taken for a handle, and there are none before aclInit"
     elif resource:
         problem = f"is a live {resource.kind}"
-    elif number in range(_FIRST, _next, _STEP):
+    elif was_issued(number):
         problem = kind.ending
     else:
         problem = "is not a handle"

@@ -9,7 +9,7 @@ from foothill.acl.runtime.queues import Stream, Work
 from foothill.core.errors import AclError
 from foothill.core.tensor import View, overlap
 
-# Each block has a history of its own. This is that of all other memory.
+# Each block has a history of its own. All other memory shares this one.
 _outside_blocks = History()
 
 

@@ -13,7 +13,7 @@ from foothill.acl.runtime import intervals
 from foothill.acl.runtime.queues import Stream
 from foothill.core.tensor import Spec, View, overlap
 
-# A log is not tidied before this many steps have been spent on it.
+# A log is tidied only after this many additions, or encounters with finished work.
 _TIDY_STEPS = 32
 
 # Each period costs an index of the whole log. Views into one buffer seldom have more than one.
@@ -41,7 +41,10 @@ def _extent_within(spec: Spec, period: int) -> tuple[int, int]:
 
 @functools.lru_cache(maxsize=1024)
 def _period(spec: Spec) -> int | None:
-    """The stride within which the view leaves the largest share untouched, if it leaves any."""
+    """The stride that best separates this view from those that interleave with it, if any does.
+
+    That is the one of which the view touches the smallest part. For a column it is a row's stride.
+    """
     shares = {}
     for step in map(abs, filter(None, spec.strides)):
         low, high = _extent_within(spec, step)
@@ -80,7 +83,7 @@ class _Lookup:
             return self.near(view)
         for ranges, access in zip(places, new, strict=True):
             self._index.add(ranges, access.stream, access)
-        return self._index.meeting(wanted)
+        return self._index.overlapping(wanted)
 
 
 class Log:
@@ -103,12 +106,12 @@ class Log:
 
     def _tidy(self) -> None:
         """Drops what is over or has been repeated. The longer the log, the less often it runs."""
-        latest = {(each.stream, each.view): each.ticket for each in self._accesses}
+        latest = {(access.stream, access.view): access.ticket for access in self._accesses}
         kept = [
-            each
-            for each in self._accesses
-            if each.ticket == latest[each.stream, each.view]
-            and not _is_over(each.stream, each.ticket)
+            access
+            for access in self._accesses
+            if access.ticket == latest[access.stream, access.view]
+            and not _is_over(access.stream, access.ticket)
         ]
         if len(kept) < len(self._accesses):
             self._clear()
@@ -145,15 +148,15 @@ class Log:
 
     def find_unordered(self, view: View, stream: Stream | None) -> Access | None:
         """An access that shares a byte with `view`, and that `stream` would not wait for."""
-        if not (self._accesses and self._cover.may_meet(*overlap.address_range(view))):
+        if not (self._accesses and self._cover.may_overlap(*overlap.address_range(view))):
             return None
         if self._steps_until_tidy <= 0:
             self._tidy()
         # A program with one stream stops here, and never pays for an index.
         if not any(self._unordered([self._latest], stream)):
             return None
-        # A search by any period finds every such access, among some that only lie near. So the
-        # searches take turns, and the first one to run out settles the question.
+        # Each period's search yields every racing access, mixed with some that only lie nearby.
+        # Which yields the fewest is not known, so they take turns. If one ends, there is no race.
         searches: dict[int | None, Iterator[Access]] = {None: self._search(view, stream, None)}
         while True:
             for search in list(searches.values()):

@@ -7,7 +7,6 @@ stand-in that only notes the signal.
 """
 
 import functools
-import importlib
 import inspect
 import os
 import threading
@@ -20,8 +19,7 @@ from foothill.acl.runtime import system
 Result = TypeVar("Result")
 _Handler: TypeAlias = Callable[[int, FrameType | None], object]
 
-# The public module wraps each answer in an enum, which would cost more than the rest of a call.
-_signal: Any = importlib.import_module("_signal")
+_signal = system.raw_signal
 _NUMBERS = range(1, _signal.NSIG)
 
 # What `getsignal` last gave for each signal, and the signals among them that had a handler.

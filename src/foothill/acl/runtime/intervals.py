@@ -1,4 +1,4 @@
-"""Finds the ranges of integers that meet a given one, without looking at the others."""
+"""Finds the ranges of integers that overlap a given one, without looking at the others."""
 
 import bisect
 from collections.abc import Iterable
@@ -13,19 +13,19 @@ _MOST_ENDS = 1 << 16
 
 
 class Cover:
-    """Holds all of the ranges that were added. It is much cheaper to keep than an `Index`."""
+    """The union of the ranges that were added, or more. It rules most searches out cheaply."""
 
     def __init__(self) -> None:
         self._ends: list[int] = []  # sorted: where a stretch begins, where it ends, and so on
 
     def add(self, low: int, high: int) -> None:
         first, last = bisect.bisect_left(self._ends, low), bisect.bisect_right(self._ends, high)
-        # An end at an odd place falls in a stretch that exists, and merges with it.
+        # An odd index means that the end lies inside an existing stretch, which absorbs it.
         self._ends[first:last] = [low] * (first % 2 == 0) + [high] * (last % 2 == 0)
         if len(self._ends) > _MOST_ENDS:
             del self._ends[1:-1]
 
-    def may_meet(self, low: int, high: int) -> bool:
+    def may_overlap(self, low: int, high: int) -> bool:
         place = bisect.bisect_right(self._ends, low)
         return place % 2 == 1 or (place < len(self._ends) and self._ends[place] < high)
 
@@ -56,7 +56,7 @@ class Index(Generic[Group, Item]):
 
     A cell is a range whose size is a power of two and whose start is a multiple of that size. A
     range is tiled by a few cells that it fills, and it cuts the larger cells that its two ends lie
-    inside. Two ranges meet if and only if one of them fills a cell that the other fills or cuts.
+    inside. Two ranges overlap exactly when one of them fills a cell that the other fills or cuts.
 
     Each cell keeps its items by group, oldest first, so that a search can skip a whole group.
     """
@@ -80,8 +80,8 @@ class Index(Generic[Group, Item]):
                     table[cell] = {group: [item]}
         self._count += 1
 
-    def meeting(self, ranges: Iterable[Range]) -> list[dict[Group, list[Item]]]:
-        """The items whose ranges meet these. One item may appear more than once."""
+    def overlapping(self, ranges: Iterable[Range]) -> list[dict[Group, list[Item]]]:
+        """The items whose ranges overlap these. One item may appear more than once."""
         filled, cut = _cells(ranges, self.longest)
         return [
             *filter(None, map(self._filling.get, (*filled, *cut))),

@@ -156,6 +156,6 @@ def end_threads() -> None:
     wait(clock := all_work())
     with handles.lock:
         for stream in clock:
-            # A stream that is busy again has a new caller, whose own end will come here.
+            # A busy stream has work from a new caller, which will end the thread when it exits.
             if stream.is_idle():
                 stream.end_thread()

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import importlib
 import mmap
 import re
 import resource
@@ -10,6 +11,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from foothill import _native
 
@@ -25,7 +27,7 @@ def _populates(address: int, size: int, advice: int) -> bool:
 
 @functools.cache
 def _can_probe() -> bool:
-    """Linux 5.14 and later can."""
+    """Whether madvise can tell if memory is accessible, as it can from Linux 5.14."""
     with mmap.mmap(-1, 1) as page:
         return sys.platform == "linux" and _populates(
             _native.buffer_address(page), 1, _POPULATE_READ
@@ -49,7 +51,7 @@ def _number(path: str, pattern: str) -> int:
 
 
 def free_memory() -> int:
-    """Mapping more than this succeeds, but filling it gets the process killed."""
+    """In bytes. Mapping more than this succeeds, but filling it gets the process killed."""
     limits = [sys.maxsize]
     with contextlib.suppress(OSError):
         limits.append(1024 * _number("/proc/meminfo", r"^MemAvailable: *(\d+)"))
@@ -88,14 +90,22 @@ def set_signal_action(number: int, action: SignalAction) -> None:
     _sigaction(number, ctypes.byref(action), None)
 
 
+# A fault belongs to the thread that causes it, and must reach its handler.
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+_PROGRAMS_SIGNALS = [int(number) for number in signal.valid_signals() - _FAULTS]
+
+# The public module wraps each signal in an enum, which would cost more than the rest of a call.
+raw_signal: Any = importlib.import_module("_signal")
+
+
 @contextlib.contextmanager
 def signals_blocked() -> Iterator[None]:
     """A thread that is started meanwhile never takes a signal that was meant for the program."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    before = raw_signal.pthread_sigmask(signal.SIG_BLOCK, _PROGRAMS_SIGNALS)
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        raw_signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 # LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
