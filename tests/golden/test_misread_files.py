@@ -115,6 +115,8 @@ def test_compare_ignores_no_file_of_a_tensor(side):
         ('"tensors": {}, "dtype": "e4m3"', ["'dtype' at the top", '"attributes"']),
         ('"tensors": {}, "attrs": {"dtype": "e4m3"}', ["'attrs' at the top"]),
         ('"tensors": {"x": {"dtype": "float32", "strides": [1, 1]}}', ["'strides'", "for x"]),
+        ('"tensors": {"x": {"dtype": "float32", "shape": [2, 1]}}', ["1x2 float32", "[2, 1]"]),
+        ('"tensors": {"x": {"dtype": "float16"}}', ["1x2 float32", "says float16"]),
         ('"tensors": {"x": "float32"}', ["entry for x"]),
         ('"tensors": {}, "attributes": ["dtype"]', ['"attributes" must be']),
         ('"tensors": {}, "attributes": {"dtype": "int8", "dtype": "e4m3"}', ["'dtype' twice"]),

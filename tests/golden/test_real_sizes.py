@@ -7,7 +7,7 @@ import pytest
 import right_kernels
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
-from planted_faults import FAULTS, ROUNDING, SCALE, SLIGHT
+from planted_faults import FAULTS, ROUNDING, SCALE, SLIGHT, TIES
 from support import BF16, F16, F32, normal, thorough, uniform
 
 from foothill import reference
@@ -110,6 +110,8 @@ def expect(status, results, golden="golden.npz"):
 
 
 def is_slight(fault):
+    if fault.name == TIES.name:
+        return False
     is_lost_part = fault.name in ("loses a tile", "loses a term", "skips the first row")
     return fault.kind in (ROUNDING, SCALE) or is_lost_part or fault.name == SLIGHT[1].name
 
@@ -194,6 +196,7 @@ def test_an_element_may_cross_its_own_tie_and_no_other(golden):
         is_right = steps[0] < 2 and steps[1] == 0 and steps[2] < 2
         y.tofile("y.bin")
         command(f"compare {golden} y.bin --worst 0", int(not is_right))
+        command(f"compare y.bin y={golden} --worst 0", int(not is_right))
 
 
 def test_a_golden_dump_keeps_its_tolerance_when_it_is_named_alone():

@@ -64,7 +64,8 @@ def test_a_stored_golden_file_tells_right_from_wrong(monkeypatch, name):
 
 def test_long_sums_of_format_1_hide_no_scale():
     sums = np.load(STORED / "format-1/long-sums.npz")["grad_input"]
-    compare_results(STORED / "format-1/long-sums.npz", {"grad_input": sums * np.float32(1.001)}, 1)
+    golden = STORED / "format-1/long-sums.npz"
+    assert "earlier release" in compare_results(golden, {"grad_input": sums * np.float32(1.001)}, 1)
 
 
 @pytest.mark.parametrize("version", ["format-1", "format-2"])

@@ -43,7 +43,11 @@ SLIGHT = [
     Fault("is one code off in its last row", ROW, harmless_in=_WIDE),
     Fault("rounds with a bias", ROUNDING, False, harmless_in=_WIDE),
 ]
-_SLIGHT_IN_CODES = [fault._replace(is_against_the_page=False, harmless_in=()) for fault in SLIGHT]
+# Only a suite's exact cases show it. These kernels' float32 arithmetic rounds its own ties.
+TIES = Fault("rounds ties the other way", ROUNDING, False, harmless_in=_WIDE)
+_SLIGHT_IN_CODES = [
+    fault._replace(is_against_the_page=False, harmless_in=()) for fault in [*SLIGHT, TIES]
+]
 _PADDED = Fault("divides by a padded width", SCALE)
 _ROUNDS_TWICE = Fault("rounds twice", ROUNDING, harmless_in=_WIDE)
 _OF_NORMS = [
@@ -53,7 +57,7 @@ _OF_NORMS = [
     Fault("clamps", OVERFLOW),
     Fault("squares in float32", OVERFLOW),
 ]
-_OF_FLOATS = [*COMMON, *SLIGHT, Fault("truncates", ROUNDING, harmless_in=("float32",))]
+_OF_FLOATS = [*COMMON, *SLIGHT, TIES, Fault("truncates", ROUNDING, harmless_in=("float32",))]
 _OF_GATES = [
     *_OF_FLOATS,
     Fault("gates with the second half", TRANSPOSED),
@@ -118,6 +122,7 @@ FAULTS = {
         Fault("truncates", ROUNDING, False, harmless_in=("float64",)),
         Fault("clamps", OVERFLOW, False, harmless_in=("float64",)),
         *SLIGHT,
+        TIES,
         Fault("loses a term", TAIL),
         Fault("takes floor for ceil", BOUNDARY),
         Fault("ignores scales", IGNORED),
@@ -134,6 +139,7 @@ FAULTS = {
         Fault("truncates", ROUNDING, False),
         Fault("clamps", OVERFLOW, False),
         *SLIGHT,
+        TIES,
         Fault("loses a tile", TAIL),
         Fault("counts the diagonal", BOUNDARY),
         Fault("ignores gradSelf", IGNORED),

@@ -42,6 +42,8 @@ def _rounded(values, dtype, fault):
     values = np.asarray(values, np.float64)
     if fault == "is 0.05% too large":
         values = values * 1.0005
+    if fault == "rounds ties the other way":
+        values = values * (1 - 2**-40 if dtype == "hifloat8" else 1 + 2**-40)
     if fault == "rounds with a bias":
         values = values + np.nan_to_num(_a_step(values, dtype), posinf=0) / 8
     if fault == "clamps" and dtype not in dtypes.QUANTIZED:

@@ -7,7 +7,15 @@ import numpy as np
 
 from foothill.catalog.add_rms_norm_quant import converter
 from foothill.catalog.arrays import Lazy, normal, uniform
-from foothill.catalog.recipe import Draws, Recipe, in_each_float, named, with_special_values
+from foothill.catalog.recipe import (
+    Draws,
+    Recipe,
+    in_each_float,
+    named,
+    ties_of_codes,
+    typed,
+    with_special_values,
+)
 from foothill.catalog.record import Arguments, Golden, Peers, Race, Record, Refusal, Samples
 from foothill.catalog.row_ranges import FEW_ROUNDINGS, rstd_of
 from foothill.catalog.tolerance import EXACT, Range, Ranges, Tolerance
@@ -114,7 +122,7 @@ def _tolerance_after_a_norm(name: str, arguments: Arguments) -> Tolerance | Rang
 
 
 def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iterator[Recipe]:
-    def call(shape: Shape, *parameters: str) -> Arguments:
+    def call(shape: Shape, *parameters: str, draws: Draws = draws) -> Arguments:
         """Each row has a size of its own."""
         sizes = draws.uniform((*shape[:-1], 1), 0.5, 8, FLOAT64)
         data = {
@@ -137,6 +145,16 @@ def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iter
     yield Recipe("zeros-and-special-values", edges)
     if has_norm:
         yield Recipe("large-epsilon", call((3, 64)) | {"epsilon": 50.0})
+    # A row of 16-bit values has few quotients. Many smoothed rows come close to every tie.
+    own_draws = draws.branch(dtype + code_type)
+    yield Recipe("many-rows", call((131, 40), "smooth_scales", draws=own_draws))
+    # The row's largest value is the type's, so its scale is 1. Rows of ones normalise to ones.
+    largest, halves = LARGEST[code_type], ties_of_codes(code_type)
+    row = typed(np.append(halves[np.abs(halves) < largest], largest), dtype)
+    ones = np.ones((2, row.size), row.dtype)
+    normed = {"x1": ones, "x2": np.zeros_like(ones), "gamma": row, "epsilon": 0.0}
+    arguments = normed if has_norm else {"x": np.stack([row, -row])}
+    yield Recipe("ties", {**arguments, "dtype": code_type}, is_exact=True)
 
 
 def _cases(has_norm: bool) -> Callable[[Draws], Iterator[Recipe]]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
-from foothill.catalog.recipe import NON_FINITE, Draws, Recipe, typed
+from foothill.catalog.recipe import NON_FINITE, Draws, Recipe, held_values, ties_of_codes, typed
 from foothill.catalog.tolerance import Range
 from foothill.core import products
 from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
 from foothill.core.tensor import Shape
 from foothill.ops.add_rms_norm_quant import LIMITS, TypeRow
-from foothill.reference.rounding import Float64, nearest, values_of_codes
+from foothill.reference.rounding import Float64, nearest
 
 _ROUND = "the page's round is the conversion to the 8-bit float, with no integer in between"
 _TIES = "ties round to even, and for HiFloat8 away from zero"
@@ -31,11 +31,6 @@ def for_either_round(case: str, allowed: Range) -> Range:
         return allowed
     place, low, high = allowed
     return Range(place, np.minimum(low, np.rint(low)), np.maximum(high, np.rint(high)))
-
-
-def _held_values(dtype: str) -> Float64:
-    values = values_of_codes(dtype)
-    return np.unique(values[np.isfinite(values)])
 
 
 @dataclass(frozen=True)
@@ -90,8 +85,8 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
         large[name] = typed(large[name].astype(np.float64) * size, row.x)
     yield Recipe("large-squares", large, readings)
 
-    held = _held_values(row.y)
-    yield Recipe("ties", calls.converting((held[:-1] + held[1:]) / 2), (_TIES,), is_exact=True)
+    held = held_values(row.y)
+    yield Recipe("ties", calls.converting(ties_of_codes(row.y)), (_TIES,), is_exact=True)
     beyond = np.outer(held[[0, -1]], np.geomspace(1, 60000 / held[-1], 32)).ravel()
     yield Recipe("saturation", calls.converting(beyond), (_SATURATION,), is_exact=True)
     special = call((6, 72))
@@ -112,7 +107,7 @@ def _for_either_reading(calls: _Calls, multiplies: bool) -> Iterator[Recipe]:
     ends["x1"][[0, 1], [0, -1]] = 32
     ends["scales1"] = calls.draws.uniform((40,), 0.1, 0.12, calls.row.scales)
     yield Recipe("either-round-large-ends", ends)
-    held = _held_values(calls.row.y)
+    held = held_values(calls.row.y)
     integers = held[np.isin(np.abs(held), range(1, 17))]
     values = np.outer([1 - 2**-6, 1 + 2**-6], integers).ravel()
     yield Recipe("near-integers", calls.converting(values), is_exact=True)

@@ -1,5 +1,6 @@
 """What the cases of `foothill cases` are made from."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from foothill.core import dtypes
 from foothill.core.tensor import Shape
-from foothill.reference.rounding import to_type
+from foothill.reference.rounding import Float64, to_type, values_of_codes
 
 NON_FINITE = "the page does not say what an infinity or a NaN does"
 ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
@@ -56,6 +57,23 @@ def ties(count: int, dtype: str) -> NDArray[Any]:
     """Pairs whose sums lie halfway between two values of the type."""
     step = float(dtypes.float_limits(dtype).eps)
     return typed([[1 + index * step, step / 2] for index in range(count)], dtype)
+
+
+def tie_factors(shape: Shape, dtype: str) -> NDArray[Any]:
+    """Values that, times 1.5, lie halfway between two values of the type."""
+    odd = 2 * (np.arange(math.prod(shape)).reshape(shape) % 16) + 1
+    return typed(1 + odd * float(dtypes.float_limits(dtype).eps), dtype)
+
+
+def held_values(dtype: str) -> Float64:
+    """The finite values of an 8-bit type, in order."""
+    values = values_of_codes(dtype)
+    return np.unique(values[np.isfinite(values)])
+
+
+def ties_of_codes(dtype: str) -> Float64:
+    held = held_values(dtype)
+    return (held[:-1] + held[1:]) / 2
 
 
 def without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:

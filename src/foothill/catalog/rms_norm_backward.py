@@ -8,7 +8,14 @@ import numpy as np
 
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
-from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
+from foothill.catalog.recipe import (
+    Draws,
+    Recipe,
+    in_each_float,
+    tie_factors,
+    typed,
+    with_special_values,
+)
 from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
 from foothill.catalog.row_ranges import rank_of_rows
 from foothill.catalog.summation import ROUNDING, sum_slack
@@ -83,6 +90,8 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     # With x at 0 and rstd at 1, only the product of grad_y and gamma is left to round.
     bare = {"x": typed(np.zeros((2, 72)), dtype), "rstd": typed(np.ones((2, 1)), FLOAT32)}
     yield Recipe("rounding", call((2, 72)) | bare, is_exact=True)
+    factors = {"grad_y": tie_factors((2, 72), dtype), "gamma": typed(np.full(72, 1.5), dtype)}
+    yield Recipe("ties", factors | bare, is_exact=True)
 
 
 def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:

@@ -8,7 +8,14 @@ import numpy as np
 from foothill import reference
 from foothill.catalog import row_ranges
 from foothill.catalog.arrays import Lazy, normal
-from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
+from foothill.catalog.recipe import (
+    Draws,
+    Recipe,
+    in_each_float,
+    tie_factors,
+    typed,
+    with_special_values,
+)
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
@@ -78,6 +85,8 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     gamma = np.append(draws.uniform((70,), -4, 4, FLOAT32), typed([3.4e38, -3.4e38], FLOAT32))
     ones = typed(np.ones((2, 72)), dtype)
     yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, is_exact=True)
+    halves = typed(1.5 * values_of(tie_factors((72,), dtype)), FLOAT32)
+    yield Recipe("ties", {"x": ones, "gamma": halves, "epsilon": 0.0}, is_exact=True)
 
 
 def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:

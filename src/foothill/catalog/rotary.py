@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
-from foothill.catalog.recipe import Draws, Recipe, in_each_float, typed, with_special_values
+from foothill.catalog.recipe import (
+    Draws,
+    Recipe,
+    in_each_float,
+    tie_factors,
+    typed,
+    with_special_values,
+)
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
@@ -72,6 +79,8 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("special-values", special)
     no_sine = {"sin": typed(np.zeros((2, 1, 72)), dtype)}
     yield Recipe("rounding", call((2, 2, 72), (2, 1, 72)) | no_sine, is_exact=True)
+    factors = {"x": tie_factors((2, 2, 72), dtype), "cos": typed(np.full((2, 1, 72), 1.5), dtype)}
+    yield Recipe("ties", {**factors, **no_sine, "mode": "half"}, is_exact=True)
 
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:

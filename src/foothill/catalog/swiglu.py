@@ -8,7 +8,14 @@ import numpy as np
 
 from foothill.catalog.arrays import Lazy, normal
 from foothill.catalog.bounds import Bounds
-from foothill.catalog.recipe import Draws, Recipe, in_each_float, with_special_values
+from foothill.catalog.recipe import (
+    Draws,
+    Recipe,
+    in_each_float,
+    tie_factors,
+    typed,
+    with_special_values,
+)
 from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
@@ -74,10 +81,23 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     )
 
 
+def _tied_products(dtype: str) -> Arguments:
+    """Each a is 48, which is 1.5 times a power of two, and whose sigmoid is 1."""
+    halves = typed(np.full((2, 72), 48), dtype), tie_factors((2, 72), dtype)
+    return {"x": np.concatenate(halves, -1), "axis": -1}
+
+
+def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
+    yield from _cases(draws, dtype)
+    yield Recipe("ties", _tied_products(dtype), is_exact=True)
+
+
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     for recipe in _cases(draws, dtype):
         grad_y = draws.uniform(_shape_of_y(recipe.arguments), -2, 2, dtype)
         yield recipe._replace(arguments={"grad_y": grad_y, **recipe.arguments})
+    arguments = {"grad_y": tie_factors((2, 72), dtype), **_tied_products(dtype)}
+    yield Recipe("ties", arguments, is_exact=True)
 
 
 def _samples() -> Samples:
@@ -151,7 +171,7 @@ RECORDS = [
         small_samples=_small_samples,
         refusals=_refusals,
         formula=_formula,
-        golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_cases)),
+        golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_forward_cases)),
         workloads={
             "swiglu": lambda: [_workload(True, (8192, 8192))],
             "layers": lambda: [_workload(True, (2048, 8192))],

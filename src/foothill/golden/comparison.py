@@ -56,6 +56,7 @@ class Comparison:
     why_not_ties: str | None = None  # of the differences that only a tie could excuse
     is_of_itself: bool = False  # whether both sides were read from one file
     is_recorded: bool = False  # whether foothill wrote the expected values as golden ones
+    is_of_format_1: bool = False  # so the elements have no tolerances of their own
     has_open_bound: bool = False  # in the record, so the steps are an estimate
     nans: Census = field(default_factory=Census)
     saturated: Census = field(default_factory=Census)  # infinite, in the wider types
@@ -90,7 +91,9 @@ def compare(
     dtype: str,
     tolerance: Tolerance,
     most_listed: int,
+    is_swapped: bool = False,
 ) -> Comparison:
+    """`is_swapped` says that the golden values, which the tolerance is about, are in `actual`."""
     shape = expected.shape
     result = Comparison(name, dtype, tolerance, np.zeros(shape, np.uint8))
     expected, actual, grades = expected.reshape(-1), actual.reshape(-1), result.grades.reshape(-1)
@@ -110,7 +113,8 @@ def compare(
         by_floor = (gaps <= tolerance.floor) & (tolerance.floor > 0)
         by_floor &= tolerance.holds_everywhere("floor")
         if words is not None:
-            by_floor |= leeway.allows(words[first + places], wanted[places], got[places])
+            golden, other_side = (got, wanted) if is_swapped else (wanted, got)
+            by_floor |= leeway.allows(words[first + places], golden[places], other_side[places])
         by_steps = (distances <= tolerance.steps) & tolerance.holds_everywhere("steps")
         need_a_tie[first + places] = by_steps & ~by_floor
         is_close = by_steps | by_floor

@@ -116,14 +116,19 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
     dtype = expected.require_type(name)
     actual.require_type(name)
     _refuse_unlike(name, expected, actual)
-    allowed = estimates.tolerance_of(name, expected, dtype).overridden(**options.changes)
+    # If only the second side is a golden file, its record still knows more than an estimate.
+    is_swapped = bool(actual.tolerance and not expected.tolerance and actual.is_as_written())
+    golden = actual if is_swapped else expected
+    allowed = estimates.tolerance_of(name, golden, dtype).overridden(**options.changes)
+    arrays = expected.array, actual.array
     try:
-        result = compare(name, expected.array, actual.array, dtype, allowed, options.most_listed)
+        result = compare(name, *arrays, dtype, allowed, options.most_listed, is_swapped)
     except AclError as refusal:
-        raise BadGolden(f"{name} in {expected.origin} cannot be used: {refusal}") from None
+        raise BadGolden(f"{name} in {golden.origin} cannot be used: {refusal}") from None
     result.is_of_itself = Path(expected.origin).resolve() == Path(actual.origin).resolve()
-    result.is_recorded = expected.tolerance is not None
-    result.has_open_bound = "steps" not in options.changes and estimates.has_open_bound(expected)
+    result.is_of_format_1 = golden.floors is not None
+    result.is_recorded = golden.tolerance is not None
+    result.has_open_bound = "steps" not in options.changes and estimates.has_open_bound(golden)
     return result
 
 

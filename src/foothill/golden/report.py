@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from foothill.catalog.tolerance import EXACT
 from foothill.core import dtypes
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
@@ -58,7 +59,9 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
     yield from (("clue", clue) for clue in result.clues)
     if result.different:
         yield "tolerance", _tolerance(result)
-    if result.tolerance.leeway and 0 < result.outside == result.one_step_outside:
+    if result.is_of_format_1 and result.different and result.tolerance != EXACT:
+        yield "note", "an earlier release wrote this golden file; a new one gives a sharper verdict"
+    elif result.tolerance.leeway and 0 < result.outside == result.one_step_outside:
         yield "note", "each is 1 step off, but not near a tie: is there an extra rounding?"
     if result.has_open_bound:
         yield "warning", OPEN_BOUND

@@ -231,6 +231,13 @@ def _with_tolerance(
     )
 
 
+def _refuse_another_description(tensor: Stored, dtype: str, shape: Any, place: Path | str) -> None:
+    if not tensor.may_be(dtype) or shape not in (None, list(tensor.array.shape)):
+        held = f"{spelling.shape_text(tensor.array.shape)} {tensor.dtype or 'bits'}"
+        described = dtype if shape is None else f"{shape} {dtype}"
+        raise AclError(f"{tensor.origin} holds {held}, but {place} says {described}")
+
+
 def recorded(
     tensor: Stored,
     entry: Mapping[str, Any],
@@ -238,12 +245,15 @@ def recorded(
     version: int,
     fetch: Callable[[Any], bytes] = from_base64,
 ) -> Stored:
-    """Applies an entry of the record at `place`. A type that the file itself names outranks it.
+    """Applies an entry of the record at `place`.
 
+    A file's own type and shape outrank foothill's record, since results may be written over a copy.
     `fetch` is the inverse of the `attach` that wrote the record.
     """
     dtype = spelling.type_name(f"a type in {place}", entry["dtype"])
     tensor = replace(tensor, recorded_checksum=entry.get("crc32"))
+    if "crc32" not in entry and not tensor.is_dump:
+        _refuse_another_description(tensor, dtype, entry.get("shape"), place)
     if not tensor.may_be(dtype):
         return tensor
     shape = entry.get("shape") if tensor.is_dump else None
