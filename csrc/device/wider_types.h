@@ -2,6 +2,8 @@
 // foothill/npu/device/wider_types.py says which operators and types need that.
 #pragma once
 
+#include <torch/csrc/autograd/graph_task.h>
+
 #include <bitset>
 #include <map>
 
@@ -11,27 +13,34 @@ namespace foothill::npu {
 
 using TypeSet = std::bitset<static_cast<size_t>(at::ScalarType::NumOptions)>;
 
-// By the operator's name, without its overload. It is filled before any kernel is made.
-inline auto* const widened_types = new std::map<std::string, TypeSet>;
+struct Widened {
+  TypeSet types;
+  bool only_in_backward = false;
+};
 
-inline void widen_operator(std::string name, at::ScalarType type) {
-  (*widened_types)[name].set(static_cast<size_t>(type));
+// By the operator's name, without its overload. It is filled before any kernel is made.
+inline auto* const widened_operators = new std::map<std::string, Widened>;
+
+inline void widen_operator(std::string name, at::ScalarType type, bool only_in_backward) {
+  (*widened_operators)[name].types.set(static_cast<size_t>(type));
+  (*widened_operators)[name].only_in_backward = only_in_backward;
 }
 
 class Widening {
  public:
   explicit Widening(const c10::FunctionSchema& schema) {
-    const auto found = widened_types->find(schema.name());
-    if (found == widened_types->end()) return;
-    types_ = found->second;
+    const auto found = widened_operators->find(schema.name());
+    if (found == widened_operators->end()) return;
+    types_ = found->second.types;
+    only_in_backward_ = found->second.only_in_backward;
     dtype_position_ = schema.argumentIndexWithName("dtype");
-    // Without this flag, index_put_ only copies, perhaps into a few rows of a large cache.
-    condition_position_ = schema.argumentIndexWithName("accumulate");
+    accumulate_position_ = schema.argumentIndexWithName("accumulate");
   }
 
   bool applies_to(Arguments arguments) const {
     if (types_.none()) return false;
-    if (condition_position_ && !arguments[*condition_position_].toBool()) return false;
+    if (only_in_backward_ && torch::autograd::get_current_graph_task_id() < 0) return false;
+    if (accumulate_position_ && !arguments[*accumulate_position_].toBool()) return false;
     return has_narrow_dtype(arguments) ||
            std::ranges::any_of(arguments, [&](const auto& value) { return is_narrow(value); });
   }
@@ -71,17 +80,17 @@ class Widening {
   }
 
  private:
-  // What the meta kernel gives. The few that have none are gradients, of their arguments' type.
+  // A gradient has the type of its first argument. For other results, the meta kernel knows.
   std::vector<std::optional<at::ScalarType>> result_types(const c10::OperatorHandle& op,
                                                           Arguments arguments) const {
     std::vector<std::optional<at::ScalarType>> types;
-    try {
-      for (const c10::IValue& result : meta_results(op, arguments)) {
-        types.emplace_back();
-        if (is_defined_tensor(result)) types.back() = result.toTensor().scalar_type();
-      }
-    } catch (const c10::NotImplementedError&) {
+    if (only_in_backward_ || op.schema().name().ends_with("_backward")) {
       types.assign(op.schema().returns().size(), arguments[0].toTensor().scalar_type());
+      return types;
+    }
+    for (const c10::IValue& result : meta_results(op, arguments)) {
+      types.emplace_back();
+      if (is_defined_tensor(result)) types.back() = result.toTensor().scalar_type();
     }
     return types;
   }
@@ -102,7 +111,8 @@ class Widening {
   }
 
   TypeSet types_;
-  std::optional<int> dtype_position_, condition_position_;
+  bool only_in_backward_ = false;
+  std::optional<int> dtype_position_, accumulate_position_;
 };
 
 }  // namespace foothill::npu

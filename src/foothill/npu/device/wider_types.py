@@ -5,6 +5,7 @@ any device. The rest are gradients that the CPU adds up in a 16-bit type, which 
 """
 
 import functools
+import itertools
 from typing import Any
 
 import torch
@@ -23,41 +24,37 @@ _KERNELS = {
     """,
     _HALVES: """
         avg_pool3d avg_pool3d_backward multi_margin_loss multi_margin_loss_backward
-        multilabel_margin_loss_forward multilabel_margin_loss_backward _upsample_bilinear2d_aa
+        multilabel_margin_loss_forward multilabel_margin_loss_backward trace _upsample_bilinear2d_aa
         _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa _upsample_bicubic2d_aa_backward
-        embedding_dense_backward _embedding_bag_backward _index_put_impl_ put unfold_backward
-        replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward
     """,
     (torch.float16,): "polygamma round rrelu_with_noise",
     (torch.bool,): "abs trace",
     (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64): "histc",
 }
 
-# These are composites, which have no CPU kernel of their own.
-_COMPOSITES = {
-    (torch.float16, torch.complex32): """
-        fft_fft fft_ifft fft_rfft fft_irfft fft_hfft fft_ihfft
-        fft_fft2 fft_ifft2 fft_rfft2 fft_irfft2 fft_hfft2 fft_ihfft2
-        fft_fftn fft_ifftn fft_rfftn fft_irfftn fft_hfftn fft_ihfftn
-    """,
-    _HALVES: "index_select_backward gather_backward",
-}
+# Gradients are added up by these. In a forward pass they may write a few rows of a large tensor,
+# which must not be copied, so they are widened only in a backward pass.
+_SUMS = """
+    index_add scatter_add _index_put_impl_ put embedding_dense_backward _embedding_bag_backward
+    unfold_backward replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward
+"""
+
+# These are composites, which refuse a 16-bit type before any kernel runs.
+_TRANSFORMS = [
+    f"fft_{kind}fft{axes}" for kind in ("", "i", "r", "ir", "h", "ih") for axes in ("", "2", "n")
+]
 
 
-def _composite(
-    operator: Any, types: tuple[torch.dtype, ...], first: Tensor, *args: Any, **kwargs: Any
-) -> Any:
-    """Runs a composite operator, in float32 or complex64 if `first` has one of `types`."""
+def _transform(operator: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     decomposed = functools.partial(operator._op_dk, DispatchKey.CompositeImplicitAutograd)
-    if first.dtype not in types:
-        return decomposed(first, *args, **kwargs)
+    if x.dtype not in (torch.float16, torch.complex32):
+        return decomposed(x, *args, **kwargs)
 
     def steps() -> Any:
-        wide = first.to(torch.promote_types(first.dtype, torch.float32))
-        result = decomposed(wide, *args, **kwargs)
-        return result.to(torch.complex32 if result.is_complex() else first.dtype.to_real())
+        result = decomposed(x.to(torch.promote_types(x.dtype, torch.float32)), *args, **kwargs)
+        return result.to(torch.complex32 if result.is_complex() else torch.float16)
 
-    return fused.run(steps, first.device)
+    return fused.run(steps, x.device)
 
 
 def _nansum(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
@@ -65,17 +62,17 @@ def _nansum(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = N
     return fused.run(lambda: x.masked_fill(x.isnan(), 0).sum(dim, keepdim, dtype=dtype), x.device)
 
 
+def _widen(names: str, types: tuple[torch.dtype, ...], only_in_backward: bool) -> None:
+    for name, suffix, dtype in itertools.product(names.split(), ("", "_"), types):
+        native.operators.widen_operator(f"aten::{name}{suffix}", dtype, only_in_backward)
+
+
 def register() -> None:
     for types, names in _KERNELS.items():
-        for name in names.split():
-            for dtype in types:
-                native.operators.widen_operator(f"aten::{name}", dtype)
-                native.operators.widen_operator(f"aten::{name}_", dtype)
+        _widen(names, types, only_in_backward=False)
+    _widen(_SUMS, _HALVES, only_in_backward=True)
     aten = native.library_for("aten")
-    for types, names in _COMPOSITES.items():
-        for name in names.split():
-            kernel = functools.partial(_composite, getattr(torch.ops.aten, name).default, types)
-            # Above autograd too, so that it differentiates their steps.
-            for key in ("PrivateUse1", "AutogradPrivateUse1"):
-                aten.impl(name, kernel, key)
+    # Above autograd too, so that it differentiates their steps.
+    for name, key in itertools.product(_TRANSFORMS, ("PrivateUse1", "AutogradPrivateUse1")):
+        aten.impl(name, functools.partial(_transform, getattr(torch.ops.aten, name).default), key)
     aten.impl("nansum", _nansum, "PrivateUse1")

@@ -10,12 +10,12 @@ from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_map, tree_map_only
 
-# These entries test CUDA's own kernels, whatever the type.
-CUDA_PROGRAMS = "jiterator", "torch.ops.aten._"
+# These entries test CUDA's own kernels, whatever the type. __rmod__'s samples divide by zero.
+NOT_ABOUT_TYPES = "jiterator", "torch.ops.aten._", "__rmod__"
 LACKING = [
     pytest.param(op, dtype, id=f"{op.name}.{op.variant_test_name}-{dtype}")
     for op in op_db
-    if not op.name.startswith(CUDA_PROGRAMS) and op.supported_dtypes("cpu")
+    if not op.name.startswith(NOT_ABOUT_TYPES) and op.supported_dtypes("cpu")
     for dtype in sorted(set(op.supported_dtypes("cuda")) - set(op.supported_dtypes("cpu")), key=str)
 ]
 
@@ -100,6 +100,7 @@ def test_a_type_that_cuda_lacks_too_is_still_refused():
         lambda x, rows: x.repeat_interleave(rows.bincount(), 0),
         lambda x, rows: x.repeat_interleave(len(rows) // 2, 0),
         lambda x, rows: x.index_select(0, rows),
+        torch.compile(lambda x, rows: x.index_select(0, rows)),
         lambda x, rows: x.gather(0, rows[:, None].expand(-1, 3)),
         lambda x, rows: x[rows],
         torch.compile(lambda x, rows: x[rows]),
