@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from launching import ON_DEVICE, run, run_with_a_model
+import torch_npu_page
+from launching import ON_DEVICE, run_with_a_model
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,10 +34,8 @@ def test_serving():
 
 
 def test_the_page_of_calls_is_up_to_date():
-    page = ROOT / "docs/torch_npu_calls.md"
-    assert run(sys.executable, page.with_suffix(".py")).stdout == page.read_text(), (
-        "run `make docs`"
-    )
+    page = (ROOT / "docs/torch_npu_calls.md").read_text()
+    assert page == torch_npu_page.page() + "\n", "run `make generate`"
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,7 +51,7 @@ def shell(line):
 
 @pytest.mark.parametrize(
     "page",
-    [each for each in PAGES if re.search("^(>>>|[$]) ", each.read_text(), re.M)],
+    [page for page in PAGES if re.search("^(>>>|[$]) ", page.read_text(), re.M)],
     ids=lambda page: page.name,
 )
 def test_manual(page, tmp_path, monkeypatch):
@@ -74,10 +73,12 @@ def test_manual(page, tmp_path, monkeypatch):
             assert shell("foothill cc snippet.cpp && ./a.out").returncode == 0
 
 
-def test_the_excerpts_of_the_architecture_page_are_real():
-    blocks = BLOCK.findall((ROOT / "docs/architecture.md").read_text())
-    assert blocks
-    for _, text in blocks:
+@pytest.mark.parametrize("name", ["architecture.md", "adding_a_call.md"])
+def test_the_excerpts_of_the_source_are_real(name):
+    blocks = BLOCK.findall((ROOT / "docs" / name).read_text())
+    excerpts = [text for language, text in blocks if language != "sh"]
+    assert excerpts
+    for text in excerpts:
         path, _, excerpt = text.removeprefix("# ").partition("\n")
         for piece in re.split(r"^ *\.\.\.\n", excerpt, flags=re.MULTILINE):
             assert piece in (ROOT / path).read_text()

@@ -18,57 +18,69 @@ from foothill.npu.calls import table
 class Installer:
     def __init__(self) -> None:
         self._mocked: set[str] = set()
+        # By id, the mocks that have been asked for a call since the last report.
+        self._asked: dict[int, Any] = {}
         self._equip()
-        self._set_namespace_class(stand_in.DeferringNamespace)
-        # A mock may be installed and used with no hook in between, as in the body of a test.
+        _set_namespace_class(stand_in.DeferringNamespace)
         self._patches = pytest.MonkeyPatch()
-        make_up = mock.NonCallableMock.__getattr__
+        self._watch_mocks()
+
+    def _watch_mocks(self) -> None:
+        """A test may install a mock, use it and remove it, with no hook of pytest's in between."""
+        make_up, start_patch = mock.NonCallableMock.__getattr__, mock._patch.__enter__
 
         def make_up_or_compute(holder: Any, name: str) -> Any:
+            is_installed = any(holder is installed for installed in _holders())
+            # `patch("project.torch_npu")` makes a mock that sys.modules never holds, so any mock
+            # is given the names that only torch_npu would have.
+            if not (is_installed or (name in table.CALLS and "npu_" in name)):
+                return make_up(holder, name)
+            self._asked[id(holder)] = holder
             made_up = make_up(holder, name)
-            if name in stand_in.NAMES and any(holder is other for other in _holders()):
-                return stand_in.in_place_of(made_up, name)
-            return made_up
+            return stand_in.in_place_of(made_up, name) if name in stand_in.NAMES else made_up
+
+        def note_and_start(patch: Any) -> Any:
+            if patch.attribute in table.FUNCTIONS:
+                self._mocked.add(patch.attribute)
+            return start_patch(patch)
 
         self._patches.setattr(mock.NonCallableMock, "__getattr__", make_up_or_compute)
+        self._patches.setattr(mock._patch, "__enter__", note_and_start)
 
-    def _set_namespace_class(self, namespace_class: type) -> None:
-        for namespace in _holders()[1:]:
-            if isinstance(namespace, _OpNamespace):
-                namespace.__class__ = namespace_class
-
-    def _equip(self) -> Any:
-        """Returns the module that an import would find now."""
+    def _equip(self) -> None:
         module = sys.modules.setdefault("torch_npu", stand_in.StandIn("torch_npu"))
         # None is how a suite makes the import raise, as it does where torch_npu is not installed.
-        stand_in.equip_namespaces() if module is None else stand_in.equip(module)
-        return module
+        if module is None:
+            stand_in.equip_namespaces()
+        else:
+            stand_in.equip(module)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """A test module is about to be imported, and may use the calls as it loads."""
-        # The real torch_npu is refused by each test, which reports it better than a hook can.
+        # If the real torch_npu is loaded, let each test report that. Here it would crash pytest.
         if isinstance(collector, pytest.Module):
             with contextlib.suppress(AclError):
                 self._equip()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self) -> None:
-        self._set_namespace_class(_OpNamespace)
+        _set_namespace_class(_OpNamespace)
         table.define_operators()
 
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
-        module = self._equip()  # a fixture may have installed a mock
-        try:
-            return (yield)
-        finally:
-            # Through the report, which also reaches pytest-xdist's main process.
-            item.stash[_MOCKED] = list(stand_in.mocked_calls(module))
+    @pytest.hookimpl(trylast=True, wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, object, object]:
+        self._equip()  # a fixture may have installed a mock
+        return (yield)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        """The names travel in the report, which also reaches pytest-xdist's main process."""
         report = yield
-        report.foothill_mocked = item.stash.get(_MOCKED, [])
+        if call.when == "call":  # the fixtures' mocks are still in place
+            holders = [holder for holder in _holders() if holder is not None]
+            self._mocked.update(stand_in.mocked_calls([*holders, *self._asked.values()]))
+            self._asked.clear()
+            report.foothill_mocked = sorted(self._mocked)
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -83,10 +95,13 @@ class Installer:
         self._patches.undo()
 
 
-_MOCKED = pytest.StashKey[list[str]]()
-
-
 def _holders() -> list[Any]:
     """torch_npu, and then each namespace of torch.ops that has calls."""
-    namespaces = [getattr(torch.ops, name) for name in stand_in.NAMESPACES]
-    return [sys.modules.get("torch_npu"), *namespaces]
+    # With getattr, a mock of torch.ops would be asked, and would call this again.
+    return [sys.modules.get("torch_npu"), *map(vars(torch.ops).get, stand_in.NAMESPACES)]
+
+
+def _set_namespace_class(namespace_class: type) -> None:
+    for namespace in _holders()[1:]:
+        if isinstance(namespace, _OpNamespace):
+            namespace.__class__ = namespace_class

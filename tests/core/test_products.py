@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import BF16, F16, F32, FLOATS, QUANTIZED, normal, refused
+from support import BF16, F16, F32, FLOATS, QUANTIZED, assert_same_bytes, normal, refused
 
 import foothill
 from foothill import add_rms_norm_quant, product
+from foothill.core import violations
 
 I32 = np.dtype(np.int32)
 
@@ -162,3 +163,22 @@ def test_threads_and_tasks_keep_their_own_product():
         with product("200i"):
             assert pool.submit(accepts, quantize).result()
     assert accepts(quantize)
+
+
+def test_a_page_s_limits_follow_the_mode_on_every_call(monkeypatch, capsys):
+    """Each mode is tried after the others, so no remembered call can skip its limit."""
+    monkeypatch.setattr(violations, "_tallies", {})
+    x = np.zeros(4, F32)
+    expected = foothill.exp_segsum(x)
+    with foothill.product("a2"):
+        for mode in ("off", "warn", "off"):
+            monkeypatch.setenv("FOOTHILL_NPU_LIMITS", mode)
+            for _ in range(3):
+                assert_same_bytes(foothill.exp_segsum(x), expected)
+            monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "refuse")
+            with refused("x has 1 dimension", "a2"):
+                foothill.exp_segsum(x)
+    assert "violated 1 limit of Atlas A2, in 3 calls." in violations.report()
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "test_products.py" in line
+    assert "exp_segsum: x has 1 dimension" in line

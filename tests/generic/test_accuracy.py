@@ -27,7 +27,7 @@ def test_a_tolerance_and_a_reference_run_no_kernel(sample, monkeypatch):
     monkeypatch.setattr(Plan, "launch", property(pytest.fail))
     operator = operators.OPERATORS[sample.record.name]
     results = operators.evaluate(operator, sample.arrays | sample.options, by_reference=True)
-    assert all(each.tolerance.steps <= 64 for each in results.values())
+    assert all(result.tolerance.steps <= 64 for result in results.values())
 
 
 def test_a_neighbouring_code_passes_only_near_a_tie():

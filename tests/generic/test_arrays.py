@@ -20,23 +20,23 @@ class Foreign:
 @each_sample()
 def test_tensors_give_tensors(sample):
     results = sample.map(lambda array: to_torch(laid_out(array, "transposed")))()
-    assert all(isinstance(each, torch.Tensor) for each in results)
+    assert all(isinstance(result, torch.Tensor) for result in results)
     assert_same_bytes(results, sample())
 
 
 @each_sample()
 def test_dlpack_gives_numpy(sample):
     results = sample.map(lambda array: Foreign(to_torch(laid_out(array, "transposed"))))()
-    assert all(isinstance(each, np.ndarray | np.generic) for each in results)
+    assert all(isinstance(result, np.ndarray | np.generic) for result in results)
     assert_same_bytes(results, sample())
 
 
 @each_sample_with_out
 def test_writing_a_tensor_raises_its_version(sample):
-    out = [to_torch(np.zeros_like(each)) for each in sample()]
-    versions = [each._version for each in out]
+    out = [to_torch(np.zeros_like(result)) for result in sample()]
+    versions = [result._version for result in out]
     assert_same_bytes(sample.map(to_torch)(out), sample())
-    assert all(each._version > before for each, before in zip(out, versions, strict=True))
+    assert all(result._version > before for result, before in zip(out, versions, strict=True))
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F32])

@@ -22,7 +22,7 @@ def functions_and_inputs(sample):
             found = found if isinstance(found, tuple) else [found]
             outputs = sample.record.operator.outputs.values()
             return tuple(
-                each for each, kind in zip(found, outputs, strict=True) if kind.has_gradient
+                tensor for tensor, kind in zip(found, outputs, strict=True) if kind.has_gradient
             )
 
         return results
@@ -30,18 +30,18 @@ def functions_and_inputs(sample):
     inputs = [tensors[name] / 3 for name in names]
     return (of(sample.function), inputs), (
         of(sample.record.formula),
-        [each.double() for each in inputs],
+        [tensor.double() for tensor in inputs],
     )
 
 
 def loss_of(function):
-    return lambda *inputs: sum(each.sin().sum() for each in function(*inputs))
+    return lambda *inputs: sum(tensor.sin().sum() for tensor in function(*inputs))
 
 
 def first_and_second(function, inputs):
-    inputs = [each.clone().requires_grad_() for each in inputs]
+    inputs = [tensor.clone().requires_grad_() for tensor in inputs]
     first = torch.autograd.grad(loss_of(function)(*inputs), inputs, create_graph=True)
-    return *first, *torch.autograd.grad(sum(each.square().sum() for each in first), inputs)
+    return *first, *torch.autograd.grad(sum(tensor.square().sum() for tensor in first), inputs)
 
 
 def func_grad(function, inputs):
@@ -53,7 +53,9 @@ def func_grad_of_grad(function, inputs):
 
 
 def vmap_of_grad(function, inputs):
-    return [vmap(grad(loss_of(function)))(*(torch.stack([each, each / 2]) for each in inputs))]
+    return [
+        vmap(grad(loss_of(function)))(*(torch.stack([tensor, tensor / 2]) for tensor in inputs))
+    ]
 
 
 def some_results(function):
@@ -81,6 +83,6 @@ def vectorised_jacobian(function, inputs):
     ],
 )
 def test_derivatives(sample, derivatives):
-    actual, expected = (derivatives(*each) for each in functions_and_inputs(sample))
+    actual, expected = (derivatives(*pair) for pair in functions_and_inputs(sample))
     for one, exact in zip(actual, expected, strict=True):
         assert (one - exact).abs().max() <= 1e-5 * exact.abs().max()

@@ -11,7 +11,7 @@ from foothill.core.tensor import overlap
 
 
 def blank_outputs(sample):
-    return [np.zeros_like(each) for each in sample()]
+    return [np.zeros_like(result) for result in sample()]
 
 
 def read_only(array):
@@ -34,7 +34,7 @@ def test_bad_last_output(sample, spoil, word):
     out = blank_outputs(sample)
     with refused("out", word):
         sample([*out[:-1], spoil(out[-1])])
-    assert not any(each.view(np.uint8).any() for each in out)
+    assert not any(result.view(np.uint8).any() for result in out)
 
 
 @each_sample_with_out

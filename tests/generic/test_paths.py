@@ -71,7 +71,7 @@ WITH_VALUES, WITHOUT_VALUES = [cold, warm, subclass, tracked, in_a_graph], [meta
 
 
 def outlines(tensors):
-    return [(each.shape, each.stride(), each.dtype) for each in tensors]
+    return [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
 
 
 @each_small_sample()
@@ -139,7 +139,7 @@ def page_outputs(sample):
     with foothill.product(None):
         results = sample.function(**sample.arrays, **sample.options)
     results = results if isinstance(results, tuple) else [results]
-    return [np.zeros_like(results[0] if each is None else each) for each in results]
+    return [np.zeros_like(results[0] if result is None else result) for result in results]
 
 
 @each_small_sample(has_two_phases)
@@ -184,12 +184,15 @@ def test_two_phases_agree_on_a_refusal(sample, refusal):
 def test_out_is_written_or_refused_alike(sample, path):
     expected = sample()
     for convert in (to_torch, np.asarray):
-        out = [convert(np.zeros_like(np.asarray(each))) for each in expected]
+        out = [convert(np.zeros_like(np.asarray(result))) for result in expected]
         path(sample, out)
         assert_same_bytes(out, expected)
 
     # The last output lies over the last input.
-    name, out = list(sample.arrays)[-1], [to_torch(np.zeros_like(np.asarray(e))) for e in expected]
+    name, out = (
+        list(sample.arrays)[-1],
+        [to_torch(np.zeros_like(np.asarray(result))) for result in expected],
+    )
     source, last = sample.arrays[name], np.asarray(expected[-1])
     memory = torch.zeros(source.nbytes + last.nbytes, dtype=torch.uint8)
 
@@ -206,7 +209,7 @@ def test_out_is_written_or_refused_alike(sample, path):
 
 # Each is compiled three times, so CI takes a share of them.
 @pytest.mark.parametrize(
-    "name", [name for name, each in SMALL_SAMPLES.items() if each.takes_out][:: thorough(1, 12)]
+    "name", [name for name, sample in SMALL_SAMPLES.items() if sample.takes_out][:: thorough(1, 12)]
 )
 def test_out_is_written_or_refused_alike_in_a_graph(name):
     test_out_is_written_or_refused_alike(SMALL_SAMPLES[name], in_a_graph)

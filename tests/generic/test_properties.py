@@ -80,7 +80,7 @@ def check(draw, name, arguments, takes_out=True, has_clause=True):
         return None if result is None else GUARDED_LAYOUTS[layout](result.shape, result.dtype)
 
     many = isinstance(expected, tuple)
-    outs = [guarded(each) for each in (expected if many else [expected])] if takes_out else []
+    outs = [guarded(result) for result in (expected if many else [expected])] if takes_out else []
     is_spoiled = draw(st.integers(0, 3)) == 3
     culprit, arguments = spoiled(draw, arguments) if is_spoiled else (None, arguments)
     product = draw(st.none() | st.sampled_from(list(products.PRODUCTS)))
@@ -130,14 +130,16 @@ def test_add_rms_norm_quant(data):
         "dtype": draw(st.sampled_from(list(QUANTIZED))),
         "rounding": draw(st.sampled_from(["fused", "fused", "stepwise"])),
     }
-    each = draw(st.sampled_from([row, row[-1:], (1,)]))
+    parameter_shape = draw(st.sampled_from([row, row[-1:], (1,)]))
     types = draw(st.sampled_from([(F32, np.int32), (F32, F32), (dtype, dtype)]))
     for index in "12"[: draw(st.integers(1, 2))]:
-        scales = array(draw, each, types[0], [-1, 1e-3, np.inf], lambda x: 0.01 + x * x / 20)
+        scales = array(
+            draw, parameter_shape, types[0], [-1, 1e-3, np.inf], lambda x: 0.01 + x * x / 20
+        )
         arguments[f"scales{index}"] = scales
         if draw(st.booleans()):
             arguments[f"zero_points{index}"] = array(
-                draw, each, types[1], [0, 127], lambda x: 9 * x
+                draw, parameter_shape, types[1], [0, 127], lambda x: 9 * x
             )
     is_fused = arguments["rounding"] == "fused"
     results = check(draw, "add_rms_norm_quant", arguments, has_clause=is_fused)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from samples import each_sample, each_sample_with_out
 from support import (
+    BF16,
     GUARDED_LAYOUTS,
     LAYOUTS,
     MAP_NORESERVE,
@@ -15,9 +16,11 @@ from support import (
     assert_same_bytes,
     bits,
     laid_out,
+    normal,
 )
 
 import foothill
+from foothill import ops
 from foothill.backends.cpu import settings
 
 
@@ -54,7 +57,7 @@ def test_input_views(sample, isa):
 def test_output_views_and_the_bytes_around_them(sample, isa):
     expected = on_baseline(sample)
     for layout, make in LAYOUTS.items():
-        out = [make(each.shape, each.dtype) for each in expected]
+        out = [make(result.shape, result.dtype) for result in expected]
         assert all(result is given for result, given in zip(sample(out), out, strict=True))
         assert_same_bytes(out, expected)
         for array in out if layout in GUARDED_LAYOUTS else []:
@@ -74,7 +77,7 @@ def test_rows_ignore_their_neighbours(sample):
     whole = sample()
     for row in range(2):
         alone = sample.map(lambda array, row=row: array[row : row + 1], sample.data)
-        assert_same_bytes(alone(), [each[row : row + 1] for each in whole])
+        assert_same_bytes(alone(), [result[row : row + 1] for result in whole])
 
 
 @each_sample(lambda sample: sample.function is not foothill.upsample_nearest3d)
@@ -113,7 +116,7 @@ def test_offsets_past_32_bits_of_elements(sample):
         return far
 
     expected = sample()
-    out = [spread(np.zeros_like(each)) for each in expected]
+    out = [spread(np.zeros_like(result)) for result in expected]
     assert_same_bytes(sample.map(spread, sample.data)(out), expected)
 
 
@@ -144,3 +147,18 @@ def test_python_numbers_ignore_flush_to_zero():
     finally:
         torch.set_flush_denormal(False)
     assert_same_bytes(results, [np.int8([3]), tiny[0]])
+
+
+def test_the_row_kernels_on_views_threads_and_special_values(isa):
+    x, gamma = normal((3, 40, 20_001), BF16), normal(20_001)
+    x[0, 0, :3] = np.nan, np.inf, -0.0
+
+    def results(x):
+        quantized = ops.quantize.quantize(x, gamma, None, "hifloat8", -1, True)
+        return *ops.rms_norm.rms_norm(x, gamma), *ops.rms_norm.add_rms_norm(x, x, gamma), quantized
+
+    foothill.set_num_threads(1)
+    expected = results(x)
+    foothill.set_num_threads(3)
+    for layout in LAYOUTS:
+        assert_same_bytes(results(laid_out(x, layout)), expected)

@@ -13,7 +13,6 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.debug import CommDebugMode
 
 import foothill
-from foothill.npu.calls import released as npu
 
 
 def test_two_ranks(tmp_path):
@@ -24,10 +23,10 @@ def test_two_ranks(tmp_path):
         for rank in range(2)
     ]
     try:
-        assert [each.wait(timeout=300) for each in ranks] == [0, 0]
+        assert [process.wait(timeout=300) for process in ranks] == [0, 0]
     finally:
-        for each in ranks:
-            each.kill()
+        for process in ranks:
+            process.kill()
 
 
 def tensor(*shape, seed=0):
@@ -38,7 +37,7 @@ GAMMA = tensor(6)
 
 
 def gradients(results, leaves):
-    tracked = [each.square().sum() for each in results if each.requires_grad]
+    tracked = [result.square().sum() for result in results if result.requires_grad]
     return torch.autograd.grad(sum(tracked), leaves) if tracked else []
 
 
@@ -54,11 +53,13 @@ def in_full(result):
 
 
 def check(mesh, function, whole, placement, stays_sharded):
-    leaves = [each.clone().requires_grad_(each.is_floating_point()) for each in whole]
+    leaves = [source.clone().requires_grad_(source.is_floating_point()) for source in whole]
     if isinstance(placement, Partial):
-        parts = [DTensor.from_local(each * mesh.get_rank(), mesh, [placement]) for each in whole]
+        parts = [
+            DTensor.from_local(source * mesh.get_rank(), mesh, [placement]) for source in whole
+        ]
     else:
-        parts = [distribute_tensor(each, mesh, [placement]) for each in whole]
+        parts = [distribute_tensor(source, mesh, [placement]) for source in whole]
     with CommDebugMode() as communication:
         function(*parts)
     assert (communication.get_total_counts() == 0) == stays_sharded
@@ -69,8 +70,8 @@ def check(mesh, function, whole, placement, stays_sharded):
     assert all(
         r.placements[0].is_shard() == (stays_sharded and placement.is_shard()) for r in actual
     )
-    assert_same_bytes([in_full(each) for each in actual], expected)
-    actual_grads = gradients([in_full(each) for each in actual], parts)
+    assert_same_bytes([in_full(result) for result in actual], expected)
+    actual_grads = gradients([in_full(result) for result in actual], parts)
     for one, other in zip(actual_grads, gradients(expected, leaves), strict=True):
         torch.testing.assert_close(one.full_tensor(), other)
 
@@ -117,7 +118,7 @@ def check_a_module_under_ddp():
     assert model.module.linear.bias.grad.tolist() == [8] * 6
 
 
-def check_parameters(mesh):
+def check_parameters(mesh, npu):
     """A sharded weight is gathered, and its gradient sums over every rank's rows."""
     x, gamma = tensor(5, 6), GAMMA.clone().requires_grad_()
     expected = gradients(npu.npu_rms_norm(x, gamma)[:1], gamma)[0]
@@ -129,14 +130,49 @@ def check_parameters(mesh):
         )
 
 
+def check_torch_npu_calls(mesh, npu):
+    """The calls that take DTensors keep rows sharded, and give the whole tensor's verdict."""
+
+    def layer(x, gamma):
+        y, rstd = npu.npu_rms_norm(x, gamma)
+        return (
+            rstd,
+            *npu.npu_add_rms_norm(x, y, gamma),
+            *npu.npu_add_rms_norm_quant(x, y, gamma, gamma, None),
+            npu.npu_quantize(y, gamma, None, torch.qint8),
+        )
+
+    whole = tensor(5, 6)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    for mode, function in [
+        (torch.inference_mode, layer),
+        (torch.enable_grad, layer),
+        (torch.no_grad, compiled),
+    ]:
+        with mode():
+            x = distribute_tensor(whole, mesh, [Shard(0)])
+            gamma = distribute_tensor(GAMMA, mesh, [Replicate()])
+            with CommDebugMode() as communication:
+                layer(x, gamma)
+            assert communication.get_total_counts() == 0
+            results = function(x, GAMMA if function is layer else gamma)
+            assert {result.placements for result in results} == {(Shard(0),)}
+            assert_same_bytes(list(map(in_full, results)), layer(whole, GAMMA))
+            with foothill.product("a2"), refused("x1 is float32"):
+                function(x, gamma)
+    _, _, total = npu.npu_add_rms_norm(x.requires_grad_(), x, gamma)
+    with refused("npu_add_rms_norm has no backward"):
+        total.full_tensor().sum().backward()
+
+
 def check_a_sequence_parallel_layer(mesh):
-    """A sharded residual meets a row-parallel layer's partial output, eagerly and compiled."""
+    """A sharded residual plus a row-parallel layer's partial output, eagerly and compiled."""
     module, x1, x2 = foothill.torch.AddRmsNormQuant(6), tensor(4, 6), tensor(4, 6, seed=1)
     parts = distribute_tensor(x1, mesh, [Shard(0)]), DTensor.from_local(x2 / 2, mesh, [Partial()])
     for function in (module, torch.compile(module, fullgraph=True, backend="aot_eager")):
         results = function(*parts)
-        assert [each.placements for each in results] == [(Shard(0),)] * 2
-        assert_same_bytes([each.full_tensor() for each in results], module(x1, x2))
+        assert [result.placements for result in results] == [(Shard(0),)] * 2
+        assert_same_bytes([result.full_tensor() for result in results], module(x1, x2))
 
 
 def check_products(mesh):
@@ -167,7 +203,10 @@ def main(rank, store):
         check_sample(mesh, sample.map(to_torch))
     check_an_output(mesh)
     check_a_module_under_ddp()
-    check_parameters(mesh)
+    npu = foothill.torch.install_npu()
+    check_parameters(mesh, npu)
+    for door in (npu, torch.ops.npu):
+        check_torch_npu_calls(mesh, door)
     check_a_sequence_parallel_layer(mesh)
     check_products(mesh)
     if torch.__version__ >= "2.13":  # 2.10 cannot flatten such a shard

@@ -33,9 +33,9 @@ def test_a_repeat_reads_its_own_arrays_and_skips_python(sample, convert, monkeyp
 def test_a_repeat_writes_its_own_outputs(sample):
     expected = sample()
     for _ in range(2):
-        out = [torch.zeros_like(to_torch(each)) for each in expected]
+        out = [torch.zeros_like(to_torch(result)) for result in expected]
         assert_same_bytes(sample.map(to_torch)(out), expected)
-        assert [each._version for each in out] == [1] * len(out)
+        assert [result._version for result in out] == [1] * len(out)
 
 
 @libraries

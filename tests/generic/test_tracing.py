@@ -16,9 +16,11 @@ from foothill.core.operator import DECLARED
 def with_gradients(sample, function=None):
     leaves = sample.map(lambda a: to_torch(a).requires_grad_(to_torch(a).is_floating_point()))
     results = leaves(function=function)
-    tracked = [each for each in results if each.requires_grad]
-    pulls = [to_torch(normal(each.shape or 1)).reshape(each.shape).to(each) for each in tracked]
-    inputs = [each for each in leaves.arrays.values() if each.requires_grad]
+    tracked = [result for result in results if result.requires_grad]
+    pulls = [
+        to_torch(normal(result.shape or 1)).reshape(result.shape).to(result) for result in tracked
+    ]
+    inputs = [leaf for leaf in leaves.arrays.values() if leaf.requires_grad]
     return results, tracked and torch.autograd.grad(tracked, inputs, pulls, allow_unused=True)
 
 
@@ -46,17 +48,17 @@ FIRST_SAMPLES = list(first_of_each(SMALL_SAMPLES))
 @pytest.mark.parametrize("name", [*FIRST_SAMPLES, "normf prefixes"])
 def test_opcheck(name):
     for operator, arguments in operator_calls(SMALL_SAMPLES[name]):
-        if not any(str(each).startswith("float8") for each in arguments if type(each) is str):
+        if not any(str(arg).startswith("float8") for arg in arguments if type(arg) is str):
             declared = DECLARED[operator.name().partition("::")[2]]
             inputs = declared.arguments.values()
             fresh = [
-                each.detach().requires_grad_(kind.has_gradient) if torch.is_tensor(each) else each
-                for each, kind in zip(arguments, [*inputs, None], strict=True)
+                arg.detach().requires_grad_(kind.has_gradient) if torch.is_tensor(arg) else arg
+                for arg, kind in zip(arguments, [*inputs, None], strict=True)
             ]
-            if any(each.holds_codes for each in declared.outputs.values()):
+            if any(output.holds_codes for output in declared.outputs.values()):
                 # Its check of compiled gradients cannot add a float output to an integer one.
                 torch.library.opcheck(operator, fresh, test_utils="test_autograd_registration")
-                fresh = [each.detach() if torch.is_tensor(each) else each for each in fresh]
+                fresh = [arg.detach() if torch.is_tensor(arg) else arg for arg in fresh]
             torch.library.opcheck(operator, fresh)
 
 
@@ -79,7 +81,7 @@ def test_one_compiled_graph_serves_every_size(name):
             with_gradients(sample),
         )
         assert_same_bytes(actual, expected)
-        assert [each.stride() for each in actual] == [each.stride() for each in expected]
+        assert [result.stride() for result in actual] == [result.stride() for result in expected]
         torch.testing.assert_close(actual_grads, grads, equal_nan=True)
         compilations.add(counter.frame_count)
     assert len(compilations) == 1
@@ -101,5 +103,5 @@ def test_vmap_over_any_of_the_tensors(sample):
             )
 
         results = torch.vmap(function, in_dims=-1)(stacked)
-        assert_same_bytes([each[0] for each in results], sample())
-        assert_same_bytes([each[1] for each in results], rolled())
+        assert_same_bytes([result[0] for result in results], sample())
+        assert_same_bytes([result[1] for result in results], rolled())

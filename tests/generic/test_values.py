@@ -26,7 +26,7 @@ from support import (
 )
 
 import foothill
-from foothill.npu.calls import released as npu
+from foothill import ops
 from foothill.reference import rounding
 
 pytestmark = pytest.mark.contract
@@ -43,8 +43,8 @@ def test_views_and_the_bytes_around_them(sample):
     outlines = sample()
     for layout, make in LAYOUTS.items():
         views = sample.map(lambda array, name=layout: laid_out(array, name))
-        takes_out = sample.takes_out and all(each.ndim for each in outlines)
-        out = [make(each.shape, each.dtype) for each in outlines] if takes_out else None
+        takes_out = sample.takes_out and all(result.ndim for result in outlines)
+        out = [make(result.shape, result.dtype) for result in outlines] if takes_out else None
         assert_accurate(sample, views(out))
         for array in out if out and layout in GUARDED_LAYOUTS else []:
             assert_guards_intact(array)
@@ -61,7 +61,7 @@ def test_broadcast_inputs_and_special_values(sample):
 def test_a_row_does_not_depend_on_its_batch(sample):
     alone = sample.map(lambda array: array[:1], sample.data)
     alone = replace(alone, options=sample.options | sample.declared().for_any_batch())
-    assert_same_bytes(alone(), [each[:1] for each in sample()])
+    assert_same_bytes(alone(), [result[:1] for result in sample()])
 
 
 @pytest.mark.parametrize("name", ["two axes", "wide"])
@@ -76,7 +76,9 @@ def test_prefixes_equal_the_scalar_calls(dtype):
     a = normal(40_000)
     a[[39_000, 39_600]] = np.nan, np.inf
     n = np.array([0, 1, 511, 512, 513, 33_000, 39_001, 40_000], dtype)
-    assert_same_bytes(foothill.normf(n, a), np.array([foothill.normf(int(each), a) for each in n]))
+    assert_same_bytes(
+        foothill.normf(n, a), np.array([foothill.normf(int(count), a) for count in n])
+    )
     assert accuracy.normf(foothill.normf(n, a), n, a).passed
 
 
@@ -99,9 +101,9 @@ def test_what_only_values_can_show():
 def test_the_row_kernels_variants(dtype, width):
     x1, x2, gamma = normal((3, width), dtype), normal((3, width), dtype, 1), normal(width, dtype, 2)
     a, b, weight = map(to_torch, (x1, x2, gamma))
-    *added, total = npu.npu_add_rms_norm(a, b, weight)
+    *added, total = ops.rms_norm.add_rms_norm(a, b, weight)
     assert torch.equal(total, a + b)
-    for (y, rstd), x in [(added, a.double() + b), (npu.npu_rms_norm(a, weight), a.double())]:
+    for (y, rstd), x in [(added, a.double() + b), (foothill.rms_norm(a, weight), a.double())]:
         exact = (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
         torch.testing.assert_close(rstd, exact.float(), rtol=2**-21, atol=0)
         torch.testing.assert_close(y, (x * exact * weight).to(a.dtype))
@@ -110,5 +112,6 @@ def test_the_row_kernels_variants(dtype, width):
     ]:
         expected = rounding.to_type((x1.astype(F32) / scales).astype(F64), "float8_e4m3fn")
         assert_same_bytes(
-            npu.npu_quantize(a, to_torch(scales).flatten(), None, 292, axis), expected
+            ops.quantize.quantize(a, to_torch(scales).flatten(), None, "float8_e4m3fn", axis, True),
+            expected,
         )

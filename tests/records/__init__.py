@@ -1,17 +1,16 @@
-"""A record for each torch_npu call, a module for each family. Importing this imports PyTorch."""
+"""A record for each torch_npu call. The modules are the families of foothill.npu.schemas."""
 
 from records import (
+    activations,
     attention,
-    caches,
-    experts,
-    layers,
-    matmuls,
+    formats,
+    loss,
+    matmul,
+    moe,
     quantization,
-    serving,
+    rms_norm,
+    rotary,
 )
 
-RECORDS = {
-    record.name: record
-    for family in (layers, quantization, matmuls, experts, attention, serving, caches)
-    for record in family.RECORDS
-}
+_FAMILIES = rms_norm, activations, rotary, loss, quantization, matmul, moe, attention, formats
+RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

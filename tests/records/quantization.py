@@ -1,4 +1,4 @@
-"""Quantisation, packed scales and storage formats."""
+"""Quantisation."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,6 @@ from torch import bfloat16, float16, float32
 
 from records.record import (
     ELEMENTWISE,
-    EXACT,
     CallRecord,
     Sample,
     codes,
@@ -39,32 +38,10 @@ def _quantize() -> Iterator[Sample]:
         yield dividing.but(f"dividing, to {dtype}", dtype=dtype)
     yield usual.limited("the type of self", scales=positive(8))
     yield usual.limited("dtype must be", dtype=torch.quint8)
-    yield usual.limited("along the last", scales=normal(6), zero_points=None, axis=1)
+    yield usual.limited("along the last", scales=normal(3), zero_points=None, axis=-3)
+    yield usual.refused("along the last axis", scales=normal(6), zero_points=None, axis=1)
     yield usual.refused("scales has shape (5,)", scales=normal(5))
     yield dividing.refused_by_value("scales holds a 0", scales=torch.zeros(6))
-
-
-def _add_rms_norm_quant() -> Iterator[Sample]:
-    usual = sample(
-        "as a fusion pass calls it",
-        x1=normal(5, 32),
-        x2=normal(5, 32),
-        gamma=normal(32),
-        scales1=positive(32, dtype=bfloat16) / 30,
-        zero_points1=normal(32),
-        epsilon=1e-5,
-    )
-    yield usual
-    yield usual.but(
-        "two outputs", beta=normal(32), scales2=usual.scales1 * 2, zero_points2=normal(32)
-    )
-    yield usual.in_type(float16).but(
-        "float16", scales1=positive(32) / 30, zero_points1=integers(-9, 9, 32)
-    )
-    yield usual.in_type(float32).limited("x1 is float32")
-    yield usual.limited("share a type", beta=normal(32, dtype=float32))
-    yield usual.limited("axis must be -1", axis=1)
-    yield usual.refused("scales1 has shape", scales1=normal(5))
 
 
 def _dynamic_quant() -> Iterator[Sample]:
@@ -87,24 +64,6 @@ def _dynamic_quant() -> Iterator[Sample]:
     yield usual.refused("smooth_scales has shape", smooth_scales=normal(3))
     yield usual.refused("dst_type is 5", dst_type=float16)
     yield usual.refused("multiple of 8", input=normal(2, 12), dst_type=torch.quint4x2)
-
-
-def _add_rms_norm_dynamic_quant() -> Iterator[Sample]:
-    usual = sample("a layer", x1=normal(2, 3, 16), x2=normal(2, 3, 16), gamma=normal(16))
-    yield usual
-    yield usual.but("as fused", beta=normal(16), epsilon=0.1, output_mask=[True, False]).in_type(
-        float16
-    )
-    yield usual.but("both", smooth_scale1=normal(16), smooth_scale2=normal(16))
-    yield usual.but("the second alone", smooth_scale2=normal(16), output_mask=[False, True])
-    yield usual.in_type(float32).limited("float16 or bfloat16")
-    yield usual.limited("2 to 8 dimensions", x1=normal(16), x2=normal(16))
-    yield usual.limited("not be empty", x1=normal(0, 16), x2=normal(0, 16))
-    yield usual.limited("share a type", gamma=positive(16))
-    yield usual.limited("int8 or quint4x2", y_dtype=torch.float8_e4m3fn)
-    yield usual.refused("output_mask is [False, False]", output_mask=[False, False])
-    yield usual.refused("smooth_scale2 is given", smooth_scale2=normal(16))
-    yield usual.refused("gamma has shape", gamma=normal(3, 16))
 
 
 def _dequant_swiglu_quant() -> Iterator[Sample]:
@@ -148,52 +107,13 @@ def _dequant_swiglu_quant() -> Iterator[Sample]:
     yield static.refused("quant_offset is given", quant_mode=1)
 
 
-def _trans_quant_param() -> Iterator[Sample]:
-    usual = sample("scales", scale=normal(9, dtype=float32))
-    yield usual
-    yield usual.but("offsets", offset=200 * normal(1, 9, dtype=float32))
-    yield usual.but("one scale", scale=positive(1), offset=normal(9, dtype=float32))
-    yield usual.but("ties", scale=1 + torch.arange(9) * 2.0**-12, round_mode=1)
-    yield usual.limited("not be empty", scale=positive(0))
-    yield usual.refused("scale is bfloat16", scale=normal(9))
-    yield usual.refused("offset has shape (2,)", offset=positive(2))
-
-
-def _format_cast(model: str) -> Iterator[Sample]:
-    """`model` names the argument that may give the format in place of a number."""
-    usual = sample("a weight", self=normal(4, 6), acl_format=29)
-    yield usual
-    yield usual.but("a batch", self=normal(2, 3, 4), acl_format=0)
-    yield usual.but("as another tensor", acl_format=..., **{model: codes(1, 1, 1, 1)})
-    yield usual.refused("acl_format is 7", acl_format=7)
-
-
-def _get_npu_format() -> Iterator[Sample]:
-    yield sample("a weight", self=codes(4, 6))
-
-
 RECORDS = [
     CallRecord("npu_quantize", reference.npu_quantize, ELEMENTWISE, _quantize),
-    CallRecord(
-        "npu_add_rms_norm_quant", reference.npu_add_rms_norm_quant, ELEMENTWISE, _add_rms_norm_quant
-    ),
     CallRecord("npu_dynamic_quant", reference.npu_dynamic_quant, ELEMENTWISE, _dynamic_quant),
-    CallRecord(
-        "npu_add_rms_norm_dynamic_quant",
-        reference.npu_add_rms_norm_dynamic_quant,
-        ELEMENTWISE,
-        _add_rms_norm_dynamic_quant,
-    ),
     CallRecord(
         "npu_dequant_swiglu_quant",
         reference.npu_dequant_swiglu_quant,
         ELEMENTWISE,
         _dequant_swiglu_quant,
     ),
-    CallRecord("npu_trans_quant_param", reference.npu_trans_quant_param, EXACT, _trans_quant_param),
-    CallRecord(
-        "npu_format_cast", reference.npu_format_cast, EXACT, lambda: _format_cast("dst"), ("self",)
-    ),
-    CallRecord("npu_format_cast_", reference.npu_format_cast, EXACT, lambda: _format_cast("src")),
-    CallRecord("get_npu_format", reference.get_npu_format, EXACT, _get_npu_format),
 ]

@@ -1,4 +1,4 @@
-"""What tests and benchmarks need to know about a torch_npu call, and how its results are judged."""
+"""What the tests need to know about a torch_npu call, and how its results are judged."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from foothill.npu.calls.declaration import CALLS
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from foothill.core import dtypes
-from foothill.npu import calls
+from foothill.npu.calls.table import CALLS
 from foothill.reference import rounding
 from records.references.values import Value
 
 # Tolerances: float32's share of the error, as a fraction of the result's largest magnitude.
 EXACT, ELEMENTWISE, SUMMED = 0.0, 2.0**-20, 2.0**-18
+
+NINE_DIMENSIONS = (1,) * 8 + (4,)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Sample:
     def but(self, label: str, /, **changes: Any) -> "Sample":
         """A variant. An argument that is given as `...` is left out."""
         merged = {**self.arguments, **changes}
-        return Sample(label, {name: each for name, each in merged.items() if each is not ...})
+        return Sample(label, {name: value for name, value in merged.items() if value is not ...})
 
     def limited(self, words: str, /, **changes: Any) -> "Sample":
         return replace(self.but(words, **changes), fate="limited")
@@ -96,10 +97,10 @@ class CallRecord:
 
     def run(self, arguments: dict[str, Any]) -> list[Tensor]:
         """The tensors that the call returns or, if it returns nothing, writes."""
-        returned = calls.registered()[self.name].function(**arguments)
+        returned = CALLS[self.name].function(**arguments)
         if returned is None:
-            return [arguments[name] for name in CALLS[self.name].written]
-        return [each for each in tree_leaves(returned) if isinstance(each, Tensor)]
+            return [arguments[name] for name in CALLS[self.name].overloads[0].written]
+        return [leaf for leaf in tree_leaves(returned) if isinstance(leaf, Tensor)]
 
     def expected(self, arguments: dict[str, Any]) -> list[Value]:
         return self.reference(**tree_map(for_reference, arguments))

@@ -145,7 +145,9 @@ def _dynamic_rule(a: _Dynamic) -> tuple[TensorMeta, ...]:
 
 def _one_path(a: _Dynamic, smooth_scale: Tensor | None, dtype: str) -> tuple[Tensor, ...]:
     """(y, scales, x)."""
-    x1, x2 = (each.reshape(each.shape[:-1].numel(), each.shape[-1]) for each in (a.x1, a.x2))
+    x1, x2 = (
+        addend.reshape(addend.shape[:-1].numel(), addend.shape[-1]) for addend in (a.x1, a.x2)
+    )
     if dtype != INT4:
         return ops.dynamic_quant.add_rms_norm_dynamic_quant(
             x1, x2, a.gamma, beta=a.beta, smooth_scales=smooth_scale, epsilon=a.epsilon, dtype=dtype

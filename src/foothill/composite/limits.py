@@ -1,4 +1,4 @@
-"""The words in which a composite states what a product needs of its arguments.
+"""Builds a composite's limits: what a product needs of the arguments, beyond the rule.
 
 Most of what is known concerns Atlas A2, and A3 is taken to need the same. So a limit binds those
 two, unless `ArgumentLimit.on` names its products.
@@ -38,7 +38,7 @@ class ArgumentLimit(Limit):
             return None
         names = [name for name in self.holds.names if name != "wanted"]
         names = [name for name in names if arguments[name] is not None] or names
-        # A limit that reads a whole group is best explained by the arguments in its text.
+        # If the limit reads many arguments, describe only those that its text names.
         if len(names) > 4:
             names = [name for name in names if name in self.text] or names
         return listing([f"{name} is {_described(name, arguments[name])}" for name in names], "and")

@@ -11,6 +11,7 @@ from foothill.composite.declaration import composite
 from foothill.composite.rules import FLOATS, TensorMeta
 from foothill.composite.type_numbers import INT4
 from foothill.core.dtypes import INT8, INT32, QUANTIZED, UINT8
+from foothill.core.errors import AclError
 
 
 class _Quantize(NamedTuple):
@@ -26,24 +27,26 @@ def _code_type(a: _Quantize) -> str:
     return type_numbers.read("dtype", a.dtype, (*QUANTIZED, UINT8, INT32, INT4))
 
 
-def _means_the_last_axis(a: _Quantize) -> bool:
+def _axis(a: _Quantize) -> int:
     """torch_npu's multiplying kernel reads every axis above -2 as the last, even the default 1."""
-    return not a.div_mode and a.axis > -2
+    return -1 if not a.div_mode and a.axis > -2 else a.axis
 
 
 def _rule(a: _Quantize) -> TensorMeta:
     rules.floats(self=a.self, scales=a.scales)
     rules.dtype("zero_points", a.zero_points, torch.int8, torch.uint8, torch.int32, *FLOATS)
     rules.rank("self", a.self, 1)
-    axis, note = a.axis, f", along axis {a.axis},"
-    if _means_the_last_axis(a):
-        axis, note = -1, ", along the last axis since div_mode is false,"
+    axis = _axis(a)
+    along = f"axis {axis}" if axis == a.axis else "the last axis since div_mode is false"
     for name, parameter in {"scales": a.scales, "zero_points": a.zero_points}.items():
         if parameter is not None and parameter.numel() != 1:
             rules.between("axis", axis, -a.self.ndim, a.self.ndim - 1)
             padded = [1] * a.self.ndim
             padded[axis] = a.self.shape[axis]
-            rules.shape(name + note, parameter, [a.self.shape[axis]], padded)
+            try:
+                rules.shape(name, parameter, [a.self.shape[axis]], padded)
+            except AclError as refusal:
+                raise AclError(f"{refusal}, along {along}") from None
     return quantization.codes_like("self", a.self.shape, _code_type(a))
 
 
@@ -93,7 +96,7 @@ def quantize(a: _Quantize) -> Tensor:
     Returns:
         y: as `self`, in `dtype`. For quint4x2 it is int32, with eight codes in each element.
     """
-    dtype, axis = _code_type(a), -1 if _means_the_last_axis(a) else a.axis
+    dtype, axis = _code_type(a), _axis(a)
     zero_points = None if a.zero_points is None else a.zero_points.flatten()
     codes: Tensor = ops.quantize.quantize(
         a.self, a.scales.flatten(), zero_points, INT8 if dtype == INT4 else dtype, axis, a.div_mode

@@ -240,8 +240,10 @@ def mrope(a: _Mrope) -> tuple[Tensor, ...]:
         angles = angles.gather(0, rows.expand(1, *angles.shape[1:]))[0]
     mode = "half" if a.rotary_mode in (None, "half") else "interleave"
     cos, sin = (
-        torch.cat([each, each], -1) if mode == "half" else torch.stack([each, each], -1).flatten(-2)
-        for each in (angles[:, None, : width // 2], angles[:, None, width // 2 :])
+        torch.cat([table, table], -1)
+        if mode == "half"
+        else torch.stack([table, table], -1).flatten(-2)
+        for table in (angles[:, None, : width // 2], angles[:, None, width // 2 :])
     )
 
     def turned(x: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ def like(model: Tensor) -> TensorMeta:
 
 
 def type_names(*dtypes: torch.dtype) -> str:
-    return listing(str(each).removeprefix("torch.") for each in dtypes)
+    return listing(str(kind).removeprefix("torch.") for kind in dtypes)
 
 
 def dtype(name: str, tensor: Tensor | None, *accepted: torch.dtype) -> None:
@@ -59,8 +59,8 @@ def fits(sizes: Sequence[int], pattern: Pattern) -> bool:
 
 
 def shape(name: str, tensor: Tensor | None, *accepted: Pattern) -> None:
-    if tensor is not None and not any(fits(tensor.shape, each) for each in accepted):
-        wanted = listing(str(tuple(each)).replace("None", "any") for each in accepted)
+    if tensor is not None and not any(fits(tensor.shape, pattern) for pattern in accepted):
+        wanted = listing(str(tuple(pattern)).replace("None", "any") for pattern in accepted)
         raise AclError(f"{name} has shape {tuple(tensor.shape)}; it must be {wanted}")
 
 

@@ -73,7 +73,7 @@ def read(name: str, value: object, accepted: Sequence[str]) -> str:
 
 def described(value: object) -> str:
     """The name of the type that `value` stands for, if it stands for one."""
-    return next((name for name, each in SPELLINGS.items() if value in each), repr(value))
+    return next((name for name, spellings in SPELLINGS.items() if value in spellings), repr(value))
 
 
 def storage(dtype: str) -> torch.dtype:

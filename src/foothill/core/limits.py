@@ -76,7 +76,7 @@ def report_violation(
         product: the product in force. Nothing happens unless it has the limit.
         place: the line to report, if it is not the one that is running.
     """
-    # What no product accepts is no one product's limit, so it is always refused.
+    # A two-phase call with no product chosen: every product refuses this, whatever the mode.
     if product is products.ANY:
         raise AclError(detail)
     if product.name not in limit.products or (action := mode()) == "off":

@@ -6,7 +6,7 @@ There is one rule for mocks: what a suite has set itself stays, and everything e
 import importlib
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -26,6 +26,8 @@ _UNSET = object()
 
 
 class StandIn(ModuleType):
+    """A torch_npu module. It asks its fallback for any name that it lacks."""
+
     def __getattr__(self, name: str) -> Any:
         fallback = vars(self).get("_fallback")
         if fallback is not None and not name.startswith("__"):
@@ -37,19 +39,27 @@ class StandIn(ModuleType):
         )
 
 
+def _is_mock(value: object) -> bool:
+    return isinstance(value, mock.NonCallableMock)
+
+
 def _entry(holder: Any, name: str, get: Any) -> Any:
     return holder.get(name, _UNSET) if isinstance(holder, Mapping) else get(holder, name, _UNSET)
 
 
 def _set_by_the_suite(holder: Any, name: str) -> Any:
-    """The suite's own value, or _UNSET. What a mock makes up counts once it is configured."""
+    """The suite's own value, or _UNSET.
+
+    An attribute that a mock has made up counts only if it has a return value or a side effect.
+    """
     value = _entry(holder, name, inspect.getattr_static)
-    if value is _UNSET and isinstance(holder, mock.NonCallableMock):
-        child = holder._mock_children.get(name)
-        is_mock = isinstance(child, mock.NonCallableMock)
-        if is_mock and (child.side_effect or child._mock_return_value is not mock.DEFAULT):
-            return child
-    return _UNSET if value is NAMES[name] or isinstance(value, OpOverloadPacket) else value
+    if value is _UNSET and _is_mock(holder) and _is_mock(child := holder._mock_children.get(name)):
+        is_configured = (
+            child.side_effect is not None or child._mock_return_value is not mock.DEFAULT
+        )
+        return child if is_configured else _UNSET
+    is_real = value is NAMES[name] or isinstance(value, OpOverloadPacket | Deferred)
+    return _UNSET if is_real else value
 
 
 def in_place_of(made_up: Any, name: str) -> Any:
@@ -60,20 +70,20 @@ def in_place_of(made_up: Any, name: str) -> Any:
     """
     if name in table.CONSTANTS:
         return NAMES[name]
-    made_up._mock_wraps = NAMES[name]
+    made_up._mock_wraps = function = NAMES[name]
+    for overload, child in made_up._mock_children.items():  # such as `default`
+        if _is_mock(child) and overload not in vars(made_up):
+            child._mock_wraps = vars(function).get(overload)
     return made_up
 
 
 def _offer(holder: Any, name: str, fallback: Any = None) -> None:
+    """Makes one name compute, unless the suite has set it in `holder` or in `fallback`."""
     if _set_by_the_suite(holder, name) is not _UNSET:
         return
     if fallback is not None and (value := _set_by_the_suite(fallback, name)) is not _UNSET:
         setattr(holder, name, value)
-    elif (
-        isinstance(holder, mock.NonCallableMock)
-        and name in table.FUNCTIONS
-        and hasattr(holder, name)
-    ):
+    elif _is_mock(holder) and name in table.FUNCTIONS and hasattr(holder, name):
         in_place_of(getattr(holder, name), name)
     else:
         setattr(holder, name, NAMES[name])
@@ -107,17 +117,20 @@ def equip_namespaces() -> None:
             _offer(namespace, name)
 
 
-def mocked_calls(module: Any) -> Iterator[str]:
-    """The calls that do not compute, since the suite has set or defined them itself."""
-    for name, call in table.CALLS.items():
-        holders = module, _namespace_of(name)
-        if call.is_stubbed() or any(_set_by_the_suite(h, name) is not _UNSET for h in holders):
-            yield name
+def mocked_calls(holders: Collection[Any]) -> Iterator[str]:
+    """The calls that the suite has defined itself, or has set in one of these modules or mocks."""
+    yield from (name for name, call in table.CALLS.items() if call.is_stubbed())
+    for holder in holders:
+        present = vars(holder).keys() | (holder._mock_children if _is_mock(holder) else ())
+        for name in table.FUNCTIONS.keys() & present:
+            if _set_by_the_suite(holder, name) is not _UNSET:
+                yield name
 
 
 class DeferringNamespace(_OpNamespace):
-    """Offers each call without defining it yet. PyTorch lets a name be defined only once, so this
-    leaves the name free for a suite's own definition until the call is first used.
+    """torch.ops.npu while pytest collects. It defines an operator only when that is first called.
+
+    PyTorch lets a name be defined only once, so this leaves it free for a suite's own definition.
     """
 
     def __getattr__(self, name: str) -> Any:

@@ -36,7 +36,9 @@ def step(model):
     tokens = TOKENS.to(model.device)
     loss = model(tokens, labels=tokens).loss
     loss.backward()
-    return {"loss": loss.cpu()} | {name: each.grad.cpu() for name, each in model.named_parameters()}
+    return {"loss": loss.cpu()} | {
+        name: weight.grad.cpu() for name, weight in model.named_parameters()
+    }
 
 
 def llamafactory(name):
@@ -64,7 +66,7 @@ for name in expected:
     with CallCounter() as counter:
         actual = step(model)
     torch.testing.assert_close(actual, expected[name], rtol=0, atol=1e-5)
-    worst = max((actual[each] - expected[name][each]).abs().max().item() for each in actual)
+    worst = max((actual[key] - expected[name][key]).abs().max().item() for key in actual)
     print(f"{name} differs by at most {worst:.1e}", file=sys.stderr)
     calls[name] = counter.counts
 print(json.dumps(calls))

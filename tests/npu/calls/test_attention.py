@@ -2,15 +2,15 @@
 
 import pytest
 import torch
-from foothill.npu.calls.declaration import CALLS
 from support import refused
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from foothill.npu import calls
-from foothill.npu.calls import attention_rules
+from foothill.composite.attention import layouts
+from foothill.npu.calls.overload import OVERLOADS
+from foothill.npu.calls.table import FUNCTIONS
 
-attention = calls.public_names()["npu_fusion_attention"]
-infer = calls.public_names()["npu_fused_infer_attention_score"]
+attention = FUNCTIONS["npu_fusion_attention"]
+infer = FUNCTIONS["npu_fused_infer_attention_score"]
 
 
 def test_dropout_keeps_its_share_and_the_gradient_drops_the_same_weights():
@@ -27,7 +27,7 @@ def test_dropout_keeps_its_share_and_the_gradient_drops_the_same_weights():
     expected, grad = ((query @ key.mT).softmax(-1) * kept / 0.75) @ value, torch.randn_like(out)
     torch.testing.assert_close(out, expected)
     torch.testing.assert_close(
-        *(torch.autograd.grad(e, (query, key, value), grad) for e in (out, expected))
+        *(torch.autograd.grad(result, (query, key, value), grad) for result in (out, expected))
     )
 
 
@@ -45,14 +45,14 @@ class LargestResult(TorchDispatchMode):
 
 def largest_inside(name, *args, **kwargs):
     with LargestResult() as mode:
-        results = CALLS[name].run(CALLS[name].bind(args, kwargs))
+        results = OVERLOADS[name].run(OVERLOADS[name].bind(args, kwargs))
     return mode.largest, results
 
 
 def test_memory_is_linear_in_the_length():
     x, mask = torch.randn(1, 1, 8192, 4), torch.ones(2048, 2048, dtype=torch.bool).triu(1)
     options = {"atten_mask": mask, "sparse_mode": 3}
-    attention_rules.check_compressed(mask, 3)  # its first use makes a mask to compare with
+    layouts.check_compressed(mask, 3)  # its first use makes a mask to compare with
     forward, results = largest_inside("npu_fusion_attention", x, x, x, 1, "BNSD", **options)
     saved = dict(zip(("attention_in", "softmax_max", "softmax_sum"), results, strict=False))
     backward, _ = largest_inside(
@@ -73,8 +73,8 @@ def test_nan_in_a_padded_query_reaches_no_gradient():
     hidden = torch.tensor([[0, 0, 0], [0, 0, 0], [1, 1, 1]]).bool()
 
     def gradients(padding):
-        query, given = (each.index_fill(2, torch.tensor([2]), padding) for each in (q, grad))
-        sources = [each.clone().requires_grad_() for each in (query, k, v)]
+        query, given = (tensor.index_fill(2, torch.tensor([2]), padding) for tensor in (q, grad))
+        sources = [tensor.clone().requires_grad_() for tensor in (query, k, v)]
         out = attention(*sources, 2, "BNSD", atten_mask=hidden)[0]
         return torch.autograd.grad(out, sources, given)
 

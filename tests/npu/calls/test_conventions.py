@@ -12,9 +12,9 @@ import torch
 from torch import bfloat16, float16, int8, int32, int64
 
 import foothill
-from foothill.npu import calls
+from foothill.npu.calls.table import FUNCTIONS
 
-npu = SimpleNamespace(**calls.public_names())
+npu = SimpleNamespace(**FUNCTIONS)
 
 
 def floats(values, dtype=torch.float32):
@@ -26,7 +26,7 @@ def ints(values, dtype=int32):
 
 
 def lists(results):
-    return [each.tolist() for each in results]
+    return [result.tolist() for result in results]
 
 
 def test_gemma_adds_one_to_gamma():
@@ -277,7 +277,7 @@ def test_key_lengths_are_cumulative_unless_there_is_a_block_table():
         "actual_seq_lengths_kv": [1, 2],
     }
     paged = npu.npu_fused_infer_attention_score(query, 0 * values, values, **options, **pages)
-    assert [each[0].flatten().tolist() for each in (packed, unpaged, paged)] == [[0, 9]] * 3
+    assert [outputs[0].flatten().tolist() for outputs in (packed, unpaged, paged)] == [[0, 9]] * 3
 
 
 def test_the_gradient_uses_the_statistics_that_it_is_given():

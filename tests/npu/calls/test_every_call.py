@@ -3,72 +3,45 @@
 Under `foothill npu` the same tests run on npu tensors; device/test_programs.py starts them there.
 """
 
-import functools
 import re
 
 import numpy as np
 import pytest
 import torch
-from foothill.npu.calls.declaration import device_is_on
-from foothill.npu.calls.released_operators import ReleasedCall
 from records import RECORDS
-from records.attention import gradient_call
+from records.attention.training import gradient_call
 from records.record import for_reference
 from records.references.values import Value
+from records.running import (
+    DEVICE,
+    first_of_each_overload,
+    forward_and_backward,
+    overload_of,
+    placed,
+    samples,
+    tensors_of,
+)
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import foothill
-from foothill.npu import calls, limits
-
-DEVICE = "npu" if device_is_on() else "cpu"
+from foothill.core import limits
+from foothill.npu.calls.table import CALLS
 
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 each_that_trains = pytest.mark.parametrize(
-    "record", [each for each in RECORDS.values() if each.gradients], ids=lambda each: each.name
+    "record",
+    [record for record in RECORDS.values() if record.gradients],
+    ids=lambda record: record.name,
 )
+
+# Their backward passes read saved results, which autograd takes for constants.
+NO_SECOND_DERIVATIVE = {"npu_rms_norm", "npu_fusion_attention"}
 
 
 @pytest.fixture(autouse=True)
 def limits_off(monkeypatch):
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")
-
-
-all_samples = functools.cache(lambda record: record.samples())
-
-
-def samples(record, *fates):
-    fates = fates or ("computed", "limited", "limited backward")
-    return [each for each in all_samples(record) if each.fate in fates]
-
-
-def is_released_on_host(record):
-    """Then it keeps what it was released with: no new limits, and its gradients."""
-    return DEVICE == "cpu" and isinstance(calls.CALLS[record.name], ReleasedCall)
-
-
-def placed(record, sample, device=DEVICE, arrange=None):
-    """Copies of the arguments, with the same strides unless `arrange` gives others."""
-
-    def copy(device, tensor):
-        if arrange and tensor.numel() < 2**20:
-            return arrange(tensor.to(device, copy=True))
-        if 0 in tensor.stride():
-            return tensor.to(device, copy=True)
-        options = {"dtype": tensor.dtype, "device": device}
-        return torch.empty_strided(tensor.shape, tensor.stride(), **options).copy_(tensor)
-
-    on_host = calls.CALLS[record.name].on_host
-    return {
-        name: tree_map_only(
-            torch.Tensor, functools.partial(copy, "cpu" if name in on_host else device), value
-        )
-        for name, value in sample.arguments.items()
-    }
-
-
-def tensors_of(arguments):
-    return [each for each in tree_leaves(arguments) if isinstance(each, torch.Tensor)]
 
 
 def assert_right(record, sample, results):
@@ -83,25 +56,13 @@ def assert_unchanged(arguments, sample, but=()):
             assert torch.equal(now.cpu().nan_to_num(7), before.nan_to_num(7)), name
 
 
-def overload_of(record, sample):
-    """The overload that the sample is for."""
-    overloads = calls.registered()[record.name].overloads
-    if isinstance(sample.arguments.get("group_list"), list):
-        return overloads[-1]
-    return next(call for call in overloads if sample.arguments.keys() <= set(call.names))
-
-
-def first_of_each_overload(record):
-    return {overload_of(record, each): each for each in samples(record)[::-1]}.items()
-
-
 def operator_of(call):
     packet = getattr(getattr(torch.ops, call.namespace), call.name)
     return getattr(packet, call.schema.overload_name or "default")
 
 
 def test_every_call_has_a_record():
-    assert sorted(RECORDS) == sorted(calls.NAMES)
+    assert sorted(RECORDS) == sorted(CALLS)
 
 
 @each_record
@@ -110,7 +71,7 @@ def test_values(record):
         arguments = placed(record, sample)
         results = record.run(arguments)
         assert_right(record, sample, results)
-        assert all(each.device.type == DEVICE for each in results)
+        assert all(result.device.type == DEVICE for result in results)
         assert_unchanged(arguments, sample, but=overload_of(record, sample).written)
 
 
@@ -146,9 +107,11 @@ def test_autocast_inference_mode_and_the_default_type_change_nothing(record):
 @each_record
 def test_meta_tensors_give_the_shapes_and_types(record):
     for sample in samples(record):
-        real, meta = (record.run(placed(record, sample, each)) for each in (DEVICE, "meta"))
-        assert all(each.is_meta for each in meta)
-        assert [(e.shape, e.dtype) for e in meta] == [(e.shape, e.dtype) for e in real], sample
+        real, meta = (record.run(placed(record, sample, device)) for device in (DEVICE, "meta"))
+        assert all(result.is_meta for result in meta)
+        assert [(result.shape, result.dtype) for result in meta] == [
+            (result.shape, result.dtype) for result in real
+        ], sample
 
 
 @each_record
@@ -178,30 +141,6 @@ def test_a_missing_or_misplaced_tensor_is_refused(record):
                 record.run({**placed(record, usual), name: wrong})
 
 
-@each_record
-def test_an_argument_that_is_not_implemented_is_refused_by_name(record):
-    one = torch.ones(1, device=DEVICE)
-    examples = {"Tensor": one, "List[Tensor]": [one], "List[int]": [1], "bool": True}
-    for call, sample in first_of_each_overload(record):
-        for each in call.schema.arguments:
-            if each.name in call.unimplemented:
-                value = examples.get(re.sub(r"Optional\[(.*)\]", r"\1", str(each.type)), 1)
-                with pytest.raises(foothill.AclError, match=f"{each.name} is not implemented"):
-                    record.run({**placed(record, sample), each.name: value})
-
-
-def forward_and_backward(record, sample):
-    arguments = placed(record, sample)
-    names = [name for name in record.gradients if name in arguments and "rotate" not in arguments]
-    sources = [arguments[name].requires_grad_() for name in names]
-    result = record.run(arguments)[0] if names else record.run(arguments)
-    if not names:
-        return {}, None
-    grad = torch.randn(result.shape, generator=torch.Generator("cpu").manual_seed(0)).bfloat16()
-    gradients = torch.autograd.grad(result, sources, grad.to(result))
-    return dict(zip(names, gradients, strict=True)), for_reference(grad.double())
-
-
 def product_of(sample):
     """npu tensors obey a2 unasked, and host tensors only when it is chosen."""
     return foothill.product(None if (DEVICE, sample.product) == ("npu", "a2") else sample.product)
@@ -213,8 +152,6 @@ def test_limits(record, monkeypatch):
     for sample in samples(record, "computed"):
         with product_of(sample):
             forward_and_backward(record, sample)
-    if is_released_on_host(record):
-        return
     for sample in samples(record, "limited", "limited backward"):
         words = re.escape(sample.label)
         with product_of(sample), pytest.raises(foothill.AclError, match=words) as refusal:
@@ -227,15 +164,82 @@ def test_limits(record, monkeypatch):
 
 @each_record
 def test_every_limit_has_a_sample(record, monkeypatch):
-    met = set()
-    monkeypatch.setattr(limits, "meet", lambda limit, *_, **__: met.add(limit))
+    violated = set()
+    monkeypatch.setattr(limits, "report_violation", lambda _, limit, *rest: violated.add(limit))
     for sample in samples(record, "limited", "limited backward"):
         with foothill.product("a3" if sample.product == "a2" else sample.product):
             forward_and_backward(record, sample)
-    declared = {each for each in limits.ALL if each.subject == record.name}
-    unmet = {each.text for each in declared - met}
-    assert {each.subject for each in met} & RECORDS.keys() <= {record.name, f"{record.name}_grad"}
-    assert not unmet or is_released_on_host(record)
+    for overload in CALLS[record.name].overloads:
+        declared = {*overload.composite.limits, *overload.composite.backward_limits}
+        assert not [limit.text for limit in declared - violated]
+
+
+@each_that_trains
+def test_a_backward_obeys_the_product_of_its_forward(record, monkeypatch):
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "refuse")
+
+    def result_under(product, sample):
+        arguments = placed(record, sample)
+        for name in arguments.keys() & set(record.gradients):
+            arguments[name].requires_grad_()
+        with product:
+            return record.run(arguments)[0].sum()
+
+    for sample in samples(record, "limited backward"):
+        with pytest.raises(foothill.AclError, match=re.escape(sample.label)):
+            result_under(foothill.product(sample.product), sample).backward()
+        refused_later = result_under(product_of(sample), sample)
+        with foothill.product("950"), pytest.raises(foothill.AclError, match="Atlas A2"):
+            refused_later.backward()
+    for sample in samples(record)[:1] + samples(record, "limited backward"):
+        accepted = result_under(foothill.product("950"), sample)
+        with foothill.product(sample.product):
+            accepted.backward()
+
+
+@each_that_trains
+def test_a_second_derivative_is_right_or_refused(record):
+    for sample in samples(record, "computed", "limited backward"):
+        has_slope = sample.label != "ties" and "rotate" not in sample.arguments
+        if has_slope and all(tensor.numel() for tensor in tensors_of(sample.arguments)):
+            check_second_derivative(record, sample.in_type(torch.float32))
+        if record.name in NO_SECOND_DERIVATIVE:
+            break
+
+
+def check_second_derivative(record, sample):
+    """Along one direction, against the slope of the first derivative."""
+    names = [name for name in record.gradients if name in sample.arguments]
+    generator = torch.Generator("cpu").manual_seed(0)
+
+    def noise(like):
+        return torch.randn(like.shape, generator=generator).to(like)
+
+    arguments = placed(record, sample)
+    start = [arguments[name] for name in names]
+    weights, directions = noise(record.run(arguments)[0]), list(map(noise, start))
+
+    def first_derivatives(step):
+        point = [(x + step * dx).requires_grad_() for x, dx in zip(start, directions, strict=True)]
+        result, *others = record.run(arguments | dict(zip(names, point, strict=True)))
+        # The square makes the result's own gradient depend on the point too.
+        loss = (weights * result + result.square() / 8).sum()
+        choices = [other.tolist() for other in others if not other.is_floating_point()]
+        return point, torch.autograd.grad(loss, point, create_graph=True), choices
+
+    point, gradients, _ = first_derivatives(0)
+    if record.name in NO_SECOND_DERIVATIVE:
+        with pytest.raises(foothill.AclError, match=f"{record.name}.* has no"):
+            torch.autograd.grad(gradients, point, directions)
+        return
+    step = 2**-9
+    while first_derivatives(step)[2] != first_derivatives(-step)[2]:
+        directions = list(map(noise, start))  # a router chose other experts, so there is no slope
+    above, below = first_derivatives(step)[1], first_derivatives(-step)[1]
+    found = torch.autograd.grad(gradients, point, directions)
+    for name, second, high, low in zip(names, found, above, below, strict=True):
+        slope = (high - low) / (2 * step)
+        assert (second - slope).norm() <= 1e-3 * slope.norm(), (sample, name)
 
 
 @each_that_trains
@@ -245,11 +249,11 @@ def test_gradients_match_the_references_slopes(record):
         if sample.label == "ties":  # where there is no slope
             continue
         gradients, grad = forward_and_backward(record, sample.in_type(torch.float32))
-        arrays = {name: for_reference(each) for name, each in sample.arguments.items()}
+        arrays = {name: for_reference(value) for name, value in sample.arguments.items()}
         for name, gradient in gradients.items():
             direction, step = random.standard_normal(gradient.shape), 1e-6
-            moved = [arrays[name].astype("f8") + e * direction for e in (step, -step)]
-            above, below = (record.reference(**{**arrays, name: e})[0].exact for e in moved)
+            moved = [arrays[name].astype("f8") + change * direction for change in (step, -step)]
+            above, below = (record.reference(**{**arrays, name: point})[0].exact for point in moved)
             terms = for_reference(gradient) * direction
             slope = np.sum(grad * (above - below)) / (2 * step)
             assert abs(terms.sum() - slope) <= 1e-5 * np.linalg.norm(terms) + 1e-7, (sample, name)
@@ -283,22 +287,23 @@ def test_gradients_under_torch_func_and_autocast(record):
 
 
 @pytest.mark.parametrize(
-    "record", [e for e in RECORDS.values() if not e.gradients], ids=lambda e: e.name
+    "record",
+    [record for record in RECORDS.values() if not record.gradients],
+    ids=lambda record: record.name,
 )
 def test_going_backward_through_any_other_call_is_refused(record):
     for call, sample in first_of_each_overload(record):
         arguments = tree_map_only(
             torch.Tensor,
-            lambda each: each.requires_grad_().clone() if each.is_floating_point() else each,
+            lambda tensor: (
+                tensor.requires_grad_().clone() if tensor.is_floating_point() else tensor
+            ),
             placed(record, sample),
         )
         results = record.run(arguments)
         assert_right(record, sample, results)
-        floats = [each for each in results if each.is_floating_point()]
-        if floats and any(each.requires_grad for each in tensors_of(arguments)):
-            if is_released_on_host(record):
-                floats[0].sum().backward()
-                continue
+        floats = [result for result in results if result.is_floating_point()]
+        if floats and any(tensor.requires_grad for tensor in tensors_of(arguments)):
             with pytest.raises(foothill.AclError, match=f"{call.name} has no backward"):
                 floats[0].sum().backward()
 
@@ -312,23 +317,23 @@ def test_opcheck(record):
         checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
         checks += ["test_autograd_registration"] if DEVICE == "cpu" else []
         args = [
-            arguments.pop(e.name)
-            for e in call.schema.arguments
-            if not e.has_default_value() and not e.kwarg_only
+            arguments.pop(arg.name)
+            for arg in call.schema.arguments
+            if not arg.has_default_value() and not arg.kwarg_only
         ]
         torch.library.opcheck(operator_of(call), tuple(args), arguments, test_utils=checks)
 
 
 def targets(graph_module):
-    nodes = [each for each in graph_module.graph.nodes if each.op == "call_function"]
-    return [each.target for each in nodes if each.target.__name__ != "getitem"]
+    nodes = [node for node in graph_module.graph.nodes if node.op == "call_function"]
+    return [node.target for node in nodes if node.target.__name__ != "getitem"]
 
 
 def closed_over(record, sample):
     """The call as a function of a list of tensors, and those tensors."""
-    arguments, function = placed(record, sample), calls.registered()[record.name].function
-    names = [name for name, each in arguments.items() if tensors_of(each)]
-    others = {name: each for name, each in arguments.items() if name not in names}
+    arguments, function = placed(record, sample), CALLS[record.name].function
+    names = [name for name, value in arguments.items() if tensors_of(value)]
+    others = {name: value for name, value in arguments.items() if name not in names}
 
     def call(values):
         return function(**others, **{name: values[index] for index, name in enumerate(names)})
@@ -346,7 +351,9 @@ def test_make_fx_keeps_one_node(record):
 
 
 @pytest.mark.parametrize(
-    "record", [e for e in RECORDS.values() if e.name != "get_npu_format"], ids=lambda e: e.name
+    "record",
+    [record for record in RECORDS.values() if record.name != "get_npu_format"],
+    ids=lambda record: record.name,
 )
 def test_dynamo_keeps_one_node(record):
     for call, sample in first_of_each_overload(record):

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import foothill
-from foothill.npu import calls
+from foothill.npu.calls.table import CONSTANTS, FUNCTIONS
 
-npu = SimpleNamespace(**calls.public_names())
+npu = SimpleNamespace(**FUNCTIONS, **CONSTANTS)
 
 
 @pytest.mark.parametrize(("rank", "name"), [(1, "ND"), (3, "ND"), (4, "NCHW"), (5, "NCDHW")])

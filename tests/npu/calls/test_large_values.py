@@ -8,9 +8,9 @@ import pytest
 import torch
 from records import RECORDS
 
-from foothill.npu import calls
+from foothill.npu.calls.table import FUNCTIONS
 
-npu = SimpleNamespace(**calls.public_names())
+npu = SimpleNamespace(**FUNCTIONS)
 
 HUGE = 1.75 * 2.0**127  # about 3e38, and exact in bfloat16
 each_wide_type = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

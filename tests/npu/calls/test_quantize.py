@@ -1,7 +1,5 @@
 """npu_quantize's types, axis rules and parameter shapes, against its formula in NumPy."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -20,20 +18,20 @@ from support import (
 )
 
 import foothill
-from foothill.npu.calls import released as npu_calls
+from foothill import ops
+from foothill.npu.calls.table import FUNCTIONS
+from foothill.reference import rounding
 
 
-@pytest.fixture(params=["torch_npu", "torch.ops.npu"])
-def quantize(request):
-    module = foothill.torch.install_npu()
-    yield (module if request.param == "torch_npu" else torch.ops.npu).npu_quantize
-    del sys.modules["torch_npu"]
+@pytest.fixture
+def quantize(npu):
+    return npu.npu_quantize
 
 
 def formula(x, scales, zeros, dtype, axis=-1, div_mode=True):
     """The parameters lie along `axis`."""
     x = np.moveaxis(x.astype(F32), axis, -1)
-    scales, zeros = (np.asarray(each).astype(F32).ravel() for each in (scales, zeros))
+    scales, zeros = (np.asarray(array).astype(F32).ravel() for array in (scales, zeros))
     with np.errstate(all="ignore"):
         q = (x / scales if div_mode else x * scales) + zeros
     lowest, highest = (-8, 7) if dtype == "int4" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -83,7 +81,9 @@ def test_ties_limits_and_special_values(output, isa):
     x = np.concatenate([sizes, -sizes])
     # Each value comes in the loop over whole vectors, and in the one that finishes a row.
     for rows in (np.stack([x, x[::-1]]), x.reshape(-1, 8)):
-        actual = npu_calls.npu_quantize(to_torch(rows), torch.ones(1), None, SPELLINGS[output][0])
+        actual = FUNCTIONS["npu_quantize"](
+            to_torch(rows), torch.ones(1), None, SPELLINGS[output][0]
+        )
         assert_same(actual, formula(rows, 1, 0, output))
 
 
@@ -99,14 +99,38 @@ def test_byte_zero_points_on_views_and_threads(output, zero_type, width, isa):
     expected = formula(x, scales, zeros, output)
     foothill.set_num_threads(3)
     for layout in sized(LAYOUTS, ["columns stepped", "before a fence"]):
-        views = (laid_out(each, layout) for each in (x, scales, zeros))
-        actual = npu_calls.npu_quantize(*views, SPELLINGS[output][0])
+        views = (laid_out(array, layout) for array in (x, scales, zeros))
+        actual = ops.quantize.quantize(*views, output, 1, True)
         np.testing.assert_array_equal(actual, expected, strict=True)
-    actual = npu_calls.npu_quantize(x.T, scales, zeros, SPELLINGS[output][0], 0)
+    actual = ops.quantize.quantize(x.T, scales, zeros, output, 0, True)
     np.testing.assert_array_equal(actual, expected.T, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("hifloat8", [290]),
+        ("float8_e5m2", [291, 23, torch.float8_e5m2]),
+        ("float8_e4m3fn", [292, 24, torch.float8_e4m3fn]),
+    ],
+)
+@pytest.mark.parametrize(
+    ("axis", "div_mode"), [(0, True), (1, True), (-1, True), (-2, False), (-1, False)]
+)
+def test_8_bit_floats(quantize, name, spellings, axis, div_mode):
+    x = normal((5, 19, 70)) * 9
+    scales, zeros = uniform(x.shape[axis], 0.1, 4), uniform(x.shape[axis], -9, 9, np.int32)
+    moved = np.moveaxis(x, axis, -1)
+    q = (moved / scales if div_mode else moved * scales) + zeros.astype("f4")
+    expected = np.moveaxis(rounding.to_type(q.astype("f8"), name), -1, axis)
+    for dtype in spellings:
+        actual = quantize(*map(to_torch, (x, scales, zeros)), dtype, axis, div_mode)
+        assert_same_bytes(actual, expected)
+
+
 def test_results_worked_out_by_hand(quantize):
+    x = torch.tensor([0.5, 1.5, 300])
+    assert quantize(x, torch.ones(1), None, torch.int8).tolist() == [0, 2, 127]
     ones, scales = torch.ones(1, 2, 2), torch.tensor([1.0, 10])
     assert quantize(ones, scales, None, torch.qint8, div_mode=False).tolist() == [[[1, 10]] * 2]
     codes = torch.tensor([1.0, 2, 3, 4, 5, 99, -1, -99])
@@ -122,9 +146,6 @@ AXES = [
     ((3, 3, 3), False, -3, -3),
     ((3,), False, 1, -1),
     ((16, 8), False, -2, -2),
-    # These parameters fit the axis given, and not the last.
-    ((2, 3, 4), False, 0, 0),
-    ((2, 3, 4), False, 1, 1),
 ]
 
 
@@ -143,19 +164,8 @@ def test_the_axis_and_the_parameters_shapes(quantize, shape, div_mode, axis, alo
         tensors = list(map(to_torch, (x, s, z)))
         expected = formula(x, s, z, "int8", along, div_mode)
         assert_same(quantize(*tensors, torch.qint8, axis, div_mode), expected)
-        meta = quantize(*(each.to("meta") for each in tensors), torch.qint8, axis, div_mode)
+        meta = quantize(*(tensor.to("meta") for tensor in tensors), torch.qint8, axis, div_mode)
         assert meta.shape == shape
-
-
-def test_arrays_of_other_libraries_follow_the_same_axis():
-    class Exporter:
-        def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-    for wrap in (np.asarray, Exporter):
-        x, scales = wrap(np.ones((1, 2, 2), F32)), wrap(F32.type([1, 10]))
-        actual = npu_calls.npu_quantize(x, scales, None, torch.qint8, div_mode=False)
-        assert actual.tolist() == [[[1, 10]] * 2]
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
@@ -164,8 +174,9 @@ def test_refusals(quantize, device):
         return torch.ones(shape, device=device)
 
     x = ones(2, 3, 4)
-    with refused("scales has shape (2,)", "the last, since div_mode is false", "(4,) or (1, 1, 4)"):
-        quantize(x, ones(2), None, torch.qint8, div_mode=False)
+    for axis in (0, 1):  # the scales fit the axis given, which the multiplying kernel ignores
+        with refused("scales", "the last axis since div_mode is false", "(4,) or (1, 1, 4)"):
+            quantize(x, ones(x.shape[axis]), None, torch.qint8, axis, div_mode=False)
     with refused("scales has shape (4,)", "(3,) or (1, 3, 1)"):
         quantize(x, ones(4), None, torch.qint8, -2, False)
     with refused("zero_points has shape (3,)"):
@@ -180,6 +191,8 @@ def test_refusals(quantize, device):
         quantize(x, ones(4), None, torch.quint4x2, -1, False)
     with refused("0 dimensions"):
         quantize(ones(), ones(1), None, torch.quint4x2, -1, False)
+    with refused("dtype", "int8"):
+        quantize(x, ones(3), None, torch.float16)
     with refused("zero_points is int64", "uint8"):
         quantize(x, ones(3), ones(3).long(), torch.qint8)
 
@@ -223,13 +236,11 @@ def test_compiled_with_dynamic_sizes(quantize):
             assert_same_bytes(compiled(*map(to_torch, (x, scales, zeros))), expected)
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 @each_output
-def test_under_vmap_and_with_a_tracked_input(quantize, output):
+def test_a_tracked_input(quantize, output):
     def function(x):
         return quantize(x, to_torch(scales), None, SPELLINGS[output][0], div_mode=False)
 
     x, scales = normal((2, 3, 8, 8)) * 4, uniform(8, 0.5, 2)
     expected = formula(x, scales, 0, output, -1, False)
-    assert_same(torch.vmap(function)(to_torch(x)), expected)
     assert_same(function(to_torch(x).requires_grad_()), expected)

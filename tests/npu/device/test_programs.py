@@ -163,7 +163,7 @@ def test_enable(tmp_path):
     )
     done = run(sys.executable, program)
     assert done.stdout == "3 npu.npu_rms_norm\n"
-    for words in ("met 1 limit", "diffusers#10428", "program.py:22 in <module> (3 calls)"):
+    for words in ("violated 1 limit", "diffusers#10428", "program.py:22 in <module> (3 calls)"):
         assert words in done.stderr
 
 

@@ -16,12 +16,12 @@ _NO_WINDOW = 2**31 - 1
 def _sequences(x: Array, layout: str, heads: int, ends: Sequence[int] | None = None) -> list[Array]:
     """Views, which may be written."""
     if layout == "TND":
-        return [each.swapaxes(0, 1) for each in np.split(x, list(ends or ()))[:-1]]
+        return [sequence.swapaxes(0, 1) for sequence in np.split(x, list(ends or ()))[:-1]]
     batch = list(x.swapaxes(0, 1) if layout == "SBH" else x)
     if layout == "BNSD":
         return batch
     width = int(np.prod(x.shape[2:])) // heads
-    return [each.reshape(len(each), heads, width).swapaxes(0, 1) for each in batch]
+    return [sequence.reshape(len(sequence), heads, width).swapaxes(0, 1) for sequence in batch]
 
 
 def _zeros_like(query: Array, layout: str, heads: int, width: int) -> Array:
@@ -101,7 +101,11 @@ class _Training(NamedTuple):
         if self.layout != "TND":
             return list(x)
         parts = self.by_query(x)
-        return parts if self.softmax_layout else [e.swapaxes(0, 1).reshape(e.shape) for e in parts]
+        return (
+            parts
+            if self.softmax_layout
+            else [part.swapaxes(0, 1).reshape(part.shape) for part in parts]
+        )
 
     def sequences(self, scale: float) -> Iterator[tuple[Array, Array, Array, Array]]:
         """q, k, v and the scores."""
@@ -112,8 +116,8 @@ class _Training(NamedTuple):
         )
         for b, (q, k, v) in enumerate(zip(*parts, strict=True)):
             mask, bias = (
-                e[b % len(e)] if e is not None and e.ndim == 4 else e
-                for e in (self.atten_mask, self.pse)
+                array[b % len(array)] if array is not None and array.ndim == 4 else array
+                for array in (self.atten_mask, self.pse)
             )
             window = self.sparse_mode, self.pre_tockens, self.next_tockens
             yield (
@@ -161,8 +165,8 @@ def npu_fusion_attention_grad(
     **arguments: Any,
 ) -> list[Value]:
     a = _Training(**arguments)
-    dq, dk, dv = (np.zeros(each.shape) for each in (a.query, a.key, a.value))
-    dpse, dsink = (np.zeros(0 if each is None else each.shape) for each in (a.pse, a.sink))
+    dq, dk, dv = (np.zeros(array.shape) for array in (a.query, a.key, a.value))
+    dpse, dsink = (np.zeros(0 if array is None else array.shape) for array in (a.pse, a.sink))
     maxima, sums = a.statistics(wide(softmax_max)), a.statistics(wide(softmax_sum))
     dys, outs = a.by_query(wide(dy)), a.by_query(wide(attention_in))
     dqs, dks, dvs = a.by_query(dq), a.by_key(dk), a.by_key(dv)
@@ -220,7 +224,7 @@ def npu_fused_infer_attention_score(
     def cut(sequences: list[Array], lengths: Sequence[int] | None) -> list[Array]:
         if is_packed or lengths is None:
             return sequences
-        return [each[:, : lengths[b % len(lengths)]] for b, each in enumerate(sequences)]
+        return [sequence[:, : lengths[b % len(lengths)]] for b, sequence in enumerate(sequences)]
 
     is_decoding = not is_packed and query.shape[input_layout.index("S")] == 1
 
@@ -237,8 +241,8 @@ def npu_fused_infer_attention_score(
 
     qs, ks, vs = by_query(wide(query)), by_key(key), by_key(value)
     if query_rope is not None and key_rope is not None:
-        qs = [np.concatenate(each, 2) for each in zip(qs, by_query(wide(query_rope)), strict=True)]
-        ks = [np.concatenate(each, 2) for each in zip(ks, by_key(key_rope), strict=True)]
+        qs = [np.concatenate(pair, 2) for pair in zip(qs, by_query(wide(query_rope)), strict=True)]
+        ks = [np.concatenate(pair, 2) for pair in zip(ks, by_key(key_rope), strict=True)]
     out = _zeros_like(query, input_layout, num_heads, vs[0].shape[2])
     rows = (
         query.shape[:2]

@@ -48,7 +48,7 @@ class _Write(NamedTuple):
         kept = (slots >= 0).nonzero()[:, 0]
         slots = slots[kept]
         # Both are read before either is written, in case they are views of the caches.
-        sources = [each.index_select(0, kept) for each in (self.key, self.value)]
+        sources = [tokens.index_select(0, kept) for tokens in (self.key, self.value)]
         for tokens, cache in zip(sources, caches, strict=True):
             places = slots // max(block_size, 1), slots % max(block_size, 1)
             cache[places] = tokens.reshape(len(kept), *cache.shape[2:])

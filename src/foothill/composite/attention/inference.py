@@ -41,15 +41,17 @@ def _keys_and_values(
     a: Inference, lengths: list[int], spans: list[slice]
 ) -> Iterator[list[Tensor]]:
     """Each sequence's span of the keys, of the values and, if it is given, of key_rope."""
-    tensors = [a.by_key_head(each) for each in (a.key, a.value, a.key_rope) if each is not None]
+    tensors = [
+        a.by_key_head(tensor) for tensor in (a.key, a.value, a.key_rope) if tensor is not None
+    ]
     if a.block_table is None:
         for place, span in zip(_places(a, lengths), spans, strict=True):
-            yield [each[place][:, :, span] for each in tensors]
+            yield [tensor[place][:, :, span] for tensor in tensors]
         return
-    caches = [each.transpose(1, 2) for each in tensors]
+    caches = [tensor.transpose(1, 2) for tensor in tensors]
     pages = paging.Pages(a.block_table, caches[0], spans, "actual_seq_lengths_kv")
     for sequence in range(len(spans)):
-        yield [pages.read(each, sequence) for each in caches]
+        yield [pages.read(cache, sequence) for cache in caches]
 
 
 @composite(rule=rule, limits=LIMITS)
@@ -95,8 +97,8 @@ def fused_infer_attention_score(a: Inference) -> tuple[Tensor, Tensor]:
     windows = [layouts.window(a.mode, a.pre_tokens, a.next_tokens, *n) for n in counts]
     spans = [window.keys(slice(0, m), n) for window, (m, n) in zip(windows, counts, strict=True)]
 
-    result, lse = (a.query.new_zeros(each.shape, dtype=each.dtype) for each in rule(a))
-    q, out = (as_bnsd(each, a.input_layout, a.num_heads) for each in (a.query, result))
+    result, lse = (a.query.new_zeros(meta.shape, dtype=meta.dtype) for meta in rule(a))
+    q, out = (as_bnsd(tensor, a.input_layout, a.num_heads) for tensor in (a.query, result))
     if a.query_rope is not None:
         q = torch.cat([q, as_bnsd(a.query_rope, a.input_layout, a.num_heads)], -1)
     parts = zip(_places(a, queries), windows, spans, _keys_and_values(a, keys, spans), strict=True)

@@ -53,7 +53,7 @@ def _mask_spans_the_table(a: Inference) -> bool:
 def _window_agrees(a: Inference) -> bool:
     if a.mode != 0 or a.atten_mask is None or a.is_decoding:
         return True
-    queries, keys = (max(each, default=0) for each in sequence_lengths(a))
+    queries, keys = (max(lengths, default=0) for lengths in sequence_lengths(a))
     mask = a.atten_mask[..., :queries, :keys]
     return layouts.hides_all_outside(mask, a.pre_tokens, a.next_tokens)
 

@@ -141,7 +141,7 @@ def _check_mask(a: Inference, q: Sizes) -> None:
         shapes = [(b, *[1] * ones, None) for b in (q.batch, 1) for ones in range(3)]
         shapes += compressed if a.sparse_mode in COMPRESSED_MODES else []
     else:
-        shapes = [(*each, None, None) for each in [(), (1,), (1, 1), (a.sequence_count(), 1)]]
+        shapes = [(*leading, None, None) for leading in [(), (1,), (1, 1), (a.sequence_count(), 1)]]
     rules.shape(f"atten_mask, in sparse_mode {a.sparse_mode},", a.atten_mask, *shapes)
 
 

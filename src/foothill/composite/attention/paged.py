@@ -48,8 +48,8 @@ class _Paged(NamedTuple):
         pages = paging.Pages(self.block_table, self.key_cache, spans, "context_lens")
         result = self.out.new_zeros(self.out.shape)
         q, out = (
-            layouts.as_bnsd(each.flatten(1)[None], "BSH", self.num_heads)
-            for each in (self.query, result)
+            layouts.as_bnsd(tensor.flatten(1)[None], "BSH", self.num_heads)
+            for tensor in (self.query, result)
         )
         for sequence, rows in enumerate(layouts.runs(query_counts)):
             window = layouts.window(3, 0, 0, query_counts[sequence], key_counts[sequence])

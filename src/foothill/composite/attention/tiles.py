@@ -3,7 +3,7 @@
     scores = scale * (q @ k.T + bias), or -inf where hidden
     out    = dropout(softmax(scores)) @ v
 
-A tile meets only the keys that its window can reach, and its scores fit in the processor's cache.
+A tile reads only the keys that its window can reach, and its scores fit in the processor's cache.
 So memory is linear in the sequence's length, and causal attention does half of the work.
 
 Tensors here are (batch, heads, positions, width). Query head n uses key head n // group.

@@ -149,8 +149,8 @@ def _check(a: _Attention) -> tuple[TensorMeta, TensorMeta]:
         rules.absent("in layout TND, where it is not implemented", pse=a.pse)
     else:
         lengths = {"actual_seq_qlen": a.actual_seq_qlen, "actual_seq_kvlen": a.actual_seq_kvlen}
-        rules.absent("outside layout TND", **{name: each or None for name, each in lengths.items()})
-    longest = [max(each, default=0) if is_packed else each[0] for each in a.lengths()]
+        rules.absent("outside layout TND", **{name: ends or None for name, ends in lengths.items()})
+    longest = [max(sizes, default=0) if is_packed else sizes[0] for sizes in a.lengths()]
     rules.broadcasts("pse", a.pse, (q.batch, q.heads, *longest))
     rules.choice("sparse_mode", a.sparse_mode, range(5), unimplemented=range(5, 9))
     rules.dtype("atten_mask", a.atten_mask, torch.bool, torch.uint8, torch.int8)
@@ -162,7 +162,7 @@ def _check(a: _Attention) -> tuple[TensorMeta, TensorMeta]:
         layouts.check_covers(a.atten_mask, *longest)
     else:
         leading = [()] if is_packed else [(), (1, 1), (q.batch, 1), (q.batch, q.heads)]
-        shapes = [(*each, *longest) for each in leading]
+        shapes = [(*outer, *longest) for outer in leading]
         shapes += [] if is_packed else [(q.batch, 1, 1, k.length)]
         rules.shape("atten_mask", a.atten_mask, *shapes)
 
@@ -323,7 +323,10 @@ def _grad_rule(
         rules.shape(name, tensor, statistic.shape)
     rules.shape("softmax_in, the forward's fourth result,", softmax_in, (0,))
     empty = TensorMeta((0,), a.query.dtype)
-    return tuple(empty if e is None else like(e) for e in (a.query, a.key, a.value, a.pse, a.sink))
+    return tuple(
+        empty if tensor is None else like(tensor)
+        for tensor in (a.query, a.key, a.value, a.pse, a.sink)
+    )
 
 
 @composite(rule=_grad_rule, limits=_LIMITS)
@@ -353,17 +356,20 @@ def fusion_attention_grad(
         dq, dk, dv, dpse, dsink: each as its argument, or empty if that is None.
     """
     sources = a.query, a.key, a.value, a.pse, a.sink
-    results = [a.query.new_zeros(0 if e is None else e.shape, dtype=torch.float32) for e in sources]
+    results = [
+        a.query.new_zeros(0 if source is None else source.shape, dtype=torch.float32)
+        for source in sources
+    ]
     heads, key_heads = a.head_num, a.sizes()[1].heads
-    by_query = [a.by_head(each, heads) for each in (a.query, attention_in, dy, results[0])]
-    by_key = [a.by_head(each, key_heads) for each in (a.key, a.value, results[1], results[2])]
+    by_query = [a.by_head(tensor, heads) for tensor in (a.query, attention_in, dy, results[0])]
+    by_key = [a.by_head(tensor, key_heads) for tensor in (a.key, a.value, results[1], results[2])]
     grad_bias = None if a.pse is None else _four_dimensional(results[3])
     grad_sink = None if a.sink is None else results[4]
     stored = softmax_max.contiguous(), softmax_sum.contiguous()
     for queries, keys, scoring in a.sequences(scale_value, seed, offset):
-        q, out, grad_out, grad_q = (each[:, :, queries] for each in by_query)
-        k, v, grad_k, grad_v = (each[:, :, keys] for each in by_key)
-        statistics = Statistics(*(a.statistic(each, queries)[..., :1] for each in stored))
+        q, out, grad_out, grad_q = (tensor[:, :, queries] for tensor in by_query)
+        k, v, grad_k, grad_v = (tensor[:, :, keys] for tensor in by_key)
+        statistics = Statistics(*(a.statistic(statistic, queries)[..., :1] for statistic in stored))
         grads = AttentionGradients(grad_q, grad_k, grad_v, grad_bias, grad_sink)
         attend_backward(q, k, v, scoring, out, statistics, grad_out, grads)
     return tuple(results)

@@ -41,8 +41,8 @@ def _multiply(
         torch.mm(x, weight, out=out)
         return
     bias, scale, weight_scale, weight_offset = (
-        (each[0] if a.is_stacked else each)[group] if each else None
-        for each in (a.bias, a.scale, a.antiquant_scale, a.antiquant_offset)
+        (tensors[0] if a.is_stacked else tensors)[group] if tensors else None
+        for tensors in (a.bias, a.scale, a.antiquant_scale, a.antiquant_offset)
     )
     if x.dtype == torch.int8:
         sums = int8_product.exact_product(x, weight)
@@ -92,7 +92,7 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
     Readings:
         With group_type 2, an empty group gives zeros.
     """
-    results = [a.x[0].new_empty(each.shape, dtype=each.dtype) for each in rule(a)]
+    results = [a.x[0].new_empty(meta.shape, dtype=meta.dtype) for meta in rule(a)]
     if a.axis == DEPTH:
         start = 0
         for group, count in a.runs(len(a.weight[0])):
@@ -101,8 +101,8 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
             start += count
         return results
 
-    xs = [each.flatten(0, -2) for each in a.x]
-    row_scales = [each.reshape(-1, 1) for each in a.per_token_scale or ()]
+    xs = [matrix.flatten(0, -2) for matrix in a.x]
+    row_scales = [scale.reshape(-1, 1) for scale in a.per_token_scale or ()]
     runs = a.runs(len(xs[0])) if a.divides_x else _runs_of_a_list(a, xs)
     counts = [count for _, count in runs]
 
@@ -112,7 +112,7 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
 
     if a.divides_x:
         xs, row_scales = split(xs[0]), row_scales and split(row_scales[0])
-    outs = split(results[0]) if a.joins_results else [each.flatten(0, -2) for each in results]
+    outs = split(results[0]) if a.joins_results else [result.flatten(0, -2) for result in results]
     if a.joins_results:
         outs[-1].zero_()
     weights = a.weight[0].unbind() if a.is_stacked else a.weight
@@ -141,7 +141,7 @@ def _int8_types_fit(a: Grouped) -> bool:
     scale = a.scale[0].dtype if a.scale else None
     pairs = [(torch.bfloat16, torch.bfloat16), (torch.float32, torch.float16), (None, torch.int32)]
     pairs += [] if a.per_token_scale else [(torch.int64, torch.int8)]
-    has_wide_row_scales = all(each.dtype == torch.float32 for each in a.per_token_scale or ())
+    has_wide_row_scales = all(scale.dtype == torch.float32 for scale in a.per_token_scale or ())
     return (scale, a.dtype) in pairs and bias in (None, torch.int32) and has_wide_row_scales
 
 
@@ -170,7 +170,9 @@ _LIMITS = [
     ),
     limits.needs(
         "the innermost dimension of x and weight must be below 65536",
-        lambda x, weight: all(e.shape[-2 if _is_transposed(e) else -1] < 65536 for e in x + weight),
+        lambda x, weight: all(
+            matrix.shape[-2 if _is_transposed(matrix) else -1] < 65536 for matrix in x + weight
+        ),
     ),
     limits.needs(
         "x must not be a transposed view, unless group_type is 2",

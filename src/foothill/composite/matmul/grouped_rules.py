@@ -96,13 +96,13 @@ def _check_types(a: Grouped) -> None:
     x, weight = a.x[0], a.weight[0]
     for name, tensors in {"x": a.x, "weight": a.weight}.items():
         rules.dtype(name, tensors[0], torch.int8, *FLOATS)
-        for each in tensors:
-            rules.dtype(name, each, tensors[0].dtype)
-    for each in a.scale or ():
-        rules.dtype("scale", each, torch.int64, *FLOATS)
+        for tensor in tensors:
+            rules.dtype(name, tensor, tensors[0].dtype)
+    for scale in a.scale or ():
+        rules.dtype("scale", scale, torch.int64, *FLOATS)
     for name in ("antiquant_scale", "antiquant_offset", "per_token_scale"):
-        for each in getattr(a, name) or ():
-            rules.dtype(name, each, *FLOATS)
+        for tensor in getattr(a, name) or ():
+            rules.dtype(name, tensor, *FLOATS)
 
     if x.dtype == torch.int8:
         rules.dtype("weight", weight, torch.int8)
@@ -110,8 +110,8 @@ def _check_types(a: Grouped) -> None:
         require(**({} if a.dtype == torch.int32 else {"scale": a.scale or None}))
         row_scale = a.per_token_scale[0] if a.per_token_scale else None
         biases: Sequence[Tensor | None] = a.bias or (None,)
-        for each, bias in itertools.product(a.x, biases):
-            depth = each.shape[-1]
+        for part, bias in itertools.product(a.x, biases):
+            depth = part.shape[-1]
             quantized.check_int8_product("x", depth, a.dtype, bias=bias, per_token_scale=row_scale)
         if not a.dtype.is_floating_point:
             rules.choice("with an integer result, act_type", a.act_type or 0, (0,))
@@ -119,8 +119,8 @@ def _check_types(a: Grouped) -> None:
         unused = {"scale": a.scale or None, "per_token_scale": a.per_token_scale or None}
         rules.absent("unless x is int8", **unused)
         rules.choice("with a float x, output_dtype", a.dtype, FLOATS)
-        for each in a.bias or ():
-            rules.floats(bias=each)
+        for bias in a.bias or ():
+            rules.floats(bias=bias)
     if x.is_floating_point() and weight.dtype == torch.int8:
         require(antiquant_scale=a.antiquant_scale or None)
     else:
@@ -160,9 +160,9 @@ def rule(a: Grouped) -> list[TensorMeta]:
     rules.choice("group_type", a.axis, (NO_AXIS, ROWS, DEPTH))
     rules.choice("group_list_type", a.group_list_type or 0, (ENDS, COUNTS, PAIRS))
     rules.choice("act_type", a.act_type or 0, (0, *ACTIVATIONS))
-    for index, each in enumerate(a.x):
+    for index, x in enumerate(a.x):
         keeps_batch = a.axis == NO_AXIS and not a.joins_results
-        rules.shape(f"x[{index}]", each, [None] * (max(each.ndim, 2) if keeps_batch else 2))
+        rules.shape(f"x[{index}]", x, [None] * (max(x.ndim, 2) if keeps_batch else 2))
     _check_types(a)
     _check_group_list(a)
     if (a.divides_x and isinstance(a.group_list, Tensor)) or a.axis == DEPTH:
@@ -175,19 +175,19 @@ def rule(a: Grouped) -> list[TensorMeta]:
     rules.rank("weight[0]", a.weight[0], 2)
     width = a.weight[0].shape[-1] if a.joins_results else None
     if a.is_stacked:
-        for each in a.x:
-            _check_list("weight", a.weight, [(None, each.shape[-1], None)])
+        for x in a.x:
+            _check_list("weight", a.weight, [(None, x.shape[-1], None)])
     else:
         sources = a.x * len(a.weight) if a.divides_x else a.x
-        _check_list("weight", a.weight, [(each.shape[-1], width) for each in sources])
+        _check_list("weight", a.weight, [(x.shape[-1], width) for x in sources])
     for name in _BY_COLUMN:
         _check_list(name, getattr(a, name), [(*w.shape[:-2], w.shape[-1]) for w in a.weight])
-    _check_list("per_token_scale", a.per_token_scale, [each.shape[:-1] for each in a.x])
+    _check_list("per_token_scale", a.per_token_scale, [x.shape[:-1] for x in a.x])
 
     if width is not None:
-        return [TensorMeta((sum(each.shape[0] for each in a.x), width), a.dtype)]
-    widths = [each.shape[-1] for each in a.weight] * (a.group_count() if a.is_stacked else 1)
-    leading: list[Sequence[int]] = [each.shape[:-1] for each in a.x]
+        return [TensorMeta((sum(x.shape[0] for x in a.x), width), a.dtype)]
+    widths = [weight.shape[-1] for weight in a.weight] * (a.group_count() if a.is_stacked else 1)
+    leading: list[Sequence[int]] = [x.shape[:-1] for x in a.x]
     if a.divides_x:
         leading = [(count,) for _, count in a.runs(a.x[0].shape[0])]
     return [TensorMeta((*rows, n), a.dtype) for rows, n in zip(leading, widths, strict=True)]

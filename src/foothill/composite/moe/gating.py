@@ -27,7 +27,7 @@ def _softmax_rule(x: Tensor, finished: Tensor | None, k: int) -> tuple[TensorMet
     rules.shape("finished", finished, x.shape[:-1])
     rules.between("k", k, 1, x.shape[-1])
     return tuple(
-        TensorMeta((*x.shape[:-1], k), each) for each in (x.dtype, torch.int32, torch.int32)
+        TensorMeta((*x.shape[:-1], k), dtype) for dtype in (x.dtype, torch.int32, torch.int32)
     )
 
 

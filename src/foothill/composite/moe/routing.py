@@ -199,10 +199,10 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
 
     tokens = routes[:row_count] // max(a.expert_idx.shape[1], 1)
     rows, scales = (
-        each.new_zeros(row_count, *each.shape[1:]).index_copy_(0, places, each)
+        tensor.new_zeros(row_count, *tensor.shape[1:]).index_copy_(0, places, tensor)
         if a.drop_pad_mode
-        else padded_rows(each, row_count)
-        for each in _rows_and_scales(a, tokens, experts[:row_count])
+        else padded_rows(tensor, row_count)
+        for tensor in _rows_and_scales(a, tokens, experts[:row_count])
     )
     return rows, row_idx, _token_counts(a, counts), scales
 

@@ -17,12 +17,11 @@ from foothill.composite.by_name import Arguments
 from foothill.composite.declaration import Composite
 from foothill.core import violations
 from foothill.core.errors import AclError
-from foothill.npu.calls.overload import OVERLOADS, Overload
-from foothill.npu.calls.packets import packet_of
+from foothill.npu.calls.overload import Overload
 from foothill.npu.device import fused
 from foothill.torch.autograd import refuse_forward_mode
 
-# Holds the operators that are foothill's own business, and no part of torch_npu.
+# For helper operators that torch_npu does not have.
 private_library = torch.library.Library("foothill_npu", "DEF")
 
 
@@ -68,7 +67,10 @@ def _gradients(ctx: Any, grad: Tensor, found: dict[str, Tensor | None]) -> list[
 
 
 class _Differentiated(_SingleLevelFunction):
-    """Unlike torch.autograd.Function, this base serves inside the dispatcher under torch.func."""
+    """One call in the autograd graph.
+
+    Its base class, unlike torch.autograd.Function, works in an autograd kernel under torch.func.
+    """
 
     @staticmethod
     def forward(
@@ -95,33 +97,36 @@ class _Differentiated(_SingleLevelFunction):
         needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
         wanted = {name for (name, *_), is_needed in needed if is_needed}
         arguments = {**_saved(ctx), "grad": grads[0], "wanted": wanted, "invoke": _invoke}
+        if torch.is_grad_enabled():
+            _refuse_derivatives_of_results(overload.name, arguments)
 
         def steps() -> list[Tensor | None]:
             overload.obey(overload.composite.backward_limits, arguments, grad.device, ctx.place)
             with torch._C._DisableAutocast():
                 return _gradients(ctx, grad, overload.composite.backward(arguments))
 
-        gradients = ctx.context.copy().run(fused.run, steps, grad.device)
-        if torch.is_grad_enabled() and arguments["results"]:
-            sources = [x for x in (grad, *arguments.values()) if isinstance(x, Tensor)]
-            gradients = [
-                None if x is None else _LastDerivative.apply(x, overload.name, *sources)  # type: ignore[no-untyped-call]
-                for x in gradients
-            ]
-        return None, None, None, *gradients
+        return None, None, None, *ctx.context.copy().run(fused.run, steps, grad.device)
 
 
-class _LastDerivative(torch.autograd.Function):
-    """Refuses to differentiate a gradient that was computed from a call's saved results.
+def _refuse_derivatives_of_results(name: str, arguments: Arguments) -> None:
+    """Autograd takes each saved result but the first for a constant, such as RMSNorm's rstd.
 
-    Autograd takes those for constants, so a second derivative would be silently wrong.
+    A second derivative that passes through one would be silently wrong, so it is refused.
     """
+    results = arguments["results"]
+    for index, result in enumerate(results):
+        if index and isinstance(result, Tensor) and result.is_floating_point():
+            results[index] = _NoDerivative.apply(result, name, results[0])  # type: ignore[no-untyped-call]
+
+
+class _NoDerivative(torch.autograd.Function):
+    """Makes a tensor depend on `source` in autograd's graph, and raises if that edge is used."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(gradient: Tensor, name: str, *_: Tensor) -> Tensor:
-        return gradient.detach()
+    def forward(tensor: Tensor, name: str, source: Tensor) -> Tensor:
+        return tensor.detach()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -133,13 +138,18 @@ class _LastDerivative(torch.autograd.Function):
 
 
 def _invoke(composite: Composite, **arguments: Any) -> Any:
-    """Through the composite's operator, so that a traced backward has one node for it."""
-    overload = next(overload for overload in OVERLOADS.values() if overload.composite is composite)
-    return packet_of(overload)(**arguments)
+    """Calls another composite through its operator, so a traced backward has one node for it."""
+    from foothill.npu.calls.table import CALLS  # which imports this module
+
+    call = next(call for call in CALLS.values() if call.overloads[0].composite is composite)
+    return call.packet()(**arguments)
 
 
 def _save(ctx: Any, overload: Overload, arguments: Arguments, results: tuple[Any, ...]) -> None:
-    """Keeps what the backward names. Tensors go through autograd, for checkpointing's sake."""
+    """Saves the arguments that the backward and its limits take.
+
+    Tensors go through save_for_backward, so that activation checkpointing can drop them.
+    """
     assert overload.composite.backward
     names = {
         *overload.composite.backward.names,
@@ -152,7 +162,7 @@ def _save(ctx: Any, overload: Overload, arguments: Arguments, results: tuple[Any
     ctx.others = kept
     # The backward obeys the product that `foothill.product` chose for the forward.
     ctx.context = contextvars.copy_context()
-    # The line to change, if the backward violates a limit, is the one that made this call.
+    # If the backward violates a limit, report the line that made the forward call.
     ctx.place = violations.caller() if overload.composite.backward_limits else None
 
 
@@ -163,7 +173,7 @@ def _saved(ctx: Any) -> dict[str, Any]:
 
 
 class _Overwritten(torch.autograd.Function):
-    """Records that a call with no backward has written to a tensor."""
+    """Marks a tensor that a call has overwritten, so that going backward through it is refused."""
 
     @staticmethod
     def forward(ctx: Any, target: Tensor, overload: Overload, inputs: Any, *_: Tensor) -> Tensor:
@@ -192,7 +202,7 @@ def needs_gradient(values: Sequence[Any]) -> bool:
 
 
 def record(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> Any:
-    """Returns what `run` does, which computes the call, and records that for a backward pass."""
+    """Computes the call with `run`, and adds it to the autograd graph."""
     if overload.written:
         return _run_in_place(overload, arguments, run)
     tensors = [tensor for _, tensor in overload.tensors(arguments)]

@@ -36,7 +36,7 @@ def _spread_out(kwargs: dict[str, Any], names: Sequence[str]) -> None:
 
 
 def _with_out_by_position(args: Any, kwargs: dict[str, Any], names: Sequence[str]) -> Any:
-    """PyTorch 2.7's compiler takes any keyword named `out` for the place of the result."""
+    """Passes `out` by position: PyTorch 2.7's compiler mistakes that keyword for its own `out=`."""
     for name in names[len(args) :]:
         if "out" not in kwargs or name not in kwargs:
             break
@@ -45,7 +45,7 @@ def _with_out_by_position(args: Any, kwargs: dict[str, Any], names: Sequence[str
 
 
 def _read_lengths(kwargs: dict[str, Any], names: Sequence[str]) -> None:
-    """PyTorch would read any tensor as a list. A device's call takes only a vector on the CPU."""
+    """Converts sequence lengths from a tensor to a list. torch_npu takes only a CPU vector."""
     for name in names:
         if isinstance(lengths := kwargs.get(name), torch.Tensor):
             if not lengths.is_cpu or lengths.ndim != 1:
@@ -57,7 +57,7 @@ def _read_lengths(kwargs: dict[str, Any], names: Sequence[str]) -> None:
 
 
 class Keywords:
-    """Of one call, with all of its overloads."""
+    """The keyword arguments of one call, over all of its overloads."""
 
     def __init__(self, overloads: Sequence[Overload]) -> None:
         self._overloads, self._names = overloads, overloads[0].names
@@ -93,7 +93,7 @@ class Keywords:
         return " Or: ".join(dict.fromkeys(lines))
 
     def signature(self) -> inspect.Signature:
-        """Of the first overload."""
+        """The first overload's signature, for help() and inspect."""
         first, kind = self._overloads[0], inspect.Parameter
         return inspect.Signature(
             [

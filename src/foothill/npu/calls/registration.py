@@ -19,13 +19,18 @@ from foothill.npu.calls.packets import packet_of, unmocked
 from foothill.torch.tracing import refusals_break_the_graph
 
 _defining = threading.Lock()
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+# foothill registers one kernel for all back ends. A suite's stub has one of these keys instead.
+_ALL_BACK_ENDS = "CompositeExplicitAutograd"
+_BACK_ENDS = "CPU", "CUDA", "CompositeImplicitAutograd"
 
 
 class Deferred:
     """Stands for an operator that is defined only when it is first used."""
 
     def __init__(self, find: Callable[[], Any], call: Function | None = None) -> None:
-        """`call` takes the calls that have `out=`, if the operator itself cannot."""
+        """`find` returns the operator. `call` replaces it for `out=[...]`, which no schema has."""
         self._find, self._call = find, call
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -48,18 +53,20 @@ class TorchNpuCall:
     """
 
     def __init__(self, name: str) -> None:
-        self.name, self.overloads = name, [o for o in OVERLOADS.values() if o.name == name]
+        self.name = name
+        self.overloads = [overload for overload in OVERLOADS.values() if overload.name == name]
         first = self.overloads[0]
         self.qualified_name = f"{first.namespace}::{name}"
         self._library: Library | None = None
         self._packet: Any = None  # set once foothill has defined the operator
+        self._has_stub = False  # whether a suite's kernel took the place of foothill's
         self._awaits_dtensor = first.composite.takes_dtensors
 
         keywords = Keywords(self.overloads)
         self.function = first.wrapper(self._make_function(keywords))
         self.function.__name__ = self.function.__qualname__ = name
         self.function.__doc__ = f"{first.schema_text}\n\n{first.composite.doc}"
-        # Graph passes compare a node's target with an overload of the function.
+        # Programs write torch_npu.NAME.default, for instance to find the call in a traced graph.
         names = [overload.schema.overload_name or "default" for overload in self.overloads]
         vars(self.function).update(
             {key: self._deferred(key) for key in names},
@@ -77,8 +84,9 @@ class TorchNpuCall:
 
     def is_stubbed(self) -> bool:
         """Whether a test suite has defined the operator itself, or given it a kernel."""
-        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-        return self.is_defined() and (not self._library or has_kernel(self.qualified_name, "CPU"))
+        if not self._library:
+            return self.is_defined()
+        return self._has_stub or any(_has_kernel(self.qualified_name, key) for key in _BACK_ENDS)
 
     def packet(self) -> Any:
         """The operator. foothill defines it, unless someone else has."""
@@ -86,7 +94,7 @@ class TorchNpuCall:
             with _defining:
                 if not self.is_defined():
                     self._define()
-        # A suite's own operator may come and go, so it is looked up each time.
+        # A suite may delete its own definition and make another, so that is never cached.
         return packet_of(self.overloads[0]) if self._packet is None else self._packet
 
     def _define(self) -> None:
@@ -94,6 +102,7 @@ class TorchNpuCall:
         with unmocked(self.overloads[0]):
             for overload in self.overloads:
                 library.define(overload.schema_text, tags=[torch.Tag.pt2_compliant_tag])
+            self._has_stub = _has_kernel(self.qualified_name, _ALL_BACK_ENDS)
             packet = packet_of(self.overloads[0])
             for overload in self.overloads:
                 key = overload.schema.overload_name or "default"
@@ -150,11 +159,14 @@ def _implement(library: Library, overload: Overload, operator: Any) -> None:
         run = functools.partial(below_autograd, args, kwargs)
         return autograd.record(overload, overload.bind(args, kwargs), run)
 
-    name = overload.full_name
-    # After a graph break, torch.compile would go on to compile the insides of a kernel.
-    library.impl(name, _disable_dynamo(bound(overload.run)), "CompositeExplicitAutograd")
-    library.impl(name, _disable_dynamo(autograd_kernel), "Autograd")
-    fake = refusals_break_the_graph()(bound(overload.fake))
-    torch.library.register_fake(f"{overload.namespace}::{name}", fake, lib=library)
+    # A key takes only one kernel, so one that a test suite has registered already stays.
+    name = f"{overload.namespace}::{overload.full_name}"
+    if _has_kernel(name, "CompositeImplicitAutograd"):  # which stands for every other key
+        return
+    for key, kernel in {_ALL_BACK_ENDS: bound(overload.run), "Autograd": autograd_kernel}.items():
+        if not _has_kernel(name, key):
+            # Or else torch.compile, after a graph break, would compile the kernel's own steps.
+            library.impl(overload.full_name, _disable_dynamo(kernel), key)
+    torch.library.register_fake(name, refusals_break_the_graph()(bound(overload.fake)), lib=library)
     if overload.returns_written:
         in_place.make_traceable(library, overload)

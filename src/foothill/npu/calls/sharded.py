@@ -12,7 +12,7 @@ from foothill.npu.calls.overload import Overload
 
 
 def dtensor_class() -> type | None:
-    """None until the program imports it, which takes a second."""
+    """None until the program has imported DTensor. Importing it here would take a second."""
     return getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
 
 
@@ -23,7 +23,7 @@ def applies(overload: Overload, values: list[Any]) -> bool:
 
 
 def run(overload: Overload, arguments: Arguments) -> Any:
-    """Every rank checks the whole tensors, so all give one verdict."""
+    """The checks read global shapes and not local shards, so every rank gives the same verdict."""
     overload.check(arguments)
 
     def compute() -> Any:

@@ -1,6 +1,6 @@
 """Storage formats.
 
-Only PyTorch's tensors carry a format, so these formulas are here and not among the composites.
+The C interface has no such calls, so these formulas are here and not among the composites.
 """
 
 from typing import Any, TypeGuard
@@ -16,7 +16,7 @@ from foothill.npu.calls.overload import Overload, device_is_on
 from foothill.npu.format_tags import Format, format_of, tagged
 
 _NUMBERS = [member.value for member in Format]
-# They choose how a device tiles packed values, and change neither shape nor values.
+# These arguments choose how a device tiles packed values, and change neither shape nor values.
 _TILING = "customize_dtype", "input_dtype"
 _CAST_ARGUMENTS = "self", "input", "acl_format", "dst"
 _KEYWORDS = "*, int? customize_dtype=None, int? input_dtype=None"

@@ -18,6 +18,7 @@ Overload(
     "int axis=-1, float epsilon=1e-06, bool div_mode=True, int? dst_type=None) "
     "-> (Tensor, Tensor, Tensor)",
     add_rms_norm_quant.add_rms_norm_quant,
+    no_effect=("axis",),
 )
 Overload(
     "npu_gemma_rms_norm(Tensor self, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)",

@@ -6,7 +6,7 @@ from support import ROOT
 from torch.testing import assert_close
 
 import foothill
-from foothill.npu import limits
+from foothill.core import violations
 from foothill.npu.device.operator_limits import LIMITS
 
 
@@ -37,21 +37,23 @@ PAST_A_LIMIT = [
 
 @pytest.mark.parametrize(("name", "call"), PAST_A_LIMIT)
 def test_a_limit_in_each_mode(name, call, monkeypatch):
-    limit, expected = LIMITS[name], call("cpu")
+    limit, expected = LIMITS[name][1], call("cpu")
     for mode in (torch.enable_grad, torch.inference_mode):
         with mode(), pytest.raises(RuntimeError, match=f"{limit.source}.*--limits"):
             call("npu")
     with foothill.product("950"):
         assert_close(call("npu").cpu(), expected)
 
-    monkeypatch.setattr(limits, "_met", {})
+    monkeypatch.setattr(violations, "_tallies", {})
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")
     assert_close(call("npu").cpu(), expected)
-    assert limits.report() == ""
+    assert violations.report() == ""
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
     assert_close(call("npu").cpu(), expected)
-    assert limit.source in limits.report()
-    assert f"test_limits.py:{call.__code__.co_firstlineno} in <lambda> (1 call)" in limits.report()
+    assert limit.source in violations.report()
+    assert (
+        f"test_limits.py:{call.__code__.co_firstlineno} in <lambda> (1 call)" in violations.report()
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,40 +81,33 @@ def test_repeat_interleave_keeps_its_gradient():
     assert x.grad.tolist() == [2, 0]
 
 
-def test_the_steps_inside_a_torch_npu_call_meet_no_limit_and_take_no_memory(monkeypatch):
-    monkeypatch.setattr(limits, "_met", {})
+def test_the_steps_inside_a_torch_npu_call_violate_no_limit_and_take_no_memory(monkeypatch):
+    monkeypatch.setattr(violations, "_tallies", {})
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
     x = values("npu:5", torch.bfloat16).view([2] * 9).mT
     torch.npu.reset_peak_memory_stats(5)
     before = torch.npu.memory_allocated(5)
     y = torch.ops.npu.npu_fast_gelu(x)
     assert torch.npu.max_memory_allocated(5) == torch.npu.memory_allocated(5) == before + y.nbytes
-    assert "met 1 limit" in limits.report()
-    assert "npu_fast_gelu" in limits.report()
+    assert "violated 1 limit" in violations.report()
+    assert "npu_fast_gelu" in violations.report()
 
 
 def test_the_report_lists_every_place_and_a_backward_s_forward(monkeypatch):
-    monkeypatch.setattr(limits, "_met", {})
+    monkeypatch.setattr(violations, "_tallies", {})
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
     x, table = torch.ones(33, 32, 2, 2).npu(), torch.ones(1, 1, 2, 2).npu().requires_grad_()
     program = "torch.ops.npu.npu_rotary_mul(x, table, table).sum().backward()\n" * 7
     exec(compile(program, "port.py", "exec"), {"torch": torch, "x": x, "table": table})
-    assert all(f"port.py:{line} in <module> (1 call)" in limits.report() for line in range(1, 8))
-
-
-def test_a_backward_obeys_the_product_of_its_forward():
-    x, table = torch.ones(33, 32, 2, 2).npu(), torch.ones(1, 1, 2, 2).npu().requires_grad_()
-    on_a2 = torch.ops.npu.npu_rotary_mul(x, table, table)
-    with foothill.product("950"):
-        torch.ops.npu.npu_rotary_mul(x, table, table).sum().backward()
-        with pytest.raises(RuntimeError, match="Atlas A2"):
-            on_a2.sum().backward()
+    assert all(
+        f"port.py:{line} in <module> (1 call)" in violations.report() for line in range(1, 8)
+    )
 
 
 def test_the_manual_s_table_is_the_data():
     rows = [
-        f"| {each.subject} | {each.text} | {', '.join(each.products)} | {each.source} |"
-        for each in LIMITS.values()
+        f"| {subject} | {limit.text} | {', '.join(limit.products)} | {limit.source} |"
+        for subject, limit in LIMITS.values()
     ]
     table = "\n".join(["| Operator | Limit | Products | Source |", "|---|---|---|---|", *rows])
     assert f"\n\n{table}\n\n" in (ROOT / "docs/npu.md").read_text(), f"paste this:\n{table}"

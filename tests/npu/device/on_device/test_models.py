@@ -103,8 +103,8 @@ def test_a_scaler_skips_a_step_that_overflows():
 def test_compile():
     layer, x = nn.Sequential(nn.Linear(4, 4), nn.GELU()).npu(), torch.randn(3, 4, device="npu")
     results = [
-        (y := each(x), torch.autograd.grad(y.sum(), list(layer.parameters())))
-        for each in (torch.compile(layer, fullgraph=True), layer)
+        (y := variant(x), torch.autograd.grad(y.sum(), list(layer.parameters())))
+        for variant in (torch.compile(layer, fullgraph=True), layer)
     ]
     assert "Compiled" in results[0][0].grad_fn.name()
     assert_close(*results)

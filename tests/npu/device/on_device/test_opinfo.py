@@ -53,16 +53,16 @@ def arguments_on(device, op, sample):
 
 
 def tensors_in(values):
-    return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
 def run(op, args, kwargs):
     """Returns the results, and the gradients of a weighted sum of them."""
     results = op(*args, **kwargs)
-    inputs = [each for each in tensors_in((args, kwargs)) if each.requires_grad]
+    inputs = [tensor for tensor in tensors_in((args, kwargs)) if tensor.requires_grad]
     # An eigenvector's phase is arbitrary, so its gradient exists only through its magnitude.
-    weigh = torch.abs if op.name == "linalg.eig" else lambda each: each
-    outputs = [weigh(each) for each in tensors_in(results) if each.requires_grad]
+    weigh = torch.abs if op.name == "linalg.eig" else lambda tensor: tensor
+    outputs = [weigh(tensor) for tensor in tensors_in(results) if tensor.requires_grad]
     if not inputs or not outputs:
         return results, []
     weights = [torch.linspace(1, 2, out.numel()).view(out.shape).to(out) for out in outputs]
@@ -80,7 +80,7 @@ def assert_agree(actual, expected, values_too):
 
 
 def run_into_empty_outputs(op, args, kwargs, like, device):
-    out = tree_map(lambda each: each.new_empty(0, device=device), like)
+    out = tree_map(lambda tensor: tensor.new_empty(0, device=device), like)
     with torch.no_grad():
         op(*args, **kwargs, out=out if isinstance(out, torch.Tensor) else tuple(out))
     return out
@@ -112,16 +112,25 @@ def check(op, sample):
     return found is not None
 
 
+def types_to_check(op):
+    """float32 and bfloat16. For an operator that takes neither, the first type that it does."""
+    supported = op.supported_dtypes("cpu")
+    others = [torch.int64, torch.complex64, torch.bool, torch.float64, torch.uint8, torch.float16]
+    usual = {torch.float32, torch.bfloat16} & set(supported)
+    return usual or [dtype for dtype in others if dtype in supported][:1]
+
+
 def check_samples(op):
-    for dtype in {torch.float32, torch.bfloat16} & set(op.supported_dtypes("cpu")):
+    assert types_to_check(op), "it takes none of the types"
+    for dtype in types_to_check(op):
         needs_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         samples = op.sample_inputs("cpu", dtype, requires_grad=needs_gradient)
         computed = [check(op, sample) for sample in itertools.islice(samples, thorough(None, 4))]
-        assert any(computed) or not computed, "the CPU refused every sample"
+        assert any(computed), f"the CPU computed no sample in {dtype}"
 
 
-# The jiterator's entries are CUDA programs.
-OPERATORS = [op for op in op_db if not op.name.startswith("jiterator")]
+# The jiterator's entries are CUDA programs. Those with no type on the CPU are CUDA kernels.
+OPERATORS = [op for op in op_db if op.supported_dtypes("cpu") and "jiterator" not in op.name]
 
 
 @pytest.mark.parametrize("op", OPERATORS[:: thorough(1, 8)], ids=name_of)

@@ -11,11 +11,11 @@ import foothill
 @each_small_sample()
 def test_each_gives_the_cpu_s_bytes_on_the_same_device(sample, monkeypatch):
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")  # A2 has no float8_e4m3fn
-    expected, placed = sample.map(to_torch)(), sample.map(lambda each: to_torch(each).to("npu:1"))
+    expected, placed = sample.map(to_torch)(), sample.map(lambda array: to_torch(array).to("npu:1"))
     for _ in range(2):  # the second call takes the shortcut
         results = placed()
-        assert {each.device for each in results} == {torch.device("npu:1")}
-        assert_same_bytes([each.cpu() for each in results], expected)
+        assert {result.device for result in results} == {torch.device("npu:1")}
+        assert_same_bytes([result.cpu() for result in results], expected)
 
 
 def test_out_is_written_in_place_and_devices_do_not_mix():

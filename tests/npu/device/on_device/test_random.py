@@ -48,7 +48,7 @@ def test_the_state_is_a_seed_and_an_offset():
     torch.npu.manual_seed_all(2**40 + 5)
     torch.rand(3, device="npu")
     states = torch.npu.get_rng_state_all()
-    assert [each.view(torch.int64).tolist() for each in states[:2]] == [
+    assert [state.view(torch.int64).tolist() for state in states[:2]] == [
         [2**40 + 5, 4],
         [2**40 + 5, 0],
     ]

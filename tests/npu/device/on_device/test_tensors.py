@@ -119,8 +119,13 @@ def test_saving_and_copying():
     x = torch.arange(6.0).view(2, 3).npu(1).T
     torch.save(x, file := io.BytesIO())
     loaded = torch.load(io.BytesIO(file.getvalue()))
-    for each in (loaded, copy.deepcopy(x), pickle.loads(pickle.dumps(x)), torch._lazy_clone(x)):
-        assert_close(each, x)
+    for duplicate in (
+        loaded,
+        copy.deepcopy(x),
+        pickle.loads(pickle.dumps(x)),
+        torch._lazy_clone(x),
+    ):
+        assert_close(duplicate, x)
     assert_close(torch.load(io.BytesIO(file.getvalue()), map_location="cpu"), x.cpu())
 
 

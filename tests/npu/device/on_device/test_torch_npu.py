@@ -75,7 +75,6 @@ def test_streams():
         x.record_stream(side)
     default.wait_event(side.record_event())
     side.synchronize()
-    assert side.query()
     assert x.device == side.device
     assert torch.npu.current_stream() == default
     assert torch.npu.current_stream(1) == torch.npu.default_stream(1)
@@ -93,8 +92,18 @@ def test_events():
     end.record(torch.npu.Stream())
     end.wait()
     end.synchronize()
-    assert end.query()
     assert start.elapsed_time(end) == -end.elapsed_time(start) > 0
+
+
+@pytest.mark.parametrize("polled", ["stream", "event"])
+def test_once_query_is_true_the_work_can_be_read(polled):
+    side, host = torch.npu.Stream(), torch.zeros(512, 512).pin_memory()
+    with torch.npu.stream(side):
+        ones = torch.ones(512, 512, device="npu")
+        host.copy_(ones @ ones, non_blocking=True)
+    marker = side if polled == "stream" else side.record_event()
+    assert any(marker.query() for _ in range(10**6))
+    assert host.unique().tolist() == [512]
 
 
 def test_event_is_an_ordinary_class():
@@ -147,7 +156,7 @@ def test_the_profiler_writes_a_trace(tmp_path):
             profiler.dynamic_profile.step()
     (trace,) = tmp_path.iterdir()
     names = [event.get("name") for event in json.loads(trace.read_text())["traceEvents"]]
-    assert [names.count(each) for each in ("decorated", "moment", "marked", "aten::cos")] == [1] * 4
+    assert [names.count(name) for name in ("decorated", "moment", "marked", "aten::cos")] == [1] * 4
 
 
 def off_by(amount, count, dtype=torch.float32, base=1.0):

@@ -50,9 +50,11 @@ class profile(torch.profiler.profile):
         experimental_config: _ExperimentalConfig | None = None,
         **options: Any,
     ) -> None:
-        for each in activities or ():
-            if not isinstance(each, ProfilerActivity | torch.profiler.ProfilerActivity):
-                raise TypeError(f"activities holds {each!r}; it takes ProfilerActivity.CPU and NPU")
+        for activity in activities or ():
+            if not isinstance(activity, ProfilerActivity | torch.profiler.ProfilerActivity):
+                raise TypeError(
+                    f"activities holds {activity!r}; it takes ProfilerActivity.CPU and NPU"
+                )
         super().__init__(activities=[torch.profiler.ProfilerActivity.CPU], **options)
 
 

@@ -144,7 +144,7 @@ class TestCase(unittest.TestCase):
             for one, other in zip(x, y, strict=True):
                 self.assertEqual(one, other, allowed, message, allow_inf, exact_dtype)
             return
-        if not all(isinstance(each, (*_NUMERIC, list, tuple)) for each in (x, y)):
+        if not all(isinstance(value, (*_NUMERIC, list, tuple)) for value in (x, y)):
             super().assertEqual(x, y, message or None)
             return
 

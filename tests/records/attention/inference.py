@@ -1,4 +1,4 @@
-"""Attention for serving."""
+"""Attention for inference."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, float16, float32
 
-from records.attention import compressed_mask, random_mask
+from records.attention.training import compressed_mask, random_mask
 from records.record import (
     EXACT,
     SUMMED,
@@ -196,7 +196,9 @@ def _roped(width: int, rope_width: int = 64, key_heads: int = 1, block_size: int
 
 
 def _with_queries(roped: Sample, count: int, heads: int) -> Sample:
-    query, rope = (normal(2, count, heads, e.shape[3]) for e in (roped.query, roped.query_rope))
+    query, rope = (
+        normal(2, count, heads, tensor.shape[3]) for tensor in (roped.query, roped.query_rope)
+    )
     label = f"{roped.label}: {count} queries of {heads} heads"
     return roped.but(label, query=query, query_rope=rope, num_heads=heads)
 
@@ -285,7 +287,7 @@ def _paged_attention() -> Iterator[Sample]:
 
 
 def _paged_attention_workspace() -> Iterator[Sample]:
-    return (each for each in _paged_attention() if each.fate != "refused by value")
+    return (decode for decode in _paged_attention() if decode.fate != "refused by value")
 
 
 def _flash_attention_qlens() -> Iterator[Sample]:

@@ -19,7 +19,7 @@ from records.record import (
     sample,
     shuffled,
 )
-from records.references import experts as reference
+from records.references import moe as reference
 
 
 def _permute() -> Iterator[Sample]:

@@ -58,7 +58,8 @@ def _attention() -> Iterator[Sample]:
         yield usual.but(f"a mask of {shape}", atten_mask=random_mask(*shape), sparse_mode=...)
     is_padding = torch.arange(7) >= torch.tensor([4, 7])[:, None]
     key, value = (
-        e.masked_fill(is_padding[..., None, None], math.nan) for e in (usual.key, usual.value)
+        tensor.masked_fill(is_padding[..., None, None], math.nan)
+        for tensor in (usual.key, usual.value)
     )
     padding = is_padding[:, None, None].expand(2, 1, 5, 7).byte() * 3
     yield usual.but("NaN in the padding", key=key, value=value, atten_mask=padding, sparse_mode=1)
@@ -167,14 +168,18 @@ def _with_results(forward: Sample, source: Sample) -> Sample:
     """The gradient call of `forward`, given what the reference makes of `source`."""
     results = reference.npu_fusion_attention(**tree_map(for_reference, source.arguments))
     out, largest, total = (
-        torch.from_numpy(e.exact).to(getattr(torch, e.dtype)) for e in results[:3]
+        torch.from_numpy(result.exact).to(getattr(torch, result.dtype)) for result in results[:3]
     )
     return gradient_call(forward, out, largest, total, normal(*out.shape, dtype=out.dtype))
 
 
 def _attention_grad() -> Iterator[Sample]:
     forwards = list(_attention())
-    yield from (_with_results(e, e) for e in forwards if e.fate in ("computed", "limited"))
+    yield from (
+        _with_results(forward, forward)
+        for forward in forwards
+        if forward.fate in ("computed", "limited")
+    )
     whole = forwards[0].in_type(float32).but("", atten_mask=...)
     block = whole.but("a block of a ring", key=whole.key[:, :3], value=whole.value[:, :3])
     block = _with_results(block, whole)

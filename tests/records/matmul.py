@@ -1,4 +1,4 @@
-"""The quantised and the grouped matrix products."""
+"""Matrix products."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from torch import bfloat16, float16, float32
 
 from records.record import (
     ELEMENTWISE,
+    EXACT,
     SUMMED,
     CallRecord,
     Sample,
@@ -19,7 +20,7 @@ from records.record import (
     positive,
     sample,
 )
-from records.references import quantization as reference
+from records.references import matmul as reference
 
 
 def _quant_matmul() -> Iterator[Sample]:
@@ -68,6 +69,17 @@ def _quant_matmul() -> Iterator[Sample]:
     yield usual.refused("offset is given", offset=positive(7))
     yield usual.refused("pertoken_scale is given", bias=None, output_dtype=torch.int32)
     yield static.refused("overflow", x1=codes(1, 2**17), x2=codes(2**17, 7))
+
+
+def _trans_quant_param() -> Iterator[Sample]:
+    usual = sample("scales", scale=normal(9, dtype=float32))
+    yield usual
+    yield usual.but("offsets", offset=200 * normal(1, 9, dtype=float32))
+    yield usual.but("one scale", scale=positive(1), offset=normal(9, dtype=float32))
+    yield usual.but("ties", scale=1 + torch.arange(9) * 2.0**-12, round_mode=1)
+    yield usual.limited("not be empty", scale=positive(0))
+    yield usual.refused("scale is bfloat16", scale=normal(9))
+    yield usual.refused("offset has shape (2,)", offset=positive(2))
 
 
 def _float_groups() -> Iterator[Sample]:
@@ -202,5 +214,6 @@ def _grouped_matmul() -> Iterator[Sample]:
 
 RECORDS = [
     CallRecord("npu_quant_matmul", reference.npu_quant_matmul, ELEMENTWISE, _quant_matmul),
+    CallRecord("npu_trans_quant_param", reference.npu_trans_quant_param, EXACT, _trans_quant_param),
     CallRecord("npu_grouped_matmul", reference.npu_grouped_matmul, SUMMED, _grouped_matmul),
 ]

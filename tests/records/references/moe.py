@@ -13,7 +13,7 @@ def _integers(values: object, dtype: str = "int32") -> Value:
 
 
 def _best(scores: Array, among: Iterable[int], count: int) -> list[int]:
-    return sorted(among, key=lambda each: (-scores[each], each))[:count]
+    return sorted(among, key=lambda expert: (-scores[expert], expert))[:count]
 
 
 def npu_moe_token_permute(
@@ -48,7 +48,7 @@ def npu_moe_gating_top_k_softmax(
         weights[t], rows[t] = p[chosen], np.arange(k) * tokens + t
         ids[t] = experts if finished is not None and finished.flat[t] else chosen
     shape = (*x.shape[:-1], k)
-    integers = [_integers(each.reshape(shape)) for each in (ids, rows)]
+    integers = [_integers(array.reshape(shape)) for array in (ids, rows)]
     return [Value(weights.reshape(shape), x.dtype.name), *integers]
 
 
@@ -71,7 +71,9 @@ def npu_moe_gating_top_k(
         ranked = np.sort(scores.reshape(group_count, size))
         group_scores = ranked[:, -1] + (ranked[:, -2] if group_select_mode == 1 else 0)
         kept = _best(group_scores, range(group_count), k_group)
-        ids[t] = _best(scores, [each for each in range(x.shape[1]) if each // size in kept], k)
+        ids[t] = _best(
+            scores, [expert for expert in range(x.shape[1]) if expert // size in kept], k
+        )
     weights = np.take_along_axis(p, ids, 1)
     if norm_type == 1 or renorm == 1:
         weights = weights / (weights.sum(1, keepdims=True) + eps)
@@ -117,7 +119,7 @@ def npu_moe_init_routing_v2(
         elif scale is not None:
             rows[row] = rows[row] * wide(scale[(ids[route] - start) % len(scale)]) + wide(offset)
     if quant_mode == 1:
-        rows, scales = (each.exact for each in by_rows(rows))
+        rows, scales = (value.exact for value in by_rows(rows))
 
     counts = np.array([len(routes) for routes in routes_of.values()])
     pairs = [(expert, len(routes)) for expert, routes in routes_of.items() if len(routes)]

@@ -1,0 +1,5 @@
+"""Attention and its caches."""
+
+from records.attention import caches, inference, training
+
+RECORDS = [*training.RECORDS, *inference.RECORDS, *caches.RECORDS]
