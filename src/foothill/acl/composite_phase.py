@@ -1,7 +1,7 @@
-"""The first phase of an operator that is a composite.
+"""Makes a composite into an aclnn operator, in three steps.
 
-Its checks make a `Plan`, which depends on no address and no element, and is kept. So a call that
-comes again only looks for overlaps, and runs.
+`_plan` reads only shapes, types and options, and its answer is kept for calls that come again.
+`_bind` also reads addresses, to refuse overlaps. `_run`, the second phase, reads the elements.
 """
 
 import contextlib
@@ -154,7 +154,6 @@ class CompositeOperator(Declaration):
     def _run(
         self, template: Template, plan: Plan, product: Product, views: Mapping[str, View]
     ) -> None:
-        """The only step that reads elements."""
         pytorch_loading.require_alive()
         specs = {name: view.spec for name, view in views.items()}
         # PyTorch may start threads, which must not take the program's signals.

@@ -83,7 +83,7 @@ def snake_case(name: str) -> str:
 def first_phase(module: str, name: str, arguments: Mapping[str, Any]) -> FirstPhase:
     """Imports the module that declares the operator, and with it PyTorch if that needs it."""
     require(**{key: value for key, value in arguments.items() if not key.endswith("Optional")})
-    if module != "pages":
+    if module != "pages":  # every other module declares composites
         pytorch_loading.load()
     if name not in DECLARED:
         importlib.import_module(f"foothill.acl.operators.{module}")
