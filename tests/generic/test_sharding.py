@@ -160,9 +160,14 @@ def check_torch_npu_calls(mesh, npu):
             assert_same_bytes(list(map(in_full, results)), layer(whole, GAMMA))
             with foothill.product("a2"), refused("x1 is float32"):
                 function(x, gamma)
-    _, _, total = npu.npu_add_rms_norm(x.requires_grad_(), x, gamma)
-    with refused("npu_add_rms_norm has no backward"):
-        total.full_tensor().sum().backward()
+
+    def untrainable(x, gamma):
+        return npu.npu_add_rms_norm(x, x, gamma)[0]
+
+    for function in (untrainable, torch.compile(untrainable, fullgraph=True, backend="aot_eager")):
+        y = function(x, gamma.requires_grad_())
+        with refused("npu_add_rms_norm has no backward"):
+            y.full_tensor().sum().backward()
 
 
 def check_a_sequence_parallel_layer(mesh):

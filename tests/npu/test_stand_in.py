@@ -1,6 +1,7 @@
 """foothill.torch.install_npu. It changes the process, so most of these run in others."""
 
 import sys
+import types
 from unittest import mock
 
 import torch
@@ -86,3 +87,13 @@ def test_a_call_that_a_mock_made_up_computes_until_it_is_configured(monkeypatch)
     module.npu_swiglu.assert_called_once_with(x)
     module.npu_swiglu.return_value = "returned"
     assert swiglu(x) == "returned"
+    module.npu_geglu.return_value.shape = "set through the return value"
+    assert module.npu_geglu(x).shape == "set through the return value"
+
+
+def test_what_a_mock_wraps_stays(monkeypatch):
+    own = types.SimpleNamespace(npu_swiglu=lambda: "the suite's")
+    monkeypatch.setitem(sys.modules, "torch_npu", mock.MagicMock(wraps=own))
+    module = foothill.torch.install_npu()
+    assert module.npu_swiglu() == "the suite's"
+    assert module.npu_rms_norm(torch.ones(1), torch.ones(1), 3)[0].item() == 0.5

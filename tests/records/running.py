@@ -48,7 +48,9 @@ def overload_of(record, sample):
     overloads = CALLS[record.name].overloads
     if isinstance(sample.arguments.get("group_list"), list):
         return overloads[-1]
-    return next(call for call in overloads if sample.arguments.keys() <= set(call.names))
+    return next(
+        overload for overload in overloads if sample.arguments.keys() <= set(overload.names)
+    )
 
 
 def first_of_each_overload(record):

@@ -40,7 +40,7 @@ def _silu_slope(x: Tensor) -> Tensor:
 
 
 def _gelu(x: Tensor, form: str) -> Tensor:
-    """A large x is its own GELU. A kernel that halves x * (1 + erf) last would overflow there."""
+    """For a large x, GELU is x. PyTorch's kernel can overflow there, in x * (1 + erf)."""
     return torch.where(x > SATURATED, x, functional.gelu(x, approximate=form))
 
 
@@ -98,8 +98,8 @@ def _geglu_backward(
 ) -> Gradients:
     form, order = _GELU_FORMS[approximate], 1 if activate_left else -1
     gate, other = _halves(self, dim)[::order]
-    # The slope goes first, since grad * other may overflow where it is 0. The slope can also be a
-    # little above 1, so grad is halved until the end.
+    # Apply the slope first: grad * other may overflow even where the slope is 0. The slope can
+    # also be a little above 1, so grad is halved until the end.
     bounded = gate.clamp(-SATURATED, SATURATED)
     grad_gate = (
         torch.ops.aten.gelu_backward(grad.float() / 2, bounded, approximate=form) * other * 2

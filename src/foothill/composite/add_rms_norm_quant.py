@@ -41,7 +41,7 @@ class _Static(NamedTuple):
 
 
 def _checked(a: _Static) -> AddRmsNormQuant:
-    """The kernel operator's call, without its memory, once it has passed that operator's rule."""
+    """Checks shapes and types by the kernel operator's rule, and returns the checked call."""
     values = a.for_the_kernel()
     specs = {name: spec_of(name, x) for name, x in values.items() if isinstance(x, Tensor)}
     plans.check(call := AddRmsNormQuant(values | specs), given={}, keeps_format=False)
@@ -144,7 +144,7 @@ def _dynamic_rule(a: _Dynamic) -> tuple[TensorMeta, ...]:
 
 
 def _one_path(a: _Dynamic, smooth_scale: Tensor | None, dtype: str) -> tuple[Tensor, ...]:
-    """(y, scales, x)."""
+    """One of the two quantisations. Returns its codes, its scales and the sum."""
     x1, x2 = (
         addend.reshape(addend.shape[:-1].numel(), addend.shape[-1]) for addend in (a.x1, a.x2)
     )

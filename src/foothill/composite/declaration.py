@@ -105,7 +105,7 @@ def map_results(function: Callable[[TensorMeta, Any], Any], expected: Any, value
 
 
 def _finished(expected: TensorMeta, value: Tensor) -> Tensor:
-    """The one rounding, into the dense layout that tracing assumes."""
+    """Rounds a result to its type, and makes it contiguous, as tracing assumes that it is."""
     if value.dtype != expected.dtype or value.storage_offset() or not value.is_contiguous():
         value = value.to(expected.dtype, memory_format=torch.contiguous_format, copy=True)
     return value if value.shape == expected.shape else value.view(expected.shape)

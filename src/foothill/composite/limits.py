@@ -23,7 +23,7 @@ PRODUCTS = ("a2", "a3")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ArgumentLimit(Limit):
-    """`holds` takes arguments that the rule has passed, and says whether all is well."""
+    """A composite's limit. `holds` runs after the rule, and is false if the limit is violated."""
 
     holds: ByName[object]
     reads_values: bool = False

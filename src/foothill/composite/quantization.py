@@ -25,13 +25,13 @@ def code_type(name: str, number: int | None) -> str:
 
 
 def integer_codes(name: str) -> limits.ArgumentLimit:
-    """A2 has no 8-bit floats."""
+    """The limit that the argument must not ask for an 8-bit float, which A2 lacks."""
     holds = ByName(lambda number: code_type(name, number) in (INT8, INT4), name)
     return limits.needs(f"{name} must be int8 or quint4x2", holds)
 
 
 def codes_like(name: str, shape: torch.Size | tuple[int, ...], dtype: str) -> TensorMeta:
-    """What the codes of the argument `name` will be."""
+    """The shape and type of the argument `name`, once it is quantised."""
     if dtype != INT4:
         return TensorMeta(shape, type_numbers.storage(dtype))
     if shape[-1] % _INT4S_IN_A_WORD:
@@ -79,7 +79,7 @@ def quantized_rows(
 
 
 def _quantized(x: Tensor, dtype: str, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    # Of no elements, a sum is 0 where a maximum is an error.
+    # amax raises for an empty tensor, so use sum, which gives 0.
     largest = x.abs().amax(axes, keepdim=True) if x.numel() else x.sum(axes, keepdim=True)
     scales = largest / _LARGEST[dtype]
     return to_codes(x / scales.masked_fill(scales == 0, 1), dtype), scales.squeeze(axes)
@@ -302,7 +302,7 @@ def dequant_swiglu_quant(a: _DequantSwigluQuant) -> tuple[Tensor, Tensor]:
 
 
 def padded_rows(tensor: Tensor, rows: int) -> Tensor:
-    """Rows that a device leaves undefined are zeros here."""
+    """Appends rows of zeros, in place of those that a device leaves undefined."""
     if len(tensor) == rows:
         return tensor
     padded = tensor.new_zeros(rows, *tensor.shape[1:])

@@ -97,8 +97,9 @@ def quantize(a: _Quantize) -> Tensor:
         y: as `self`, in `dtype`. For quint4x2 it is int32, with eight codes in each element.
     """
     dtype, axis = _code_type(a), _axis(a)
-    zero_points = None if a.zero_points is None else a.zero_points.flatten()
+    # Not flatten, which a DTensor of PyTorch 2.7 lacks in inference mode.
+    scales, zero_points = (x if x is None else x.view(x.numel()) for x in (a.scales, a.zero_points))
     codes: Tensor = ops.quantize.quantize(
-        a.self, a.scales.flatten(), zero_points, INT8 if dtype == INT4 else dtype, axis, a.div_mode
+        a.self, scales, zero_points, INT8 if dtype == INT4 else dtype, axis, a.div_mode
     )
     return quantization.packed_int4(codes) if dtype == INT4 else codes

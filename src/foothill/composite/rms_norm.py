@@ -14,7 +14,7 @@ from foothill.ops.rms_norm import check_norm, rstd_of
 
 
 def _rstd(name: str, x: Tensor, gamma: Tensor, epsilon: float) -> TensorMeta:
-    """Makes the kernel operator's own checks, with x under the caller's name for it."""
+    """Checks x, which the call knows as `name`, and gamma. Returns rstd's shape and type."""
     specs = spec_of(name, x), spec_of("gamma", gamma)
     check_norm(*specs, epsilon)
     return TensorMeta(rstd_of(*specs).shape, torch.float32)

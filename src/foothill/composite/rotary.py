@@ -19,7 +19,7 @@ def _of_one_type(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _rotated(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> Tensor:
-    """Contiguous, as a device's result is, whatever the order of x."""
+    """Rotates x into a contiguous result, as a device does whatever the strides of x."""
     y: Tensor = rotary(x, *_of_one_type(cos, sin), mode=mode, out=x.new_empty(x.shape))
     return y
 
@@ -67,7 +67,7 @@ _TABLE_FORMS = {
 
 
 def _batches_and_heads(x: Tensor, table: Tensor, mode: str) -> list[tuple[int, int]]:
-    """(B, N) under each layout that fits. A call does not say which it means."""
+    """(B, N) under each layout that fits the shapes, since a call does not name its layout."""
     found = []
     for layout, forms in _TABLE_FORMS.items():
         size = {"1": 1, "B": 1, **dict(zip(layout, x.shape, strict=False))}
@@ -150,7 +150,7 @@ class _Mrope(NamedTuple):
 
     @property
     def sections(self) -> list[int]:
-        """Empty for plain RoPE."""
+        """The sizes in mrope_section, or none for plain RoPE."""
         return self.mrope_section if self.mrope_section and any(self.mrope_section) else []
 
     @property

@@ -77,7 +77,7 @@ def broadcasts(name: str, tensor: Tensor | None, sizes: Sequence[int]) -> None:
 def choice(
     name: str, value: object, accepted: Collection[object], unimplemented: Collection[object] = ()
 ) -> None:
-    """`unimplemented` holds the values that a device takes besides."""
+    """`unimplemented` holds the values that a device takes, but foothill does not."""
     if value not in accepted:
         given = describe(value) + (", which is not implemented" if value in unimplemented else "")
         raise AclError(f"{name} is {given}; it must be {listing(map(repr, accepted))}")

@@ -3,6 +3,7 @@
 There is one rule for mocks: what a suite has set itself stays, and everything else computes.
 """
 
+import functools
 import importlib
 import inspect
 import sys
@@ -47,33 +48,41 @@ def _entry(holder: Any, name: str, get: Any) -> Any:
     return holder.get(name, _UNSET) if isinstance(holder, Mapping) else get(holder, name, _UNSET)
 
 
-def _set_by_the_suite(holder: Any, name: str) -> Any:
-    """The suite's own value, or _UNSET.
+def _is_configured(made_up: Any) -> bool:
+    has_behaviour = made_up.side_effect is not None or made_up._mock_wraps is not None
+    return has_behaviour or made_up._mock_return_value is not mock.DEFAULT
 
-    An attribute that a mock has made up counts only if it has a return value or a side effect.
-    """
+
+def _set_by_the_suite(holder: Any, name: str) -> Any:
+    """The suite's own value, or _UNSET. What a mock has made up counts once it is configured."""
     value = _entry(holder, name, inspect.getattr_static)
     if value is _UNSET and _is_mock(holder) and _is_mock(child := holder._mock_children.get(name)):
-        is_configured = (
-            child.side_effect is not None or child._mock_return_value is not mock.DEFAULT
-        )
-        return child if is_configured else _UNSET
+        return child if _is_configured(child) else _UNSET
     is_real = value is NAMES[name] or isinstance(value, OpOverloadPacket | Deferred)
     return _UNSET if is_real else value
+
+
+def _compute_until_configured(made_up: Any, function: Any) -> None:
+    """Not by `wraps`, with which newer Pythons ignore `made_up.return_value.shape = ...`."""
+    as_a_mock = functools.partial(type(made_up)._execute_mock_call, made_up)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (as_a_mock if _is_configured(made_up) else function)(*args, **kwargs)
+
+    vars(made_up)["_execute_mock_call"] = call
 
 
 def in_place_of(made_up: Any, name: str) -> Any:
     """What to offer where a mock has made up one of `NAMES`.
 
-    A call stays a mock that wraps foothill's function, so a test can still set its return value or
-    ask whether it was called.
+    A call stays a mock, so a test can still set its return value or ask whether it was called.
     """
     if name in table.CONSTANTS:
         return NAMES[name]
-    made_up._mock_wraps = function = NAMES[name]
-    for overload, child in made_up._mock_children.items():  # such as `default`
-        if _is_mock(child) and overload not in vars(made_up):
-            child._mock_wraps = vars(function).get(overload)
+    _compute_until_configured(made_up, function := NAMES[name])
+    for overload in table.CALLS[function.__name__].overloads:
+        if overload.key not in vars(made_up) and hasattr(made_up, overload.key):
+            _compute_until_configured(getattr(made_up, overload.key), vars(function)[overload.key])
     return made_up
 
 

@@ -27,7 +27,7 @@ ONLY_CHECKED = {
     "npu_scatter_pa_kv_cache": "cache_mode",
 }
 # Changes to a call's first sample, for arguments that matter in none of its samples.
-DROPOUT = {"keep_prob": 0.5, "seed": 1}
+DROPOUT = {"keep_prob": 0.5, "seed": 1, "offset": 1}
 ONE_MORE_SAMPLE = {
     "npu_fusion_attention": DROPOUT,
     "npu_fusion_attention_grad": DROPOUT,
@@ -91,10 +91,10 @@ def outcome(record, sample):
     )
 
 
-def effects(record, arg, outcomes, candidates):
-    """What each change to this argument alone leads to, on the samples whose outcomes are given."""
-    for sample, before in outcomes:
-        current = sample.arguments.get(arg.name, arg.default_value)
+def effects(record, arg, candidates):
+    """What each change to this argument alone leads to, a sample at a time."""
+    for sample in candidates:
+        current, before = sample.arguments.get(arg.name, arg.default_value), outcome(record, sample)
         for value in other_values(arg, current, candidates):
             after = outcome(record, sample.but("changed", **{arg.name: value}))
             if isinstance(after, str):
@@ -111,22 +111,21 @@ def test_each_argument_changes_the_result_or_is_refused(record):
             sample for sample in samples(record) if overload_of(record, sample) is overload
         ]
         if changes := ONE_MORE_SAMPLE.get(record.name):
-            candidates.append(candidates[0].but("one more", **changes))
-        outcomes = [(sample, outcome(record, sample)) for sample in candidates]
+            candidates.insert(1, candidates[0].but("one more", **changes))
         for arg in overload.schema.arguments:
             if (key := (arg.name, str(arg.type))) in tried:  # in an earlier overload
                 continue
             tried.add(key)
             # The samples that give the argument are the likeliest to show its effect.
-            ordered = sorted(outcomes, key=lambda pair: arg.name not in pair[0].arguments)
+            ordered = sorted(candidates, key=lambda sample: arg.name not in sample.arguments)
             if arg.name in overload.no_effect:
-                found = set(effects(record, arg, ordered[:1], candidates[:1]))
+                found = set(effects(record, arg, ordered[:1]))
                 assert "same" in found, arg.name
                 assert "changed" not in found, arg.name
             elif "workspace" not in record.name:  # those only check their arguments
                 shown = {"changed", "not implemented"}
                 if arg.name in ONLY_CHECKED.get(record.name, "").split():
                     shown = {"refused"}
-                if shown.isdisjoint(effects(record, arg, ordered, candidates)):
+                if shown.isdisjoint(effects(record, arg, ordered)):
                     ignored.add(arg.name)
     assert not ignored, str(sorted(ignored))

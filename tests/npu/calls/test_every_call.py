@@ -26,7 +26,7 @@ from torch.utils._pytree import tree_map_only
 
 import foothill
 from foothill.core import limits
-from foothill.npu.calls.table import CALLS
+from foothill.npu.calls.table import CALLS, define_operators
 
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 each_that_trains = pytest.mark.parametrize(
@@ -56,9 +56,10 @@ def assert_unchanged(arguments, sample, but=()):
             assert torch.equal(now.cpu().nan_to_num(7), before.nan_to_num(7)), name
 
 
-def operator_of(call):
-    packet = getattr(getattr(torch.ops, call.namespace), call.name)
-    return getattr(packet, call.schema.overload_name or "default")
+def operator_of(overload):
+    define_operators()
+    packet = getattr(getattr(torch.ops, overload.namespace), overload.name)
+    return getattr(packet, overload.key)
 
 
 def test_every_call_has_a_record():
@@ -128,15 +129,15 @@ def test_refusals_name_their_cause_and_write_nothing(record):
 
 @each_record
 def test_a_missing_or_misplaced_tensor_is_refused(record):
-    call = overload_of(record, usual := samples(record)[0])
-    for name in call.required:
+    overload = overload_of(record, usual := samples(record)[0])
+    for name in overload.required:
         with pytest.raises(foothill.AclError, match=f"{name} is missing") as refusal:
             record.run({**placed(record, usual), name: None})
         assert refusal.value.code == 161001
         with pytest.raises(foothill.AclError, match=name):
             record.run({**placed(record, usual), name: "a string"})
         if DEVICE == "npu":
-            wrong = usual.arguments[name].to("npu" if name in call.on_host else "cpu")
+            wrong = usual.arguments[name].to("npu" if name in overload.on_host else "cpu")
             with pytest.raises(foothill.AclError, match=f"{name} is on"):
                 record.run({**placed(record, usual), name: wrong})
 
@@ -292,7 +293,7 @@ def test_gradients_under_torch_func_and_autocast(record):
     ids=lambda record: record.name,
 )
 def test_going_backward_through_any_other_call_is_refused(record):
-    for call, sample in first_of_each_overload(record):
+    for overload, sample in first_of_each_overload(record):
         arguments = tree_map_only(
             torch.Tensor,
             lambda tensor: (
@@ -304,13 +305,13 @@ def test_going_backward_through_any_other_call_is_refused(record):
         assert_right(record, sample, results)
         floats = [result for result in results if result.is_floating_point()]
         if floats and any(tensor.requires_grad for tensor in tensors_of(arguments)):
-            with pytest.raises(foothill.AclError, match=f"{call.name} has no backward"):
+            with pytest.raises(foothill.AclError, match=f"{overload.name} has no backward"):
                 floats[0].sum().backward()
 
 
 @each_record
 def test_opcheck(record):
-    for call, sample in first_of_each_overload(record):
+    for overload, sample in first_of_each_overload(record):
         arguments = tree_map_only(torch.Tensor, torch.nan_to_num, placed(record, sample))
         for name in set(record.gradients) & set(arguments):
             arguments[name].requires_grad_()
@@ -318,10 +319,10 @@ def test_opcheck(record):
         checks += ["test_autograd_registration"] if DEVICE == "cpu" else []
         args = [
             arguments.pop(arg.name)
-            for arg in call.schema.arguments
+            for arg in overload.schema.arguments
             if not arg.has_default_value() and not arg.kwarg_only
         ]
-        torch.library.opcheck(operator_of(call), tuple(args), arguments, test_utils=checks)
+        torch.library.opcheck(operator_of(overload), tuple(args), arguments, test_utils=checks)
 
 
 def targets(graph_module):
@@ -343,11 +344,13 @@ def closed_over(record, sample):
 
 @each_record
 def test_make_fx_keeps_one_node(record):
-    for call, sample in first_of_each_overload(record):
+    for overload, sample in first_of_each_overload(record):
         function, values = closed_over(record, sample)
-        assert targets(make_fx(function)(values)) == [operator_of(call)]
+        assert targets(make_fx(function)(values)) == [operator_of(overload)]
         with torch.inference_mode():
-            assert targets(make_fx(function, tracing_mode="fake")(values)) == [operator_of(call)]
+            assert targets(make_fx(function, tracing_mode="fake")(values)) == [
+                operator_of(overload)
+            ]
 
 
 @pytest.mark.parametrize(
@@ -356,7 +359,7 @@ def test_make_fx_keeps_one_node(record):
     ids=lambda record: record.name,
 )
 def test_dynamo_keeps_one_node(record):
-    for call, sample in first_of_each_overload(record):
+    for overload, sample in first_of_each_overload(record):
         graphs = []
 
         def backend(graph_module, inputs, graphs=graphs):
@@ -366,6 +369,6 @@ def test_dynamo_keeps_one_node(record):
         torch.compiler.reset()
         function, values = closed_over(record, sample)
         returned = torch.compile(function, backend=backend, fullgraph=True)(values)
-        assert graphs == [[operator_of(call).overloadpacket]]
+        assert graphs == [[operator_of(overload).overloadpacket]]
         if returned is not None:
             assert_right(record, sample, tensors_of(returned))

@@ -18,7 +18,7 @@ from foothill.composite.rules import TensorMeta
 
 
 def _full_mask(a: Inference, queries: list[int], keys: list[int]) -> Tensor | None:
-    """As (sequences, 1, queries, keys), if the call has one."""
+    """atten_mask as (sequences, 1, queries, keys), unless it is absent or compressed."""
     mask = a.atten_mask
     if mask is None:
         return None

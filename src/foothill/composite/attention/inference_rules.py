@@ -51,7 +51,7 @@ class Inference(NamedTuple):
 
     @property
     def is_decoding(self) -> bool:
-        """Then a device does not read the queries' lengths."""
+        """Whether each sequence has one query. A device then ignores the queries' lengths."""
         return not self.is_packed and self.query.shape[self.input_layout.index("S")] == 1
 
     @property
@@ -164,7 +164,7 @@ def rule(a: Inference) -> tuple[TensorMeta, TensorMeta]:
 
 
 def _per_sequence(name: str, given: list[int] | None, count: int, room: int | None) -> list[int]:
-    """Lengths outside TND. One serves for all, and those beyond the batch are dropped."""
+    """One length for each sequence, outside TND. A single one is repeated; extras are dropped."""
     lengths = given or ([] if room is None else [room])
     lengths = lengths * count if len(lengths) == 1 else lengths[:count]
     if len(lengths) < count:

@@ -28,7 +28,7 @@ class Sizes(NamedTuple):
 
 
 def sizes(name: str, tensor: Tensor, layout: str, heads: int) -> Sizes:
-    """`heads` serves only to split the H of BSH and SBH."""
+    """Reads a tensor's sizes. `heads` is needed only to split the H of BSH and SBH."""
     rules.shape(f"{name}, in layout {layout},", tensor, [None] * len(layout))
     size = dict(zip(layout, tensor.shape, strict=True))
     if "H" in size:
@@ -43,7 +43,7 @@ def sizes(name: str, tensor: Tensor, layout: str, heads: int) -> Sizes:
 
 
 def shape_in(layout: str, of: Sizes, piece: int = 1) -> list[int]:
-    """`piece` serves only to split the D of NZ."""
+    """The shape of these sizes in a layout. `piece` is needed only to split the D of NZ."""
     batch, heads, length, width = of
     size = {"B": batch, "N": heads, "S": length, "T": length, "D": width, "H": heads * width}
     size.update(P=-(-width // piece), C=piece)
@@ -51,7 +51,7 @@ def shape_in(layout: str, of: Sizes, piece: int = 1) -> list[int]:
 
 
 def as_bnsd(tensor: Tensor, layout: str, heads: int) -> Tensor:
-    """A view."""
+    """A view of the tensor as (batch, heads, positions, width)."""
     if "H" in layout:
         tensor = tensor.unflatten(-1, (heads, tensor.shape[-1] // heads))
         layout = layout.replace("H", "ND")
@@ -96,7 +96,7 @@ def _compressed_mask() -> Tensor:
 
 
 def check_compressed(mask: Tensor, mode: int) -> None:
-    """Its values steer nothing here, but a device reads them, and would give other results."""
+    """Refuses a wrong compressed mask. Only the mode matters here, but a device reads it."""
     given, expected = mask.reshape(COMPRESSED_SHAPE).cpu(), _compressed_mask()
     # Comparing eight bytes at a time settles the usual case in a tenth of the time.
     is_dense = given.is_contiguous() and given.storage_offset() % 8 == 0

@@ -10,7 +10,7 @@ from foothill.core.errors import AclError
 
 
 def piece_length(cache: Tensor) -> int:
-    """An NZ cache stores each token in pieces of 32 bytes. So many elements fill one."""
+    """An NZ cache stores each token in pieces of 32 bytes. This is a piece's element count."""
     return 32 // cache.element_size()
 
 
@@ -50,7 +50,7 @@ class Pages:
     def read(self, cache: Tensor, sequence: int) -> Tensor:
         """One sequence's span, as (1, heads, keys, width)."""
         span, blocks = self._spans[sequence], self._blocks(sequence)
-        # index_select is the faster, but it would copy the whole of a strided cache first.
+        # index_select is faster, but it would copy the whole of a strided cache first.
         tokens = cache.index_select(0, blocks) if cache.is_contiguous() else cache[blocks]
         tokens, first = tokens.flatten(3).flatten(0, 1), span.start % self._block_size
         return tokens[None, first : first + span.stop - span.start].transpose(1, 2)

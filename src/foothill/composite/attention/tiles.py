@@ -85,7 +85,7 @@ class _Tile(NamedTuple):
         return tensor[self.batch, self.key_heads, self.keys]
 
     def of_scores(self, tensor: Tensor) -> Tensor:
-        """A dimension that broadcasts stays as it is."""
+        """Slices a mask or a bias to one tile. Dimensions that broadcast are not sliced."""
         parts = self.batch, self.query_heads, self.queries, self.keys
         sized = zip(parts, tensor.shape, strict=True)
         return tensor[tuple(slice(None) if size == 1 else part for part, size in sized)]
@@ -157,7 +157,7 @@ def _replaced(tensor: Tensor, old: float, new: float) -> Tensor:
 
 
 def _weighted_mean(weights: Tensor, values: Tensor, total: Tensor) -> Tensor:
-    """Dividing the narrow result is the faster, but the sum before it can overflow."""
+    """Divides after the product, which is faster, unless the undivided sum overflows."""
     mean = _product(weights, values).div_(total)
     return mean if math.isfinite(mean.sum()) else _product(weights / total, values)
 
@@ -177,7 +177,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, scoring: Scoring, out: Tensor) -> St
             total += (sink - maximum).exp()
         if scoring.dropout:
             weights *= scoring.dropout.factors(weights)
-        # A total is at least 1, from its largest score, unless nothing is visible.
+        # The largest score adds exp(0) = 1 to the total, which is 0 only if nothing is visible.
         tile.of_queries(out).copy_(_weighted_mean(weights, tile.of_keys(v), total.clamp_min(1)))
         tile.of_queries(maxima).copy_(maximum)
         tile.of_queries(totals).copy_(total)
@@ -226,7 +226,7 @@ def attend_backward(
     for tile in _tiles(q, k, scoring.window):
         keys, values = tile.of_keys(k), tile.of_keys(v)
         scaled_q, maximum = tile.of_queries(q).float() * scoring.scale, tile.of_queries(maxima)
-        # The softmax's division is applied to these narrow rows, and not to the wide scores.
+        # Divide these rows by the softmax's total, since they are much smaller than the scores.
         grad_rows = tile.of_queries(grad_out) / tile.of_queries(totals)
         projection = (grad_rows * tile.of_queries(out)).sum(-1, keepdim=True)
         weights = kept = _scores(tile, scaled_q, k, scoring).sub_(maximum).exp_()

@@ -64,7 +64,7 @@ class _Attention(NamedTuple):
         return q, k, layouts.sizes("value", self.value, self.layout, k.heads)
 
     def lengths(self) -> tuple[list[int], list[int]]:
-        """Of each sequence's queries and keys. Outside TND, the whole batch counts as one."""
+        """Each sequence's query and key counts. Outside TND, the whole batch counts as one."""
         q, k, _ = self.sizes()
         if self.layout != "TND":
             return [q.length], [k.length]
@@ -84,7 +84,7 @@ class _Attention(NamedTuple):
         return queries, keys
 
     def full_mask(self) -> Tensor | None:
-        """With a row for each query."""
+        """atten_mask, expanded to a row for each query, unless it is absent or compressed."""
         mask = None if self.sparse_mode in COMPRESSED_MODES else self.atten_mask
         if mask is None or self.layout == "TND":
             return mask
@@ -125,7 +125,7 @@ def _four_dimensional(tensor: Tensor) -> Tensor:
 
 
 def _check(a: _Attention) -> tuple[TensorMeta, TensorMeta]:
-    """Returns what the output is, and what each statistic is."""
+    """Checks the shared arguments. Returns the shape and type of the output and of a statistic."""
     rules.choice("input_layout", a.layout, _LAYOUTS)
     rules.floats(query=a.query, key=a.key, value=a.value, pse=a.pse, sink=a.sink)
     q, k, v = a.sizes()

@@ -107,7 +107,7 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
     counts = [count for _, count in runs]
 
     def split(whole: Tensor) -> list[Tensor]:
-        """The runs, and then the rows that are left."""
+        """The rows of each run, and then the rows past the last group."""
         return list(whole.split_with_sizes([*counts, len(whole) - sum(counts)]))
 
     if a.divides_x:

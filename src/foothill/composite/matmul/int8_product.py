@@ -10,9 +10,9 @@ LONGEST_SUM = 2**17 - 1
 
 # No product exceeds 2**14, so float32, with its 24 bits, sums this many exactly.
 _EXACT_TERMS = 1024
-# So many weights are converted to float32 at a time, which keeps them in the cache.
+# How many weights to convert to float32 at a time, so that they stay in the processor's cache.
 _PANEL = 2**20
-# Up to so many rows of x, the conversion costs more than the product, and is best done in order.
+# With this few rows of x, converting the weight dominates, so read it sequentially.
 _FEW_ROWS = 64
 
 
@@ -21,7 +21,7 @@ def _int_mm_serves() -> bool:
     """Without VNNI, torch._int_mm is either a slow loop, or saturates pairs of products."""
     if not (torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()):
         return False
-    # oneDNN can be told to avoid VNNI, so try the values that would saturate.
+    # A setting can turn VNNI off in oneDNN, so test with values that saturate without it.
     extremes = torch.full((64, 64), 127, dtype=torch.int8, device="cpu")
     return bool((torch._int_mm(extremes, extremes) == 64 * 127**2).all())
 

@@ -72,7 +72,7 @@ def output_type(number: int | torch.dtype) -> torch.dtype:
 def check_int8_product(
     name: str, depth: int, dtype: torch.dtype, **arguments: Tensor | None
 ) -> None:
-    """`name` has `depth` columns. The arguments are the bias and the scale for each row."""
+    """Checks a product of `depth` columns. The keywords are its bias and its per-row scale."""
     if depth > int8_product.LONGEST_SUM:
         raise AclError(f"{name} has {depth} columns; so long a sum could overflow int32")
     bias = arguments.pop("bias")

@@ -16,7 +16,7 @@ _SOFTMAX, _SIGMOID = 0, 1
 
 
 def _best(scores: Tensor, count: int) -> Tensor:
-    """The places of the largest, in descending order. Unlike topk, ties go to the lower place."""
+    """The indices of the largest scores, best first. Unlike topk, ties go to the lower index."""
     return scores.argsort(dim=-1, descending=True, stable=True)[..., :count]
 
 
@@ -77,7 +77,7 @@ class _Gating(NamedTuple):
         return self.norm_type == _SIGMOID or self.renorm == 1
 
     def weights(self, p: Tensor, ids: Tensor) -> Tensor:
-        """Those of the chosen experts, before routed_scaling_factor."""
+        """The chosen experts' weights, before routed_scaling_factor."""
         chosen = p.gather(1, ids)
         return chosen / (chosen.sum(1, keepdim=True) + self.eps) if self.renormalises else chosen
 
@@ -106,7 +106,7 @@ def _rule(a: _Gating) -> tuple[TensorMeta, ...]:
 def _backward(a: _Gating, results: Sequence[Tensor], grad: Tensor) -> Gradients:
     p, ids = a.probabilities(), results[1].long()
     weights = a.weights(p, ids)
-    # This goes through the gradient of log(p). That of p itself overflows where all p are near 0.
+    # Work with the gradient of log(p), since that of p overflows where all p are near 0.
     chosen = grad * weights
     if a.renormalises:
         chosen = chosen - weights * chosen.sum(1, keepdim=True)

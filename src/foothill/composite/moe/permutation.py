@@ -14,12 +14,12 @@ from foothill.composite.quantization import padded_rows
 from foothill.composite.rules import TensorMeta
 from foothill.core.products import PRODUCTS
 
-# A device sorts ids as float32 values.
+# A device sorts ids as float32 values, which are exact only below this.
 _SORTABLE = 2**24 - 1
 
 
 def inverse(order: Tensor) -> Tensor:
-    """Of a permutation."""
+    """The inverse of a permutation."""
     return torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
 
 

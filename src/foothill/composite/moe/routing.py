@@ -114,7 +114,7 @@ def _row_count(a: _Routing) -> int:
 
 
 def _rows_and_scales(a: _Routing, tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
-    """For these tokens, on their way to these experts, which count from the first active one."""
+    """The tokens' rows and scales, quantised if asked. Expert 0 is the first active expert."""
     rows, scales = a.x.index_select(0, tokens), a.x.new_zeros(len(tokens), dtype=torch.float32)
     if not len(tokens):
         return rows, scales
@@ -223,7 +223,7 @@ class _Finalizing(NamedTuple):
         return self.drop_pad_mode in (1, 3)
 
     def routes(self) -> tuple[int, int]:
-        """T and K."""
+        """The number of tokens, T, and of choices for each, K."""
         if self.scales is not None:
             return self.scales.shape[0], self.scales.shape[1]
         choices = 1 if self.k is None else self.k

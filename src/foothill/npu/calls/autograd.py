@@ -47,19 +47,22 @@ torch.library.register_fake("foothill_npu::refuse", _refuse_later, lib=private_l
 
 
 def _note_inputs(ctx: Any, overload: Overload, inputs: list[tuple[str, Tensor]]) -> None:
-    ctx.overload, ctx.inputs = overload, [(name, x.shape, x.dtype) for name, x in inputs]
+    ctx.overload = overload
+    ctx.inputs = [(name, x.shape, x.dtype, getattr(x, "device_mesh", None)) for name, x in inputs]
 
 
 def _gradients(ctx: Any, grad: Tensor, found: dict[str, Tensor | None]) -> list[Tensor | None]:
     """A gradient for each tensor argument. One that is needed but was not found is refused."""
     gradients: list[Tensor | None] = []
     needed = ctx.needs_input_grad[-len(ctx.inputs) :]
-    for (name, shape, dtype), is_needed in zip(ctx.inputs, needed, strict=True):
+    for (name, shape, dtype, mesh), is_needed in zip(ctx.inputs, needed, strict=True):
         if is_needed and name not in found:
             message = (
                 f"{ctx.overload.name} has no backward for {name}, so a device cannot train this"
             )
-            gradients.append(torch.ops.foothill_npu.refuse(grad, message, shape, dtype))
+            local = getattr(grad, "_local_tensor", grad)  # the operator has no rule for DTensors
+            refused = torch.ops.foothill_npu.refuse(local, message, shape, dtype)
+            gradients.append(refused if mesh is None else type(grad).from_local(refused, mesh))  # type: ignore[attr-defined]
         else:
             gradient = found[name] if is_needed else None
             gradients.append(None if gradient is None else gradient.to(dtype))

@@ -61,7 +61,7 @@ class Keywords:
 
     def __init__(self, overloads: Sequence[Overload]) -> None:
         self._overloads, self._names = overloads, overloads[0].names
-        outs = [overload for overload in overloads if overload.schema.overload_name == "out"]
+        outs = [overload for overload in overloads if overload.key == "out"]
         self._out_names = [name for overload in outs for name in overload.written]
         self._length_names = re.findall(r"SymInt\[\]\?? (\w+)", overloads[0].schema_text)
 

@@ -52,6 +52,7 @@ class Overload:
     ) -> None:
         self.schema_text, self.schema = schema, torch._C.parse_schema(schema)
         self.name, self.full_name = self.schema.name, schema.partition("(")[0]
+        self.key = self.schema.overload_name or "default"  # as in torch.ops.npu.NAME.default
         self.composite, self.on_host, self.no_effect = composite, on_host, no_effect
         self.wrapper, self.namespace = wrapper, namespace
         self.module = declaring_module("foothill.npu.schemas")

@@ -67,9 +67,8 @@ class TorchNpuCall:
         self.function.__name__ = self.function.__qualname__ = name
         self.function.__doc__ = f"{first.schema_text}\n\n{first.composite.doc}"
         # Programs write torch_npu.NAME.default, for instance to find the call in a traced graph.
-        names = [overload.schema.overload_name or "default" for overload in self.overloads]
         vars(self.function).update(
-            {key: self._deferred(key) for key in names},
+            {overload.key: self._deferred(overload.key) for overload in self.overloads},
             overloads=lambda: self.packet().overloads(),
             __signature__=keywords.signature(),
         )
@@ -105,10 +104,9 @@ class TorchNpuCall:
             self._has_stub = _has_kernel(self.qualified_name, _ALL_BACK_ENDS)
             packet = packet_of(self.overloads[0])
             for overload in self.overloads:
-                key = overload.schema.overload_name or "default"
-                _implement(library, overload, getattr(packet, key))
-                if key != "out":
-                    setattr(self.function, key, getattr(packet, key))
+                _implement(library, overload, operator := getattr(packet, overload.key))
+                if overload.key != "out":
+                    setattr(self.function, overload.key, operator)
         self._packet = packet
         self._serve_dtensors()
 

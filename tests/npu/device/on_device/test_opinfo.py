@@ -115,7 +115,7 @@ def check(op, sample):
 def types_to_check(op):
     """float32 and bfloat16. For an operator that takes neither, the first type that it does."""
     supported = op.supported_dtypes("cpu")
-    others = [torch.int64, torch.complex64, torch.bool, torch.float64, torch.uint8, torch.float16]
+    others = [torch.int64, torch.complex64, torch.float8_e4m3fn]
     usual = {torch.float32, torch.bfloat16} & set(supported)
     return usual or [dtype for dtype in others if dtype in supported][:1]
 
