@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -135,10 +136,8 @@ def test_product_refusal_reaches_standard_error(build):
 
 
 def test_cmake_project(tmp_path):
-    cmake, home = (
-        Path(sys.executable).with_name("cmake"),
-        command("config", "--home").stdout.strip(),
-    )
+    cmake = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
+    home = command("config", "--home").stdout.strip()
     run(cmake, "-S", EXAMPLE, "-B", tmp_path, f"-DASCEND_PATH={home}")
     run(cmake, "--build", tmp_path)
     assert run(tmp_path / "quantize", env={}).stdout == "20 40 -40 80\n"

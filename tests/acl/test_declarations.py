@@ -343,3 +343,4 @@ def test_each_c_type_through_the_generated_header_and_call_h(every_kind, tmp_pat
         pages[mmap.PAGESIZE - 2 : mmap.PAGESIZE] = ending
         packed[types.index(text)] = pointer(end - 2)
         assert library.aclnnTrialGetWorkspaceSize(*packed, *results) == status
+        assert not status or "p3 is 0x" in acl.aclGetRecentErrMsg()

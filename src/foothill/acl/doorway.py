@@ -62,14 +62,21 @@ def _create_tensor_list(address: int | None, count: int) -> int:
     return acl.aclCreateTensorList(_elements("value", address, count, np.uint64, MOST_TENSORS))
 
 
-def _text(address: int) -> str:
+class _UnreadableText(int):
+    """Stands for a bad char*. The function that gets it refuses it, under the argument's name."""
+
+    def __repr__(self) -> str:
+        return f"{self:#x}, which points at no readable string"
+
+
+def _text(address: int) -> str | _UnreadableText:
     """Reads a page at a time, since a string with no end may run into unmapped memory."""
     start = address
     while system.is_accessible(start, size := mmap.PAGESIZE - start % mmap.PAGESIZE):
         if 0 in (ctypes.c_uint8 * size).from_address(start):
             return os.fsdecode(ctypes.string_at(address))
         start += size
-    raise AclError(f"a string argument ({address:#x}) does not point at text that ends in a NUL")
+    return _UnreadableText(address)
 
 
 # How each kind of pointer becomes a Python argument, by its letter. A null one becomes None.
