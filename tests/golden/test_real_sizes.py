@@ -7,7 +7,7 @@ import pytest
 import right_kernels
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
-from planted_faults import FAULTS, ROUNDING, SCALE, SLIGHT, TIES
+from planted_faults import FAULTS, LAST_ROW, ROUNDING, is_slight
 from support import BF16, F16, F32, normal, thorough, uniform
 
 from foothill import reference
@@ -109,13 +109,6 @@ def expect(status, results, golden="golden.npz"):
     return command_json(f"compare {golden} mine --worst 0", status)["tensors"]
 
 
-def is_slight(fault):
-    if fault.name == TIES.name:
-        return False
-    is_lost_part = fault.name in ("loses a tile", "loses a term", "skips the first row")
-    return fault.kind in (ROUNDING, SCALE) or is_lost_part or fault.name == SLIGHT[1].name
-
-
 @pytest.mark.parametrize(("call", "dtype", "data"), TRIED)
 def test_right_kernels_pass_and_slight_faults_fail(monkeypatch, call, dtype, data):
     operator, arguments = call.split()[0], CALLS[call](DATA[data], dtype)
@@ -182,7 +175,7 @@ def test_a_sum_that_drifts_one_way_passes(monkeypatch, row, order):
 def test_the_last_of_many_rows_of_codes_is_not_overlooked():
     arguments = {"x": normal((256, 512), F16), "dtype": "int8"}
     make_golden("dynamic_quant", arguments)
-    wrong = wrong_kernels.results_of(wrong_kernels.dynamic_quant, SLIGHT[1].name, arguments)
+    wrong = wrong_kernels.results_of(wrong_kernels.dynamic_quant, LAST_ROW.name, arguments)
     assert "only the last row (255)" in expect(1, wrong)[0]["patterns"][0]
 
 

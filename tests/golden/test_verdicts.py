@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import wrong_kernels
 from commands import command, command_fails, command_json, in_a_fresh_folder  # noqa: F401
-from support import BF16, F16, F32, ROOT, normal, uniform
+from support import BF16, F16, F32, ROOT, normal, thorough, uniform
 
 import foothill
 
@@ -95,7 +95,8 @@ def test_a_bad_result_fails_its_case_alone(names, content):
     assert "mine/float16-tails/grad_input.bin" in failure["error"]
 
 
-def stepwise_golden(dtype, output="int8", shape=(1024, 4096)):
+def stepwise_golden(dtype, output):
+    shape = thorough(1024, 32), 4096
     x, gamma = normal(shape, dtype), uniform(shape[-1], 0.5, 1.5, dtype)
     np.savez("in.npz", x1=x, x2=x, gamma=gamma)
     types = " ".join(f"--type {name}={dtype}" for name in ("x1", "x2", "gamma"))

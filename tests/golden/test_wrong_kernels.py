@@ -7,7 +7,7 @@ import re
 import pytest
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
-from planted_faults import COMMON, FAULTS, KINDS, SLIGHT, STALE
+from planted_faults import COMMON, FAULTS, KINDS, STALE, TIES, is_slight
 from support import ROOT, thorough
 from wrong_kernels import write_results
 
@@ -52,10 +52,13 @@ def variants_that_pass(line):
 def is_tried_in_ci(kernel, options, fault):
     """The faults that any kernel can have are tried on the pages' operators.
 
-    `test_real_sizes.py` tries the slight ones on the others.
+    `test_real_sizes.py` tries the slight ones, for all but the norms.
     """
-    is_general = fault.name in [general.name for general in COMMON + SLIGHT]
-    return not is_general or (kernel.__name__ in WITH_A_PAGE and not options)
+    if is_slight(fault) and fault.name != "truncates":
+        return kernel.__name__ in ("norm", "normf")
+    if fault in COMMON:
+        return kernel.__name__ in WITH_A_PAGE and not options
+    return fault.name != TIES.name or not options
 
 
 def suite_id(kernel, options):

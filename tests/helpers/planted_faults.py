@@ -38,9 +38,10 @@ COMMON = [
 # A step of these types is less than right kernels differ by.
 _WIDE = "float32", "float64"
 TOO_LARGE = Fault("is 0.05% too large", SCALE)
+LAST_ROW = Fault("is one code off in its last row", ROW, harmless_in=_WIDE)
 SLIGHT = [
     TOO_LARGE,
-    Fault("is one code off in its last row", ROW, harmless_in=_WIDE),
+    LAST_ROW,
     Fault("rounds with a bias", ROUNDING, False, harmless_in=_WIDE),
 ]
 # Only a suite's exact cases show it. These kernels' float32 arithmetic rounds its own ties.
@@ -73,6 +74,13 @@ _OF_DYNAMIC_SCALES = [
     Fault("ignores smooth_scales", IGNORED),
 ]
 _PARAMETERS = "gamma", "scales1", "zero_points1", "scales2", "zero_points2", "epsilon", "div_mode"
+
+
+def is_slight(fault):
+    """Whether random data shows it, but only to a tight tolerance."""
+    parts = "loses a tile", "loses a term", "skips the first row", LAST_ROW.name
+    return fault.name in parts or (fault.kind in (ROUNDING, SCALE) and fault.name != TIES.name)
+
 
 FAULTS = {
     kernels.add_rms_norm_quant: [

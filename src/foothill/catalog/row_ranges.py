@@ -9,7 +9,7 @@ import numpy as np
 from foothill.catalog.record import Arguments
 from foothill.catalog.summation import ROUNDING, sum_slack
 from foothill.catalog.tolerance import Range
-from foothill.core.dtypes import FLOAT32
+from foothill.core import dtypes
 from foothill.reference.accuracy import ROW_SLACK
 from foothill.reference.pieces import plain, rows_in_pieces
 from foothill.reference.rms_norms import read_parameter
@@ -66,9 +66,14 @@ def _unchanged(low: Float64, high: Float64) -> tuple[Float64, Float64]:
 def _rounding_to(dtype: str) -> Callable[[Float64, Float64], tuple[Float64, Float64]]:
     """Rounds the two ends of a range, which a kernel may or may not round to float32 first."""
 
+    def by_way_of_float32(end: Float64, outwards: float) -> Float64:
+        near = end.astype(np.float32)
+        np.nextafter(near, np.float32(outwards), out=near, where=(end - near) * outwards > 0)
+        return near.astype(dtypes.storage(dtype)).astype(np.float64)
+
     def rounded(one: Float64, other: Float64) -> tuple[Float64, Float64]:
-        ends = [one, other, nearest(one, FLOAT32), nearest(other, FLOAT32)]
-        return nearest(np.minimum.reduce(ends), dtype), nearest(np.maximum.reduce(ends), dtype)
+        low, high = np.minimum(one, other), np.maximum(one, other)
+        return by_way_of_float32(low, -np.inf), by_way_of_float32(high, np.inf)
 
     return rounded
 
@@ -90,7 +95,7 @@ def of_static_codes(name: str, arguments: Arguments) -> Iterator[Range]:
     added = np.abs(beta * factors) + np.abs(zero_points)
     slack_of_terms = ROW_SLACK * added + underflow(gamma) * np.abs(factors)
     for place, (x1, x2) in rows_in_pieces(addends, rank_of_rows(arguments)):
-        x = nearest(x1 + x2, FLOAT32)
+        x = nearest(x1 + x2, dtypes.FLOAT32)
         x = nearest(x, x_type) if is_stepwise else x
         rstd, share = rstd_of(x, arguments)
         one, other = step(x * (rstd * (1 - share)), x * (rstd * (1 + share)))

@@ -40,6 +40,7 @@ _SIGNATURES = {
     rb".{257}ustar": f"it is a tar archive; {_UNPACK}",
 }
 
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1b]")
 _NUMBER = re.compile(
     r"[-+]?((\d{1,40}(\.\d*)?|\.\d+)([ed][-+]?\d+)?f?|0x[\da-f]+|nan|inf)", re.IGNORECASE
 )
@@ -51,6 +52,8 @@ def _is_text(data: memoryview) -> bool:
     Text also ends its last line, or else has numbers for words.
     """
     is_wide = bytes(data[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell writes
+    if not is_wide and _CONTROL_BYTE.search(data[:_SAMPLE_BYTES]):  # nearly every dump ends here
+        return False
     text = str(data[:_SAMPLE_BYTES], "utf-16" if is_wide else "utf-8-sig", "replace")
     words = re.findall(r"""[^\s,;"'()\[\]{}]+""", text)
     # A heading in another encoding leaves a few characters that cannot be decoded.
