@@ -93,7 +93,7 @@ def test_data_loader_workers(in_the_parent):
                 return foothill.norm(torch.full([10**6], float(index))), foothill.get_num_threads()
 
         loader = torch.utils.data.DataLoader(Norms(), 4, num_workers=2)
-        print(*(each.tolist() for each in next(iter(loader))))
+        print(*(batch.tolist() for batch in next(iter(loader))))
     """
     printed = run_python(source, FOOTHILL_NUM_THREADS="2")
     assert printed == "[0.0, 1000.0, 2000.0, 3000.0] [1, 1, 1, 1]"

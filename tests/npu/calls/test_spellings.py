@@ -80,6 +80,11 @@ def test_input_is_another_name_for_self(npu, name, rest):
         call(input=None, **named)
 
 
+def test_a_bool_serves_as_an_axis(npu):
+    for name in ("npu_quantize", "npu_add_rms_norm_quant"):
+        assert first(getattr(npu, name)(*ARGUMENTS[name], axis=True)) == FIRST_RESULTS[name]
+
+
 @through_torch_npu
 def test_only_tensors_serve_as_tensors(npu):
     for scales in (0.5, [1.0, 0.5], np.ones(2, "f4")):
