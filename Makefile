@@ -5,7 +5,7 @@ PIP := -m pip --disable-pip-version-check -q
 # Modules are compiled when first imported, and the tests start Python hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 # Threads that spin while they wait would starve the other test process.
-test test-arm test-sanitized test-callers test-install test-versions: export OMP_WAIT_POLICY := passive
+test test-quick test-arm test-sanitized test-callers test-install test-versions: export OMP_WAIT_POLICY := passive
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
 .PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
@@ -17,6 +17,13 @@ run: .venv-run/installed
 test: .venv/installed
 	.venv/bin/python $(PYTEST)
 	FOOTHILL_BACKEND=triton TRITON_INTERPRET=1 .venv/bin/python $(PYTEST)
+
+# Every operator and call against its reference, without whole programs or compilation.
+test-quick: .venv/installed
+	.venv/bin/python $(PYTEST) tests/ops tests/core/test_products.py tests/test_generated.py \
+		$(patsubst %,tests/generic/test_%.py,accuracy arrays outputs) \
+		tests/acl/test_every_operator.py tests/npu/calls/test_every_call.py -m 'not huge' \
+		-k 'not (opcheck or node or inductor or compil)'
 
 # For an emulator and the sanitizers, which are slow.
 KERNEL_TESTS := -m 'not huge' tests/generic/test_properties.py tests/backends/test_conversions.py \

@@ -31,7 +31,7 @@ def parameters(text):
 def accepts_the_same_calls(old, new):
     """New arguments need defaults, and old ones keep their names, places and defaults."""
     if not isinstance(old, str):
-        return old == new
+        return old in (new, None)  # None is for a call whose arguments only its schema gave
     old, new = parameters(old), parameters(new)
     by_position = [name for name, each in old.items() if each.kind != Parameter.KEYWORD_ONLY]
     return (

@@ -33,7 +33,7 @@ class OperandName(str):
     """The C name of a tensor, such as "x" or "tensors[1]"."""
 
 
-class Plan(NamedTuple):
+class CompositePlan(NamedTuple):
     expected: Any  # what the rule gave
     violations: list[tuple[ArgumentLimit, str]]
 
@@ -125,7 +125,9 @@ class CompositeOperator(Declaration):
         filled = {name: fill(value) for name, value in template}
         return {**filled, "out_dtype": STORAGE[specs[self._main_output].dtype]}
 
-    def _plan(self, template: Template, specs: Mapping[str, Spec], product: Product) -> Plan:
+    def _plan(
+        self, template: Template, specs: Mapping[str, Spec], product: Product
+    ) -> CompositePlan:
         for spec in specs.values():
             torch_views.check_readable(spec)
         checks.same_device(list(specs.values()))
@@ -136,7 +138,7 @@ class CompositeOperator(Declaration):
             if name in specs:
                 _check_output(specs[name], meta)
         by_shape = [limit for limit in self.composite.limits if not limit.reads_values]
-        return Plan(expected, list(violations(by_shape, arguments, product)))
+        return CompositePlan(expected, list(violations(by_shape, arguments, product)))
 
     def _bind(
         self, template: Template, product: Product, views: Mapping[str, View]
@@ -152,7 +154,7 @@ class CompositeOperator(Declaration):
 
     @standard_floats
     def _run(
-        self, template: Template, plan: Plan, product: Product, views: Mapping[str, View]
+        self, template: Template, plan: CompositePlan, product: Product, views: Mapping[str, View]
     ) -> None:
         pytorch_loading.require_alive()
         specs = {name: view.spec for name, view in views.items()}
@@ -178,7 +180,7 @@ def _kept_plan(
     template: Template,
     specs: tuple[tuple[str, Spec], ...],
     product: Product,
-) -> Plan:
+) -> CompositePlan:
     return operator._plan(template, dict(specs), product)
 
 

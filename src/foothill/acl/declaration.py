@@ -31,7 +31,7 @@ _C_TYPES = INPUT, OUTPUT, TENSOR_LIST, *ATTRIBUTE_READERS
 FirstPhase = tuple[int, Executor | None, int]
 
 
-class Parameter(NamedTuple):
+class CParameter(NamedTuple):
     c_type: str
     name: str
 
@@ -55,7 +55,7 @@ class Declaration:
     def __init__(self, signature: str, header: str | None = None) -> None:
         self.name, _, listed = signature.removesuffix(")").partition("(")
         self.parameters = [
-            Parameter(*text.strip().rpartition(" ")[::2]) for text in listed.split(",")
+            CParameter(*text.strip().rpartition(" ")[::2]) for text in listed.split(",")
         ]
         if not re.fullmatch(r"aclnn\w+", self.name) or self.name in DECLARED:
             raise TypeError(f"{self.name} must begin with aclnn, and be declared only once")

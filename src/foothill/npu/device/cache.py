@@ -72,4 +72,8 @@ def _for_owner(path: str, flags: int) -> int:
 
 
 def put(path: Path, content: bytes, mode: int = 0o600) -> None:
-    files.replace(path, lambda draft: (draft.write_bytes(content), draft.chmod(mode)))
+    def write(draft: Path) -> None:
+        draft.write_bytes(content)
+        draft.chmod(mode)
+
+    files.replace(path, write)
