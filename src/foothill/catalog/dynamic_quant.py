@@ -89,7 +89,8 @@ def _code_ranges(arguments: Arguments) -> Iterator[Range]:
     """Half of a row's largest value is a tie in int8, which a reciprocal may tip either way."""
     x = plain(arguments["x"])
     for place in lines_in_pieces(x.shape, -1):
-        q, _ = dynamic_quants.dynamic_quant(**arguments | {"x": x[place]}, rounded=False)
+        rows: Arguments = {"x": x[place]}
+        q, _ = dynamic_quants.dynamic_quant(**arguments | rows, rounded=False)
         yield Range.around(place, q, FEW_ROUNDINGS * np.abs(q))
 
 
@@ -102,7 +103,7 @@ def _ranges_after_a_norm(name: str, arguments: Arguments) -> Iterator[Range]:
     # The reference knows every way to name the type, and its default.
     codes, _ = dynamic_quants.dynamic_quant(np.zeros(1, FLOAT32), dtype=arguments.get("dtype"))
     for place in lines_in_pieces(x1.shape, -1):
-        rows = {"x1": x1[place], "x2": x2[place]}
+        rows: Arguments = {"x1": x1[place], "x2": x2[place]}
         exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments | rows, rounded=False)
         # Without beta, a row's error is in its scale too, and so cancels in its codes.
         cancels = name == "y" and arguments.get("beta") is None
