@@ -2,9 +2,8 @@
 
 import re
 
+from kernel_records import RECORDS
 from support import ROOT
-
-from foothill.catalog import RECORDS
 
 
 def test_the_tools_name_no_operator():

@@ -17,7 +17,7 @@ import foothill
 
 def test_two_ranks(tmp_path):
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    environment["PYTHONPATH"] = str(ROOT / "tests/helpers")
+    environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests"), str(ROOT / "tests/helpers")])
     ranks = [
         subprocess.Popen([sys.executable, __file__, str(rank), tmp_path / "store"], env=environment)
         for rank in range(2)

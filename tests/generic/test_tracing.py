@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from kernel_records import RECORDS
 from samples import SMALL_SAMPLES, each_small_sample, first_of_each, small_samples, written
 from support import assert_same_bytes, compiled, normal, thorough, to_torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import foothill.torch  # noqa: F401
-from foothill.catalog import RECORDS
 from foothill.core.operator import DECLARED
 
 

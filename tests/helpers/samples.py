@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
+from kernel_records import RECORDS
+from kernel_records.record import KernelRecord
 from support import thorough
 
-from foothill.catalog import RECORDS
-from foothill.catalog.record import Record
 from foothill.core import tensor
 
 
 @dataclass(frozen=True)
 class Sample:
-    record: Record
+    record: KernelRecord
     arrays: dict
     options: dict = field(default_factory=dict)
 

@@ -3,6 +3,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from kernel_records import RECORDS
+from kernel_records.add_rms_norm_quant import full_call
 from samples import Sample
 from support import (
     BF16,
@@ -21,8 +23,6 @@ from support import (
 
 import foothill
 from foothill import add_rms_norm_quant, reference
-from foothill.catalog import RECORDS
-from foothill.catalog.add_rms_norm_quant import full_call
 from foothill.reference.rounding import values_of
 
 pytestmark = pytest.mark.contract

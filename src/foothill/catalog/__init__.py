@@ -1,8 +1,7 @@
-"""A record for each operator. Generic tests, the commands and the benchmark read these."""
+"""A record for each operator that `run`, `cases`, `compare` or `bench` offers."""
 
 from foothill.catalog import (
     add_rms_norm_quant,
-    conversions,
     dynamic_quant,
     norms,
     rms_norm_backward,
@@ -15,6 +14,6 @@ from foothill.catalog import (
 
 _FAMILIES = (
     *(add_rms_norm_quant, upsampling, segment_sums, norms),
-    *(rms_norms, rms_norm_backward, swiglu, rotary, dynamic_quant, conversions),
+    *(rms_norms, rms_norm_backward, swiglu, rotary, dynamic_quant),
 )
 RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
-from foothill.catalog.arrays import Lazy, normal, uniform
+from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import Draws, Recipe, typed, with_special_values, without_a_page
-from foothill.catalog.record import Arguments, Golden, Peers, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Peers, Record
 from foothill.catalog.tolerance import Tolerance
 from foothill.catalog.workload import Workload, as_views, shape_label, tenfold
 from foothill.core import dtypes
-from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64
+from foothill.core.dtypes import FLOAT32, FLOAT64
 from foothill.core.tensor import Array, Shape
 from foothill.ops.norm import Norm, Normf, norm, normf
 from foothill.reference.accuracy import Verdict, judge
@@ -81,60 +81,6 @@ def _norm_cases(draws: Draws) -> Iterator[Recipe]:
     return without_a_page(recipes())
 
 
-def _normf_samples() -> Samples:
-    yield "one length", {"a": normal(200_003), "n": 200_003}
-    yield "prefixes", {"a": normal(200_003), "n": uniform((7, 11), -5, 200_003, INT64)}
-
-
-def _small_normfs(n: int) -> Samples:
-    yield "one length", {"a": normal(3 * n), "n": 3 * n - 4}
-    yield "prefixes", {"a": normal(3 * n), "n": np.arange(2 * n).reshape(2, n) // 2 * 2}
-
-
-def _norm_samples() -> Samples:
-    yield "narrow rows", {"a": normal((3, 70, 7))}
-    yield "rows", {"a": normal((3, 70, 1031))}
-    yield "columns", {"a": normal((3, 1031, 70)), "axis": 1}
-    yield "long", {"a": normal((2, 200_003))}
-
-
-def _small_norms(n: int) -> Samples:
-    yield "middle axis", {"a": normal((n - 1, n + 512, n)), "axis": 1}
-    yield "one line", {"a": normal(n), "axis": 0}
-
-
-def _normf_refusals() -> Iterator[Refusal]:
-    a = normal(3)
-    yield Refusal({"n": 4, "a": a}, ["n is 4", "3"])
-    yield Refusal({"n": np.array([1, 4]), "a": a}, ["n holds 4", "3"], reads_values=True)
-    yield Refusal({"n": np.array([2**64 - 1], np.uint64), "a": a}, ["n holds"], reads_values=True)
-    yield Refusal({"n": 0, "a": normal(0)}, ["a is empty"])
-    yield Refusal({"n": 1, "a": normal(3, FLOAT16)}, ["a is float16", "float32"])
-    yield Refusal({"n": 1, "a": normal(3, FLOAT64)}, ["a is float64"])
-    yield Refusal({"n": 1, "a": normal((3, 1))}, ["a has 2 dimensions"])
-    yield Refusal({"n": 1, "a": [1, [2]]}, ["a is not a regular list"])
-    yield Refusal({"n": 1, "a": ["1"]}, ["a is not a regular list"])
-    yield Refusal({"n": 1.0, "a": a}, ["n is 1.0", "integer"])
-    yield Refusal({"n": True, "a": a}, ["n is True"])
-    yield Refusal({"n": normal(2), "a": a}, ["n is float32"])
-    yield Refusal({"n": 1, "a": a}, ["does not support", "product 350"], product="a2")
-
-
-def _norm_refusals() -> Iterator[Refusal]:
-    yield Refusal({"a": normal((2, 2)), "axis": 2}, ["axis is 2", "-2 to 1"])
-    yield Refusal({"a": normal((2, 2)), "axis": 0.5}, ["axis is 0.5"])
-    yield Refusal({"a": normal(2, BFLOAT16)}, ["a is bfloat16"])
-    yield Refusal({"a": normal(())}, ["a has 0 dimensions"])
-
-
-def _normf_formula(n: Any, a: Any) -> Any:
-    import torch
-
-    lengths = torch.as_tensor(n)
-    norms = [a[: max(int(each), 1)].norm() for each in lengths.reshape(-1)]
-    return torch.stack(norms).reshape(lengths.shape)
-
-
 def _vector_norm(a: Any, axis: int | None) -> Any:
     import torch
 
@@ -173,10 +119,6 @@ RECORDS = [
         Normf,
         reference=reference.normf,
         accuracy=_normf_accuracy,
-        samples=_normf_samples,
-        small_samples=_small_normfs,
-        refusals=_normf_refusals,
-        formula=_normf_formula,
         golden=Golden(_one_step, _normf_cases),
         workloads={
             "normf": lambda: map(_normf_workload, (20, 26)),
@@ -192,10 +134,6 @@ RECORDS = [
         Norm,
         reference=reference.norm,
         accuracy=_norm_accuracy,
-        samples=_norm_samples,
-        small_samples=_small_norms,
-        refusals=_norm_refusals,
-        formula=lambda a, axis=-1: a.norm(dim=axis),
         golden=Golden(_one_step, _norm_cases),
         workloads={
             "views": lambda: as_views(_norm_workload((16, 1024, 4096))),

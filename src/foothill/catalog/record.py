@@ -1,4 +1,4 @@
-"""All that the tests and the tools know of an operator, apart from the operator itself."""
+"""What the commands know of an operator. The tests add their data in tests/kernel_records."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,28 +7,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from foothill.catalog.recipe import Recipe
 from foothill.catalog.tolerance import Range, Ranges, Tolerance
 from foothill.catalog.workload import Workload
-from foothill.core.errors import INVALID
 from foothill.core.operator import Operator
 from foothill.reference.accuracy import Verdict
 
 # A call of the record's function, by keyword. Its arrays are NumPy's.
 Arguments: TypeAlias = dict[str, Any]
 
-# Each call has a name, which says what it is there to try.
-Samples: TypeAlias = Iterable[tuple[str, Arguments]]
-
 # Other ways to compute a call, by name. Each function takes the same arguments.
 Peers: TypeAlias = dict[str, Callable[..., Any]]
-
-
-class Refusal(NamedTuple):
-    """A wrong call, and words that its message must have."""
-
-    arguments: Arguments
-    words: Iterable[str]
-    code: int = INVALID
-    product: str | None = None
-    reads_values: bool = False  # so only a kernel on the CPU can see the fault
 
 
 class Race(NamedTuple):
@@ -62,13 +48,6 @@ class Record:
     reference: Callable[..., Any]
     # The accuracy clause. It takes a result and then the function's arguments.
     accuracy: Callable[..., Verdict]
-    # Large and awkward calls, which reach each of the kernel's loops.
-    samples: Callable[[], Samples]
-    # Calls that an interpreter or a tracer can afford. Sizes grow with the argument, from 3 up.
-    small_samples: Callable[[int], Samples]
-    refusals: Callable[[], Iterable[Refusal]]
-    # The function in plain PyTorch, for its gradients, with None for an output that has none.
-    formula: Callable[..., Any] | None
     golden: Golden | None = None  # without it, the command line does not offer the operator
     # By suite: the operator's own name, "views", "shapes", "scaling", or "layers" for `make run`.
     workloads: Mapping[str, Callable[[], Iterable[Workload]]] = field(default_factory=dict)

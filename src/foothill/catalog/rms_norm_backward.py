@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
     Draws,
@@ -16,12 +16,12 @@ from foothill.catalog.recipe import (
     typed,
     with_special_values,
 )
-from foothill.catalog.record import Arguments, Golden, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Record
 from foothill.catalog.row_ranges import rank_of_rows
 from foothill.catalog.summation import ROUNDING, sum_slack
 from foothill.catalog.tolerance import Range, Ranges
 from foothill.catalog.workload import Workload, shape_label
-from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS
+from foothill.core.dtypes import BFLOAT16, FLOAT32
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rms_norm import RmsNormBackward, rms_norm_backward
 from foothill.reference import rms_norms
@@ -71,14 +71,14 @@ def _tolerance(name: str, arguments: Arguments) -> Ranges:
     return Ranges(ranges(arguments), cancels=True)
 
 
-def _with_rstd(grad_y: Array, x: Array, gamma: Array) -> Arguments:
+def with_rstd(grad_y: Array, x: Array, gamma: Array) -> Arguments:
     return {"grad_y": grad_y, "x": x, "gamma": gamma, "rstd": rms_norms.rms_norm(x, gamma)[1]}
 
 
 def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     def call(shape: Shape, row_rank: int = 1) -> Arguments:
         grad_y, x = (draws.uniform(shape, -2, 2, dtype) for _ in range(2))
-        return _with_rstd(grad_y, x, draws.uniform(shape[-row_rank:], 0.5, 1.5, dtype))
+        return with_rstd(grad_y, x, draws.uniform(shape[-row_rank:], 0.5, 1.5, dtype))
 
     shapes = {"aligned": (8, 256), "tails": (33, 135), "wide": (2, 8199), "empty": (0, 64)}
     yield from (Recipe(name, call(shape)) for name, shape in shapes.items())
@@ -94,32 +94,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("ties", factors | bare, is_exact=True)
 
 
-def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
-    gamma = normal(shape[-row_rank:], gamma_type or dtype, 2)
-    return _with_rstd(normal(shape, dtype), normal(shape, dtype, 1), gamma)
-
-
-def _samples() -> Samples:
-    for dtype in FLOATS:
-        yield dtype, _call((3, 67, 531), 1, dtype)
-    yield "many rows", _call((2500, 3, 7), 2, BFLOAT16, FLOAT32)
-    yield "wide", _call((3, 40_003), 1, FLOAT16)
-
-
-def _small_samples(n: int) -> Samples:
-    yield "two axes", _call((n + 1, 1, n, 3 * n), 2, FLOAT32)
-    yield "bfloat16", _call((n, n + 30), 1, BFLOAT16, FLOAT32)
-    yield "wide", _call((n, n + 8200), 1, FLOAT16)
-
-
-def _refusals() -> Iterator[Refusal]:
-    call = _call((2, 8), 1, FLOAT32)
-    yield Refusal(call | {"grad_y": normal((2, 8), FLOAT16)}, ["grad_y is float16"])
-    yield Refusal(call | {"gamma": normal(4)}, ["gamma has shape (4,)", "trailing"])
-    yield Refusal(call | {"rstd": normal(2)}, ["rstd has shape (2,)", "(2, 1)"])
-
-
-def _formula(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
+def formula(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
     x_hat, grad_x_hat = x * rstd, grad_y * gamma.to(rstd.dtype)
     projection = (grad_x_hat * x_hat).mean(tuple(range(-gamma.ndim, 0)), keepdim=True)
     grad_x = (grad_x_hat - x_hat * projection) * rstd
@@ -139,12 +114,8 @@ RECORDS = [
         RmsNormBackward,
         reference=rms_norms.rms_norm_backward,
         accuracy=_BOUNDS.accuracy,
-        samples=_samples,
-        small_samples=_small_samples,
-        refusals=_refusals,
-        formula=_formula,
         golden=Golden(_tolerance, in_each_float(_cases)),
         workloads={"rms_norm_backward": lambda: [_workload((8192, 4096))]},
-        peers=lambda _: {"eager": _formula},
+        peers=lambda _: {"eager": formula},
     )
 ]

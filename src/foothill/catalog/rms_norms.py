@@ -1,4 +1,4 @@
-"""The records of RMSNorm, with and without the residual add."""
+"""RMSNorm's record."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from foothill import reference
 from foothill.catalog import row_ranges
-from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
     Draws,
     Recipe,
@@ -16,19 +16,17 @@ from foothill.catalog.recipe import (
     typed,
     with_special_values,
 )
-from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Race, Record
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
-from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
-from foothill.core.errors import MISSING
-from foothill.core.float_mode import standard_floats
+from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from foothill.core.tensor import Array, Shape
-from foothill.ops.rms_norm import AddRmsNorm, RmsNorm, add_rms_norm, rms_norm
+from foothill.ops.rms_norm import RmsNorm, rms_norm
 from foothill.reference.accuracy import ROW_SLACK, Verdict, judge
-from foothill.reference.rounding import to_type, values_of
+from foothill.reference.rounding import values_of
 
 
-def _within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: Array) -> Verdict:
+def within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: Array) -> Verdict:
     """Of y and rstd."""
     y, rstd = map(values_of, exact)
     verdict = judge(results[0], y, ROW_SLACK * np.abs(y) + row_ranges.underflow(values_of(gamma)))
@@ -40,20 +38,7 @@ def _within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: A
 
 
 def _accuracy(results: Sequence[Array], x: Array, gamma: Array, **options: Any) -> Verdict:
-    return _within_row_slack(results, reference.rms_norm(x, gamma, **options, rounded=False), gamma)
-
-
-@standard_floats
-def _reference_with_add(x1: Array, x2: Array, gamma: Array, **options: Any) -> tuple[Array, ...]:
-    """Unrounded."""
-    x = to_type(values_of(x1) + values_of(x2), FLOAT32)
-    return *reference.rms_norm(x, gamma, **options, rounded=False), x
-
-
-def _accuracy_with_add(results: Sequence[Array], **arguments: Any) -> Verdict:
-    *exact, x = _reference_with_add(**arguments)
-    verdict = _within_row_slack(results, exact, arguments["gamma"])
-    return verdict._replace(outside=verdict.outside + judge(results[2], values_of(x), 0).outside)
+    return within_row_slack(results, reference.rms_norm(x, gamma, **options, rounded=False), gamma)
 
 
 def _tolerance(name: str, arguments: Arguments) -> Ranges:
@@ -89,50 +74,6 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("ties", {"x": ones, "gamma": halves, "epsilon": 0.0}, is_exact=True)
 
 
-def _call(shape: Shape, row_rank: int, dtype: str, gamma_type: str | None = None) -> Arguments:
-    return {
-        "x": normal(shape, dtype, 1),
-        "gamma": normal(shape[-row_rank:], gamma_type or dtype, 2),
-    }
-
-
-def _samples() -> Samples:
-    for dtype in FLOATS:
-        yield dtype, _call((3, 67, 531), 1, dtype)
-    yield "two axes", _call((70, 3, 7), 2, BFLOAT16, FLOAT32) | {"epsilon": 0.01}
-    yield "wide", _call((3, 40_003), 1, FLOAT16)
-
-
-def _small_samples(n: int) -> Samples:
-    yield "two axes", _call((n + 1, 1, n, 3 * n), 2, FLOAT32)
-    yield "bfloat16", _call((n, n + 30), 1, BFLOAT16, FLOAT32) | {"epsilon": 0.01}
-
-
-def _refusals() -> Iterator[Refusal]:
-    call = _call((2, 8), 1, FLOAT32)
-    yield Refusal(call | {"x": normal((2, 8), FLOAT64)}, ["is float64"])
-    yield Refusal(call | {"gamma": normal(4)}, ["gamma has shape (4,)", "trailing"])
-    yield Refusal(call | {"gamma": normal((3, 2, 8))}, ["gamma", "trailing"])
-    yield Refusal(call | {"epsilon": -1}, ["epsilon is -1"])
-    yield Refusal(call | {"gamma": None}, ["gamma is missing"], MISSING)
-
-
-def _with_add(arguments: Arguments) -> Arguments:
-    x, rest = arguments["x"], {name: value for name, value in arguments.items() if name != "x"}
-    return {"x1": x, "x2": normal(x.shape, x.dtype.name, 3), **rest}
-
-
-def _refusals_with_add() -> Iterator[Refusal]:
-    yield from (each._replace(arguments=_with_add(each.arguments)) for each in _refusals())
-    call = _with_add(_call((2, 8), 1, FLOAT32))
-    yield Refusal(call | {"x2": normal((1, 8))}, ["x2 has shape (1, 8)"])
-
-
-def _formula(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Any, Any]:
-    rstd = (x.square().mean(tuple(range(-gamma.ndim, 0)), keepdim=True) + epsilon).rsqrt()
-    return x * rstd * gamma, rstd
-
-
 def _functional(x: Any, gamma: Any) -> tuple[Any, None]:
     import torch
 
@@ -158,10 +99,6 @@ RECORDS = [
         RmsNorm,
         reference=reference.rms_norm,
         accuracy=_accuracy,
-        samples=_samples,
-        small_samples=_small_samples,
-        refusals=_refusals,
-        formula=_formula,
         golden=Golden(_tolerance, in_each_float(_cases)),
         workloads={
             "rms_norm": lambda: [_workload((8192, 4096))],
@@ -170,15 +107,5 @@ RECORDS = [
         peers=lambda _: {"eager": _functional},
         vllm=_race,
         error_unit="ulp",
-    ),
-    Record(
-        add_rms_norm,
-        AddRmsNorm,
-        reference=_reference_with_add,
-        accuracy=_accuracy_with_add,
-        samples=lambda: [(name, _with_add(call)) for name, call in _samples()][-3:],
-        small_samples=lambda n: [(name, _with_add(call)) for name, call in _small_samples(n)],
-        refusals=_refusals_with_add,
-        formula=lambda x1, x2, **rest: (*_formula(x1 + x2, **rest), x1 + x2),
     ),
 ]

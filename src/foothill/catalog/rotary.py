@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
     Draws,
@@ -18,11 +18,10 @@ from foothill.catalog.recipe import (
     typed,
     with_special_values,
 )
-from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Race, Record
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
-from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
-from foothill.core.errors import MISSING
+from foothill.core.dtypes import BFLOAT16
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rotary import MODES, Rotary, RotaryBackward, rotary, rotary_backward
 from foothill.reference import rotations
@@ -59,7 +58,7 @@ def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
     return Ranges(bounds.ranges(calls), cancels=True)
 
 
-def _as_backward(call: Any) -> Arguments:
+def as_backward(call: Any) -> Arguments:
     return {"grad_y" if name == "x" else name: value for name, value in call.items()}
 
 
@@ -84,37 +83,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
 
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
-    return (e._replace(arguments=_as_backward(e.arguments)) for e in _cases(draws, dtype))
-
-
-def _call(shape: Shape, table: Shape, dtype: str, table_type: str | None = None) -> Arguments:
-    cos, sin = (normal(table, table_type or dtype, seed) for seed in (1, 2))
-    return {"x": normal(shape, dtype), "cos": cos, "sin": sin}
-
-
-def _samples() -> Samples:
-    for dtype in FLOATS:
-        yield dtype, _call((3, 5, 37, 2 * 83), (1, 37, 2 * 83), dtype)
-    interleaved = {"mode": "interleave"}
-    yield "interleave", _call((3, 67, 4, 150), (67, 1, 150), BFLOAT16, FLOAT32) | interleaved
-    yield "wide", _call((3, 40_002), (40_002,), FLOAT32, FLOAT16) | interleaved
-
-
-def _small_samples(n: int) -> Samples:
-    yield "half", _call((n + 1, 1, n, 2 * n), (n, 2 * n), FLOAT32)
-    yield "interleave", _call((n, n + 1, 2 * n), (n, 1, 2 * n), FLOAT32) | {"mode": "interleave"}
-    yield "bfloat16", _call((n, 2 * n + 60), (2 * n + 60,), BFLOAT16, FLOAT32)
-
-
-def _refusals() -> Iterator[Refusal]:
-    call = _call((2, 3, 8), (3, 8), FLOAT32)
-    yield Refusal(call | {"x": normal((2, 3, 8), FLOAT64)}, ["is float64"])
-    yield Refusal(_call((2, 7), (7,), FLOAT32), ["has shape (2, 7)", "even"])
-    yield Refusal(call | {"cos": normal((3, 4))}, ["cos has shape (3, 4)", "last size"])
-    yield Refusal(call | {"sin": normal((2, 8))}, ["sin has shape (2, 8)", "broadcast"])
-    yield Refusal(call | {"sin": normal((3, 8), FLOAT16)}, ["sin is float16", "like cos"])
-    yield Refusal(call | {"mode": "neox"}, ["mode is 'neox'", "interleave"])
-    yield Refusal(call | {"sin": None}, ["sin is missing"], MISSING)
+    return (e._replace(arguments=as_backward(e.arguments)) for e in _cases(draws, dtype))
 
 
 def _turned(x: Any, mode: str) -> Any:
@@ -126,11 +95,11 @@ def _turned(x: Any, mode: str) -> Any:
     return torch.stack([-x[..., 1::2], x[..., ::2]], -1).flatten(-2)
 
 
-def _formula(x: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
+def formula(x: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
     return x * cos + _turned(x, mode) * sin
 
 
-def _backward_formula(grad_y: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
+def backward_formula(grad_y: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
     return grad_y * cos - _turned(grad_y * sin, mode)
 
 
@@ -176,7 +145,7 @@ def _workload(shape: Shape) -> Workload:
 
 def _backward_workload(shape: Shape) -> Workload:
     forward = _workload(shape)
-    return replace(forward, arguments=_as_backward(forward.arguments))
+    return replace(forward, arguments=as_backward(forward.arguments))
 
 
 RECORDS = [
@@ -185,16 +154,12 @@ RECORDS = [
         Rotary,
         reference=rotations.rotary,
         accuracy=_FORWARD.accuracy,
-        samples=_samples,
-        small_samples=_small_samples,
-        refusals=_refusals,
-        formula=_formula,
         golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_cases)),
         workloads={
             "rotary": lambda: [_workload((4, 32, 2048, 128))],
             "layers": lambda: [_workload((1, 32, 2048, 128))],
         },
-        peers=lambda _: {"eager": _formula},
+        peers=lambda _: {"eager": formula},
         vllm=_race,
     ),
     Record(
@@ -202,14 +167,8 @@ RECORDS = [
         RotaryBackward,
         reference=rotations.rotary_backward,
         accuracy=_BACKWARD.accuracy,
-        samples=lambda: [(name, _as_backward(call)) for name, call in _samples()][-3:],
-        small_samples=lambda n: [(name, _as_backward(call)) for name, call in _small_samples(n)][
-            :2
-        ],
-        refusals=lambda: [e._replace(arguments=_as_backward(e.arguments)) for e in _refusals()][:3],
-        formula=_backward_formula,
         golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"rotary_backward": lambda: [_backward_workload((4, 32, 2048, 128))]},
-        peers=lambda _: {"eager": _backward_formula},
+        peers=lambda _: {"eager": backward_formula},
     ),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foothill.catalog.arrays import Lazy, normal
+from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
     Draws,
@@ -16,11 +16,10 @@ from foothill.catalog.recipe import (
     typed,
     with_special_values,
 )
-from foothill.catalog.record import Arguments, Golden, Race, Record, Refusal, Samples
+from foothill.catalog.record import Arguments, Golden, Race, Record
 from foothill.catalog.tolerance import Ranges
 from foothill.catalog.workload import Workload, shape_label
-from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
-from foothill.core.errors import MISSING
+from foothill.core.dtypes import BFLOAT16
 from foothill.core.tensor import Array, Shape
 from foothill.ops.swiglu import Swiglu, SwigluBackward, swiglu, swiglu_backward
 from foothill.reference import gates
@@ -58,12 +57,8 @@ def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
     return Ranges(bounds.ranges(calls), cancels=True)
 
 
-def _shape_of_y(call: Arguments) -> Shape:
+def shape_of_y(call: Arguments) -> Shape:
     return tuple(np.split(call["x"], 2, call.get("axis", -1))[0].shape)
-
-
-def _with_gradient(call: Arguments) -> Arguments:
-    return {"grad_y": normal(_shape_of_y(call), call["x"].dtype.name, 1), **call}
 
 
 def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
@@ -94,49 +89,17 @@ def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     for recipe in _cases(draws, dtype):
-        grad_y = draws.uniform(_shape_of_y(recipe.arguments), -2, 2, dtype)
+        grad_y = draws.uniform(shape_of_y(recipe.arguments), -2, 2, dtype)
         yield recipe._replace(arguments={"grad_y": grad_y, **recipe.arguments})
     arguments = {"grad_y": tie_factors((2, 72), dtype), **_tied_products(dtype)}
     yield Recipe("ties", arguments, is_exact=True)
 
 
-def _samples() -> Samples:
-    for dtype in FLOATS:
-        yield dtype, {"x": normal((3, 67, 2 * 277), dtype)}
-    yield "middle axis", {"x": normal((70, 6, 7), BFLOAT16), "axis": 1}
-    yield "wide", {"x": normal((3, 2 * 40_003), FLOAT16)}
-
-
-def _small_samples(n: int) -> Samples:
-    yield "middle axis", {"x": normal((n + 1, 1, 2 * n, n + 2), FLOAT32), "axis": -2}
-    yield "bfloat16", {"x": normal((n, 2 * n + 60), BFLOAT16)}
-
-
-def _refusals() -> Iterator[Refusal]:
-    yield Refusal({"x": normal((2, 8), FLOAT64)}, ["x is float64"])
-    yield Refusal({"x": normal((3, 8)), "axis": 0}, ["x has shape (3, 8)", "axis 0", "even"])
-    yield Refusal({"x": normal((2, 8)), "axis": 2}, ["axis is 2"])
-    yield Refusal({"x": None}, ["x is missing"], MISSING)
-
-
-def _backward_refusals() -> Iterator[Refusal]:
-    yield Refusal({"grad_y": normal((2, 8)), "x": normal((2, 8))}, ["grad_y has shape", "(2, 4)"])
-    yield Refusal({"grad_y": normal((2, 4), FLOAT16), "x": normal((2, 8))}, ["grad_y is float16"])
-
-
-def _formula(x: Any, axis: int = -1) -> Any:
+def formula(x: Any, axis: int = -1) -> Any:
     import torch
 
     a, b = x.chunk(2, axis)
     return torch.nn.functional.silu(a) * b
-
-
-def _backward_formula(grad_y: Any, x: Any, axis: int = -1) -> Any:
-    import torch
-
-    a, b = x.chunk(2, axis)
-    gate = a.sigmoid()
-    return torch.cat([grad_y * b * gate * (1 + a * (1 - gate)), grad_y * a * gate], axis)
 
 
 def _as_autograd_does(grad_y: Any, x: Any) -> Any:
@@ -167,16 +130,12 @@ RECORDS = [
         Swiglu,
         reference=gates.swiglu,
         accuracy=_FORWARD.accuracy,
-        samples=_samples,
-        small_samples=_small_samples,
-        refusals=_refusals,
-        formula=_formula,
         golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_forward_cases)),
         workloads={
             "swiglu": lambda: [_workload(True, (8192, 8192))],
             "layers": lambda: [_workload(True, (2048, 8192))],
         },
-        peers=lambda _: {"eager": _formula},
+        peers=lambda _: {"eager": formula},
         vllm=_race,
     ),
     Record(
@@ -184,10 +143,6 @@ RECORDS = [
         SwigluBackward,
         reference=gates.swiglu_backward,
         accuracy=_BACKWARD.accuracy,
-        samples=lambda: [(name, _with_gradient(call)) for name, call in _samples()],
-        small_samples=lambda n: [(name, _with_gradient(call)) for name, call in _small_samples(n)],
-        refusals=_backward_refusals,
-        formula=_backward_formula,
         golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"swiglu_backward": lambda: [_workload(False, (8192, 8192))]},
         peers=lambda _: {"eager": _as_autograd_does},
