@@ -4,7 +4,7 @@ import torch
 
 import foothill
 from foothill.bench import measure, timing
-from foothill.catalog.segment_sums import mamba2_segsum
+from foothill.catalog.exp_segsum import mamba2_segsum
 from foothill.cli import output
 
 SHAPE = 1, 128, 8, 256

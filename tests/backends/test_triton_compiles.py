@@ -140,7 +140,7 @@ def test_operands_on_two_devices_are_refused():
 def test_the_mirror_that_takes_the_contract_tests_to_a_gpu():
     source = f"""
         import sys, numpy, pytest, foothill
-        sys.path += ["{ROOT}/tests/helpers", "{ROOT}/tests"]
+        sys.path.append("{ROOT}/tests/helpers")
         import mirror
         mirror.install(pytest.MonkeyPatch(), "cpu")
         x = numpy.float32([4, -2, 2, 1])[::-1]

@@ -20,13 +20,13 @@ from foothill.catalog import (
     RECORDS,
     add_rms_norm_quant,
     dynamic_quant,
-    norms,
+    exp_segsum,
+    norm,
+    rms_norm,
     rms_norm_backward,
-    rms_norms,
     rotary,
-    segment_sums,
     swiglu,
-    upsampling,
+    upsample_nearest3d,
 )
 from foothill.catalog.workload import as_views
 from foothill.cli import app
@@ -39,13 +39,13 @@ def small(name, *args, **options):
 
 MAKERS = {
     "add_rms_norm_quant": add_rms_norm_quant._workload,
-    "upsample_nearest3d": functools.partial(upsampling._workload, True),
-    "upsample_nearest3d_backward": functools.partial(upsampling._workload, False),
-    "exp_segsum": segment_sums._forward_workload,
-    "exp_segsum_backward": segment_sums._backward_workload,
-    "normf": norms._normf_workload,
-    "norm": norms._norm_workload,
-    "rms_norm": rms_norms._workload,
+    "upsample_nearest3d": functools.partial(upsample_nearest3d._workload, True),
+    "upsample_nearest3d_backward": functools.partial(upsample_nearest3d._workload, False),
+    "exp_segsum": exp_segsum._forward_workload,
+    "exp_segsum_backward": exp_segsum._backward_workload,
+    "normf": norm._normf_workload,
+    "norm": norm._norm_workload,
+    "rms_norm": rms_norm._workload,
     "rms_norm_backward": rms_norm_backward._workload,
     "swiglu": functools.partial(swiglu._workload, True),
     "swiglu_backward": functools.partial(swiglu._workload, False),

@@ -6,7 +6,7 @@ from typing import Any
 from foothill import reference
 from foothill.catalog.arrays import normal
 from foothill.catalog.record import Arguments
-from foothill.catalog.rms_norms import within_row_slack
+from foothill.catalog.rms_norm import within_row_slack
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from foothill.core.errors import MISSING
 from foothill.core.float_mode import standard_floats

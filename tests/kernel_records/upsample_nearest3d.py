@@ -8,7 +8,7 @@ import numpy as np
 from foothill import reference
 from foothill.catalog.arrays import normal
 from foothill.catalog.record import Arguments
-from foothill.catalog.upsampling import arguments_for
+from foothill.catalog.upsample_nearest3d import arguments_for
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from foothill.core.errors import MISSING
 from foothill.core.tensor import Shape

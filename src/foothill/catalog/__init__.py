@@ -3,17 +3,17 @@
 from foothill.catalog import (
     add_rms_norm_quant,
     dynamic_quant,
-    norms,
+    exp_segsum,
+    norm,
+    rms_norm,
     rms_norm_backward,
-    rms_norms,
     rotary,
-    segment_sums,
     swiglu,
-    upsampling,
+    upsample_nearest3d,
 )
 
 _FAMILIES = (
-    *(add_rms_norm_quant, upsampling, segment_sums, norms),
-    *(rms_norms, rms_norm_backward, swiglu, rotary, dynamic_quant),
+    *(add_rms_norm_quant, upsample_nearest3d, exp_segsum, norm),
+    *(rms_norm, rms_norm_backward, swiglu, rotary, dynamic_quant),
 )
 RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from foothill import hifloat8, reference
-from foothill.catalog import quant_cases, row_ranges
+from foothill.catalog import add_rms_norm_quant_cases, row_ranges
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.record import Arguments, Golden, Peers, Race, Record
 from foothill.catalog.tolerance import EXACT, Ranges, Tolerance
@@ -149,7 +149,11 @@ RECORDS = [
         reference=reference.add_rms_norm_quant,
         accuracy=_accuracy,
         golden=Golden(
-            _tolerance, quant_cases.cases, ("axis",), _from_page, quant_cases.for_either_round
+            _tolerance,
+            add_rms_norm_quant_cases.cases,
+            ("axis",),
+            _from_page,
+            add_rms_norm_quant_cases.for_either_round,
         ),
         workloads={
             "add_rms_norm_quant": _headline,

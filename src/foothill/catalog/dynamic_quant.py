@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from foothill import reference
 from foothill.catalog.add_rms_norm_quant import converter
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
@@ -29,7 +30,6 @@ from foothill.ops.dynamic_quant import (
     add_rms_norm_dynamic_quant,
     dynamic_quant,
 )
-from foothill.reference import dynamic_quants
 from foothill.reference.accuracy import ROW_SLACK, Verdict, dtype_of, judge
 from foothill.reference.pieces import lines_in_pieces, plain
 from foothill.reference.rounding import Float64, values_of
@@ -43,9 +43,7 @@ def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[
 
 def _accuracy(results: Sequence[Array], *args: Any, **arguments: Any) -> Verdict:
     """The formula leaves no freedom."""
-    return _verdict(
-        results, dynamic_quants.dynamic_quant(*args, **arguments, rounded=False), [0, 0]
-    )
+    return _verdict(results, reference.dynamic_quant(*args, **arguments, rounded=False), [0, 0])
 
 
 def _added_terms(arguments: Arguments) -> Float64:
@@ -68,7 +66,7 @@ def _slacks_after_a_norm(
 
 @standard_floats
 def _accuracy_after_a_norm(results: Sequence[Array], **arguments: Any) -> Verdict:
-    exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments, rounded=False)
+    exact = reference.add_rms_norm_dynamic_quant(**arguments, rounded=False)
     slacks = _slacks_after_a_norm(exact, dtype_of(results[0]), ROW_SLACK, arguments)
     return _verdict(results, exact, [*slacks, 0])
 
@@ -78,7 +76,7 @@ def _code_ranges(arguments: Arguments) -> Iterator[Range]:
     x = plain(arguments["x"])
     for place in lines_in_pieces(x.shape, -1):
         rows: Arguments = {"x": x[place]}
-        q, _ = dynamic_quants.dynamic_quant(**arguments | rows, rounded=False)
+        q, _ = reference.dynamic_quant(**arguments | rows, rounded=False)
         yield Range.around(place, q, FEW_ROUNDINGS * np.abs(q))
 
 
@@ -89,10 +87,10 @@ def _tolerance(name: str, arguments: Arguments) -> Tolerance | Ranges:
 def _ranges_after_a_norm(name: str, arguments: Arguments) -> Iterator[Range]:
     x1, x2 = plain(arguments["x1"]), plain(arguments["x2"])
     # The reference knows every way to name the type, and its default.
-    codes, _ = dynamic_quants.dynamic_quant(np.zeros(1, FLOAT32), dtype=arguments.get("dtype"))
+    codes, _ = reference.dynamic_quant(np.zeros(1, FLOAT32), dtype=arguments.get("dtype"))
     for place in lines_in_pieces(x1.shape, -1):
         rows: Arguments = {"x1": x1[place], "x2": x2[place]}
-        exact = dynamic_quants.add_rms_norm_dynamic_quant(**arguments | rows, rounded=False)
+        exact = reference.add_rms_norm_dynamic_quant(**arguments | rows, rounded=False)
         # Without beta, a row's error is in its scale too, and so cancels in its codes.
         cancels = name == "y" and arguments.get("beta") is None
         share = ROW_SLACK if cancels else rstd_of(exact[2], arguments).share[..., 0]
@@ -222,7 +220,7 @@ RECORDS = [
     Record(
         dynamic_quant,
         DynamicQuant,
-        reference=dynamic_quants.dynamic_quant,
+        reference=reference.dynamic_quant,
         accuracy=_accuracy,
         golden=Golden(_tolerance, _cases(has_norm=False)),
         workloads=_workloads("dynamic_quant", has_norm=False),
@@ -233,7 +231,7 @@ RECORDS = [
     Record(
         add_rms_norm_dynamic_quant,
         AddRmsNormDynamicQuant,
-        reference=dynamic_quants.add_rms_norm_dynamic_quant,
+        reference=reference.add_rms_norm_dynamic_quant,
         accuracy=_accuracy_after_a_norm,
         golden=Golden(_tolerance_after_a_norm, _cases(has_norm=True)),
         workloads=_workloads("add_rms_norm_dynamic_quant", has_norm=True),

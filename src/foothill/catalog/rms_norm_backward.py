@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foothill import reference
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
@@ -24,9 +25,9 @@ from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT32
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rms_norm import RmsNormBackward, rms_norm_backward
-from foothill.reference import rms_norms
 from foothill.reference.accuracy import ROW_SLACK
 from foothill.reference.pieces import pieces, plain, rows_in_pieces
+from foothill.reference.rms_norm import rms_norm_backward as backward_reference
 from foothill.reference.rounding import Float64, values_of
 
 
@@ -41,7 +42,7 @@ def _slacks(grad_y: Array, x: Array, gamma: Array, rstd: Array) -> list[Float64]
     return [ROW_SLACK * each + 2.0**-140 for each in (for_x, terms.sum(0).reshape(weights.shape))]
 
 
-_BOUNDS = Bounds(rms_norms.rms_norm_backward, _slacks)
+_BOUNDS = Bounds(backward_reference, _slacks)
 
 
 def _grad_x_ranges(arguments: Arguments) -> Iterator[Range]:
@@ -50,7 +51,7 @@ def _grad_x_ranges(arguments: Arguments) -> Iterator[Range]:
     gamma, width = values_of(arguments["gamma"]), math.prod(arrays[0].shape[-rank:])
     for place, (grad_y, x, rstd) in rows_in_pieces(arrays, rank):
         call = [arrays[0][place], arrays[1][place], plain(arguments["gamma"]), arrays[2][place]]
-        exact, _ = rms_norms.rms_norm_backward(*call, rounded=False)
+        exact, _ = backward_reference(*call, rounded=False)
         terms = (grad_y * x * rstd).reshape(rstd.size, width) * gamma.reshape(-1)
         of_mean = sum_slack(terms).reshape(rstd.shape) / width
         yield Range.around(place, exact, _slacks(*call)[0] + np.abs(x * rstd**2) * of_mean)
@@ -72,7 +73,7 @@ def _tolerance(name: str, arguments: Arguments) -> Ranges:
 
 
 def with_rstd(grad_y: Array, x: Array, gamma: Array) -> Arguments:
-    return {"grad_y": grad_y, "x": x, "gamma": gamma, "rstd": rms_norms.rms_norm(x, gamma)[1]}
+    return {"grad_y": grad_y, "x": x, "gamma": gamma, "rstd": reference.rms_norm(x, gamma)[1]}
 
 
 def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
@@ -103,7 +104,7 @@ def formula(grad_y: Any, x: Any, gamma: Any, rstd: Any) -> tuple[Any, Any]:
 
 def _workload(shape: Shape) -> Workload:
     x, gamma = Lazy.normal(shape, BFLOAT16), Lazy.uniform(shape[-1:], 0.5, 1.5, BFLOAT16)
-    rstd = Lazy((*shape[:-1], 1), FLOAT32, lambda: rms_norms.rms_norm(x.make(), gamma.make())[1])
+    rstd = Lazy((*shape[:-1], 1), FLOAT32, lambda: reference.rms_norm(x.make(), gamma.make())[1])
     arguments = {"grad_y": Lazy.normal(shape, BFLOAT16, 1), "x": x, "gamma": gamma, "rstd": rstd}
     return Workload(f"{shape_label(shape)} bfloat16", arguments)
 
@@ -112,7 +113,7 @@ RECORDS = [
     Record(
         rms_norm_backward,
         RmsNormBackward,
-        reference=rms_norms.rms_norm_backward,
+        reference=backward_reference,
         accuracy=_BOUNDS.accuracy,
         golden=Golden(_tolerance, in_each_float(_cases)),
         workloads={"rms_norm_backward": lambda: [_workload((8192, 4096))]},

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill import reference
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
@@ -24,8 +25,9 @@ from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16
 from foothill.core.tensor import Array, Shape
 from foothill.ops.rotary import MODES, Rotary, RotaryBackward, rotary, rotary_backward
-from foothill.reference import rotations
 from foothill.reference.pieces import lines_in_pieces, plain
+from foothill.reference.rotary import rotary_backward as backward_reference
+from foothill.reference.rotary import turned
 from foothill.reference.rounding import Float64, values_of
 
 
@@ -36,16 +38,16 @@ def _slack(first: Float64, second: Float64) -> list[Float64]:
 
 def _slacks(x: Array, cos: Array, sin: Array, mode: str = "half") -> list[Float64]:
     x, cos, sin = map(values_of, (x, cos, sin))
-    return _slack(x * cos, rotations.turned(x, mode) * sin)
+    return _slack(x * cos, turned(x, mode) * sin)
 
 
 def _backward_slacks(grad_y: Array, cos: Array, sin: Array, mode: str = "half") -> list[Float64]:
     grad_y, cos, sin = map(values_of, (grad_y, cos, sin))
-    return _slack(grad_y * cos, rotations.turned(grad_y * sin, mode))
+    return _slack(grad_y * cos, turned(grad_y * sin, mode))
 
 
-_FORWARD = Bounds(rotations.rotary, _slacks)
-_BACKWARD = Bounds(rotations.rotary_backward, _backward_slacks)
+_FORWARD = Bounds(reference.rotary, _slacks)
+_BACKWARD = Bounds(backward_reference, _backward_slacks)
 
 
 def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
@@ -86,7 +88,7 @@ def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     return (e._replace(arguments=as_backward(e.arguments)) for e in _cases(draws, dtype))
 
 
-def _turned(x: Any, mode: str) -> Any:
+def _turned_in_pytorch(x: Any, mode: str) -> Any:
     import torch
 
     if mode == "half":
@@ -96,11 +98,11 @@ def _turned(x: Any, mode: str) -> Any:
 
 
 def formula(x: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
-    return x * cos + _turned(x, mode) * sin
+    return x * cos + _turned_in_pytorch(x, mode) * sin
 
 
 def backward_formula(grad_y: Any, cos: Any, sin: Any, mode: str = "half") -> Any:
-    return grad_y * cos - _turned(grad_y * sin, mode)
+    return grad_y * cos - _turned_in_pytorch(grad_y * sin, mode)
 
 
 def _race(kernels: Any, arguments: Arguments) -> Race:
@@ -152,7 +154,7 @@ RECORDS = [
     Record(
         rotary,
         Rotary,
-        reference=rotations.rotary,
+        reference=reference.rotary,
         accuracy=_FORWARD.accuracy,
         golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_cases)),
         workloads={
@@ -165,7 +167,7 @@ RECORDS = [
     Record(
         rotary_backward,
         RotaryBackward,
-        reference=rotations.rotary_backward,
+        reference=backward_reference,
         accuracy=_BACKWARD.accuracy,
         golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"rotary_backward": lambda: [_backward_workload((4, 32, 2048, 128))]},

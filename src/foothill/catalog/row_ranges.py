@@ -12,7 +12,7 @@ from foothill.catalog.tolerance import Range
 from foothill.core import dtypes
 from foothill.reference.accuracy import ROW_SLACK
 from foothill.reference.pieces import plain, rows_in_pieces
-from foothill.reference.rms_norms import read_parameter
+from foothill.reference.rms_norm import read_parameter
 from foothill.reference.rounding import Float64, nearest
 
 # As a share of a value: a few products, and a division or a root, or a reciprocal in its place.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foothill import reference
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.bounds import Bounds
 from foothill.catalog.recipe import (
@@ -22,15 +23,16 @@ from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16
 from foothill.core.tensor import Array, Shape
 from foothill.ops.swiglu import Swiglu, SwigluBackward, swiglu, swiglu_backward
-from foothill.reference import gates
 from foothill.reference.pieces import lines_in_pieces, plain
 from foothill.reference.rounding import Float64, values_of
+from foothill.reference.swiglu import sigmoid
+from foothill.reference.swiglu import swiglu_backward as backward_reference
 
 
 def _slack(a: Float64, size: Float64, factor: Float64) -> Float64:
     """Of sigmoid(a) * size * factor. Below -88.4, float32 takes sigmoid(a) for 0."""
     share = 2.0**-22 * (3 + np.maximum(-a, 0))
-    return np.asarray((share * gates.sigmoid(a) * size + 2.0**-120) * np.abs(factor) + 2.0**-148)
+    return np.asarray((share * sigmoid(a) * size + 2.0**-120) * np.abs(factor) + 2.0**-148)
 
 
 def _slacks(x: Array, axis: int = -1) -> list[Float64]:
@@ -44,8 +46,8 @@ def _backward_slacks(grad_y: Array, x: Array, axis: int = -1) -> list[Float64]:
     return [np.concatenate([for_a, _slack(a, np.abs(a), grad)], axis)]
 
 
-_FORWARD = Bounds(gates.swiglu, _slacks)
-_BACKWARD = Bounds(gates.swiglu_backward, _backward_slacks)
+_FORWARD = Bounds(reference.swiglu, _slacks)
+_BACKWARD = Bounds(backward_reference, _backward_slacks)
 
 
 def _tolerance(bounds: Bounds, name: str, arguments: Arguments) -> Ranges:
@@ -128,7 +130,7 @@ RECORDS = [
     Record(
         swiglu,
         Swiglu,
-        reference=gates.swiglu,
+        reference=reference.swiglu,
         accuracy=_FORWARD.accuracy,
         golden=Golden(functools.partial(_tolerance, _FORWARD), in_each_float(_forward_cases)),
         workloads={
@@ -141,7 +143,7 @@ RECORDS = [
     Record(
         swiglu_backward,
         SwigluBackward,
-        reference=gates.swiglu_backward,
+        reference=backward_reference,
         accuracy=_BACKWARD.accuracy,
         golden=Golden(functools.partial(_tolerance, _BACKWARD), in_each_float(_backward_cases)),
         workloads={"swiglu_backward": lambda: [_workload(False, (8192, 8192))]},

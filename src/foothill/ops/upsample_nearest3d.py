@@ -19,7 +19,7 @@ from foothill.core.operator import Launch, Operator, Output, Result
 from foothill.core.products import Page, Product
 from foothill.core.shortcut import entry
 from foothill.core.tensor import Array, Shape, Spec
-from foothill.ops import upsample_bounds
+from foothill.ops import upsample_nearest3d_bounds
 
 PAGE = Page(
     "UpsampleNearest3dBackward", supported=("950", "a3", "a2", "training"), unlisted=("350",)
@@ -69,7 +69,7 @@ class _Resampling(Operator):
 
     scales = optional(Scales())
     layout = Choice(*LAYOUTS)
-    page_bounds = Flag()  # see upsample_bounds
+    page_bounds = Flag()  # see upsample_nearest3d_bounds
 
     @property
     def source(self) -> Spec:
@@ -143,7 +143,7 @@ class _Resampling(Operator):
         @standard_floats
         def with_tables() -> Launch:
             spans = [
-                upsample_bounds.spans(i, o, scale, self.page_bounds, self.is_forward)
+                upsample_nearest3d_bounds.spans(i, o, scale, self.page_bounds, self.is_forward)
                 for i, o, (_, scale) in zip(
                     small.shape[2:], large.shape[2:], self._named_scales(), strict=True
                 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foothill.reference.rms_norms import without_leading_ones
+from foothill.reference.rms_norm import without_leading_ones
 from records.references.quantization import by_rows
 from records.references.values import Array, Value, wide
 

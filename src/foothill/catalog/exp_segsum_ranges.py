@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from foothill.catalog.summation import ROUNDING, chance, drift, share_of, sum_slack
 from foothill.catalog.tolerance import Range
+from foothill.reference.exp_segsum import distances_below_diagonal, gradients
 from foothill.reference.pieces import pieces
 from foothill.reference.rounding import Float64
-from foothill.reference.segment_sums import distances_below_diagonal, gradients
 
 # A kernel may add a whole rectangle into one running total, while that loses no more than this many
 # of its average terms. Past this length it would lose more, and could hide a lost tile.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foothill import reference
-from foothill.catalog import segment_sum_ranges
+from foothill.catalog import exp_segsum_ranges
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
     NON_FINITE,
@@ -36,7 +36,7 @@ from foothill.reference.rounding import nearest, ulp, values_of
 
 
 def _segsum_slack(length: int, magnitudes: Any) -> Any:
-    return length * 2**-23 * magnitudes + segment_sum_ranges.product_underflow(length)
+    return length * 2**-23 * magnitudes + exp_segsum_ranges.product_underflow(length)
 
 
 def _forward_accuracy(result: Array, x: Array) -> Verdict:
@@ -53,12 +53,12 @@ def _backward_accuracy(result: Array, grad_output: Array, output: Array) -> Verd
 
 
 def _forward_tolerance(name: str, arguments: Arguments) -> Ranges:
-    return Ranges(segment_sum_ranges.of_forward(plain(arguments["x"])), cancels=False)
+    return Ranges(exp_segsum_ranges.of_forward(plain(arguments["x"])), cancels=False)
 
 
 def _backward_tolerance(name: str, arguments: Arguments) -> Ranges:
     matrices = plain(arguments["grad_output"]), plain(arguments["output"])
-    return Ranges(segment_sum_ranges.of_backward(*matrices), cancels=True)
+    return Ranges(exp_segsum_ranges.of_backward(*matrices), cancels=True)
 
 
 _SEGMENTS = {

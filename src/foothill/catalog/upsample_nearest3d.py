@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
-from foothill.catalog import upsample_cases
+from foothill.catalog import upsample_nearest3d_cases
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.record import Arguments, Golden, Record
 from foothill.catalog.summation import sum_slack
@@ -27,10 +27,10 @@ from foothill.ops.upsample_nearest3d import (
     upsample_nearest3d,
     upsample_nearest3d_backward,
 )
-from foothill.reference import upsampling
 from foothill.reference.accuracy import Verdict, dtype_of, judge
 from foothill.reference.pieces import plain
 from foothill.reference.rounding import values_of
+from foothill.reference.upsample_nearest3d import boxes
 
 _AXIS_SCALES = "scales_d", "scales_h", "scales_w"
 
@@ -56,7 +56,7 @@ def _backward_accuracy(result: Array, grad_out: Array, *args: Any, **options: An
 
 def _backward_ranges(grad_out: Array, **options: Any) -> Iterator[Range]:
     grad_out = plain(grad_out)
-    for part in upsampling.boxes(grad_out, **options):
+    for part in boxes(grad_out, **options):
         terms = part.lined_up()
         # The golden value of a float64 sum has errors of its own, as large as a kernel's.
         slack = 2 * sum_slack(terms, FLOAT64) if grad_out.itemsize == 8 else sum_slack(terms)
@@ -158,7 +158,7 @@ RECORDS = [
         accuracy=_backward_accuracy,
         golden=Golden(
             _backward_tolerance,
-            lambda draws: upsample_cases.cases(draws, forward=False),
+            lambda draws: upsample_nearest3d_cases.cases(draws, forward=False),
             ("output_size", *_AXIS_SCALES),
             _backward_from_page,
         ),
@@ -187,7 +187,7 @@ RECORDS = [
         accuracy=_forward_accuracy,
         golden=Golden(
             lambda name, arguments: EXACT,
-            lambda draws: upsample_cases.cases(draws, forward=True),
+            lambda draws: upsample_nearest3d_cases.cases(draws, forward=True),
             _AXIS_SCALES,
             _join_scales,
         ),
