@@ -73,12 +73,12 @@ def compare(job, versions, rounds):
     """The cells of a row, or None if a version lacks the function."""
     arrays = {n: described(v) for n, v in job.arguments.items() if isinstance(v, np.ndarray)}
     others = {name: value for name, value in job.arguments.items() if name not in arrays}
-    digests = [each.ask("load", job.record.name, arrays, others) for each in versions]
+    digests = [version.ask("load", job.record.name, arrays, others) for version in versions]
     if None in digests:
         return None
     cells = []
     for outputs in ("preallocated", "fresh"):
-        samples = [[each.ask("time", outputs) for each in versions] for _ in range(rounds)]
+        samples = [[version.ask("time", outputs) for version in versions] for _ in range(rounds)]
         old, new = map(statistics.median, zip(*samples, strict=True))
         cells += output.duration(old), output.duration(new), f"{old / new:.2f}x"
     return [*cells, "same" if digests[0] == digests[1] else "differ"]

@@ -30,7 +30,7 @@ def load(name, arrays, others):
     if "out" in inspect.signature(function).parameters:
         calls["preallocated"] = functools.partial(calls["fresh"], out=result)
     results = result if isinstance(result, tuple) else [result]
-    return [hashlib.sha1(each.tobytes()).digest() for each in results if each is not None]
+    return [hashlib.sha1(result.tobytes()).digest() for result in results if result is not None]
 
 
 def time(outputs):

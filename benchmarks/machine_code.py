@@ -122,11 +122,11 @@ def launches(function, arguments, architecture=90, addresses=(2**40,)):
 def workloads(suites=lambda record: record.workloads):
     """Each label's function and workload."""
     return {
-        f"{record.name} {each.label}": (record.function, each)
+        f"{record.name} {workload.label}": (record.function, workload)
         for record in RECORDS.values()
         for suite in suites(record)
-        for each in record.workloads[suite]()
-        if "decay" not in each.label  # the same kernel on other values
+        for workload in record.workloads[suite]()
+        if "decay" not in workload.label  # the same kernel on other values
     }
 
 
@@ -137,7 +137,7 @@ def main_body(listing):
 
 def instructions(listing):
     found = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\w+ )?(\S+?)[ ;]", main_body(listing))
-    return [each for each in found if each != "NOP"]
+    return [opcode for opcode in found if opcode != "NOP"]
 
 
 def shortest_path(listing):
@@ -155,9 +155,9 @@ def has_loop(listing):
 
 def load_widths(listing):
     """In bytes."""
-    loads = [each for each in instructions(listing) if each.startswith("LDG")]
-    bits = [re.search(r"\.[US]?(8|16|64|128)\b", each) for each in loads]
-    return sorted({int(each[1]) // 8 if each else 4 for each in bits})
+    loads = [opcode for opcode in instructions(listing) if opcode.startswith("LDG")]
+    bits = [re.search(r"\.[US]?(8|16|64|128)\b", load) for load in loads]
+    return sorted({int(match[1]) // 8 if match else 4 for match in bits})
 
 
 def _describe(started, elements):
@@ -181,7 +181,9 @@ def main():
     for label, (function, workload) in workloads().items():
         if any(text in label for text in options.texts) and workload.arrange is np.asarray:
             print(label)
-            first = next(each for each in workload.arguments.values() if isinstance(each, Lazy))
+            first = next(
+                argument for argument in workload.arguments.values() if isinstance(argument, Lazy)
+            )
             for started in launches(function, workload.arguments):
                 print(_describe(started, math.prod(first.shape)))
                 if options.listing:

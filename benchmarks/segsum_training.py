@@ -22,8 +22,8 @@ def main():
     torch.testing.assert_close(steps["foothill"](), steps["eager"](), rtol=1e-4, atol=1e-3)
     seconds = timing.medians(steps, rounds=11)
     print(measure.machine())
-    for name, each in seconds.items():
-        print(f"{name:9} {output.duration(each):>8}  {each / seconds['foothill']:.1f}x")
+    for name, duration in seconds.items():
+        print(f"{name:9} {output.duration(duration):>8}  {duration / seconds['foothill']:.1f}x")
 
 
 if __name__ == "__main__":

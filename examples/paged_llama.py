@@ -27,7 +27,9 @@ def weights_of(layer):
         "gate_up": [mlp.gate_proj, mlp.up_proj],
         "down": [mlp.down_proj],
     }
-    return {n: (torch.cat([each.weight for each in g]).T.float(), g[0]) for n, g in groups.items()}
+    return {
+        n: (torch.cat([linear.weight for linear in g]).T.float(), g[0]) for n, g in groups.items()
+    }
 
 
 class FloatLayer:
@@ -35,8 +37,13 @@ class FloatLayer:
 
     def __init__(self, layer):
         norms = layer.input_layernorm, layer.post_attention_layernorm
-        self.gammas, self.epsilon = [on_device(e.weight) for e in norms], norms[0].variance_epsilon
-        self.weights = {name: self.prepare(name, *each) for name, each in weights_of(layer).items()}
+        self.gammas, self.epsilon = (
+            [on_device(norm.weight) for norm in norms],
+            norms[0].variance_epsilon,
+        )
+        self.weights = {
+            name: self.prepare(name, *parts) for name, parts in weights_of(layer).items()
+        }
 
     def prepare(self, name, weight, module):
         return on_device(weight)
@@ -180,7 +187,9 @@ class Batch:
         )
         query, key, value = qkv.split([heads * width, kv_heads * width, kv_heads * width], 1)
         query, key = torch_npu.npu_mrope(positions, query, key, self.rotations, width)
-        query, key, value = (e.unflatten(1, (-1, width)).contiguous() for e in (query, key, value))
+        query, key, value = (
+            projection.unflatten(1, (-1, width)).contiguous() for projection in (query, key, value)
+        )
         torch_npu.npu_scatter_pa_kv_cache(key, value, *caches, slots, cache_mode="Norm")
         out, _ = torch_npu.npu_fused_infer_attention_score(
             query,

@@ -37,12 +37,12 @@ def main():
     with torch.profiler.profile() as profile, torch.inference_mode():  # autograd would count twice
         loss_of(patched, tokens[:, :8])
     calls = {
-        each.key: each.count for each in profile.key_averages() if each.key.startswith("npu::")
+        event.key: event.count for event in profile.key_averages() if event.key.startswith("npu::")
     }
 
     print(f"torch_npu calls in a forward pass: {calls}")
     for name, trainer in {"stock, CPU": stock, "Ascend kernels, npu": ascend}.items():
-        losses = " ".join(f"{each:.4f}" for each in trainer.losses)
+        losses = " ".join(f"{loss:.4f}" for loss in trainer.losses)
         print(f"{name:20} {statistics.median(trainer.seconds):.2f} s a step; losses {losses}")
     follows = torch.tensor(ascend.losses).allclose(torch.tensor(stock.losses), rtol=1e-4)
     return 0 if follows and len(calls) == 3 and ascend.losses[-1] < ascend.losses[0] else 1

@@ -76,12 +76,12 @@ def main():
         "torch_npu, bfloat16": logits_through_the_cache(exact, plain, tokens[0]),
         "torch_npu, W8A8": logits_through_the_cache(exact, quantised, tokens[0]),
     }
-    errors = [((each - truth).norm() / truth.norm()).item() for each in logits.values()]
-    perplexities = [smollm2.perplexity(each[None], tokens) for each in logits.values()]
+    errors = [((output - truth).norm() / truth.norm()).item() for output in logits.values()]
+    perplexities = [smollm2.perplexity(output[None], tokens) for output in logits.values()]
     for name, perplexity, error in zip(logits, perplexities, errors, strict=True):
         print(f"{name:23} perplexity {perplexity:.2f}; logits {error:.1%} from float32's")
 
-    continuations, rate = generate(exact, quantised, [tokenize(each)[0] for each in PROMPTS])
+    continuations, rate = generate(exact, quantised, [tokenize(prompt)[0] for prompt in PROMPTS])
     for prompt, continuation in zip(PROMPTS, continuations, strict=True):
         print(repr(prompt + tokenizer.decode(continuation)))
     usual_rate = generate_in_transformers(usual, tokenizer)

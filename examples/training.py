@@ -36,7 +36,11 @@ class Trainer:
         self._optimiser.zero_grad()
         with torch.profiler.profile(profile_memory=True) as profile:
             self._loss_of(self.model, batch).backward()
-        events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+        events = [
+            event
+            for event in profile.profiler.kineto_results.events()
+            if event.name() == "[memory]"
+        ]
         events.sort(key=lambda event: event.start_ns())
         return max(itertools.accumulate(event.nbytes() for event in events))
 

@@ -58,7 +58,7 @@ def extent(element, axes):
         return None
     reaches = [(size - 1) * stride for size, stride in axes]
     last = dtypes.SIZES[element.name]
-    return sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches) + last
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + last
 
 
 def matrix_extent(matrix):
@@ -75,12 +75,14 @@ def volume_extent(volume, depth, height):
 def extents(name, fields):
     if name == "Upsample":
         source, target, *spans = fields[:4]
-        ends = [each.fields[1] for each in spans]
+        ends = [span.fields[1] for span in spans]
         reads = volume_extent(source, *(int(end[-1]) for end in ends))
         return [reads, volume_extent(target, *map(len, ends))]
     if name == "PrefixNorms":
         return [matrix_extent(fields[0]), (0, 8 * fields[1]), (0, 4 * fields[1])]
-    matrices = fields[0] if type(fields[0]) is list else [e for e in fields if type(e) is Part]
+    matrices = (
+        fields[0] if type(fields[0]) is list else [field for field in fields if type(field) is Part]
+    )
     return [matrix and matrix_extent(matrix) for matrix in matrices]
 
 
@@ -102,14 +104,14 @@ class Driver:
     def kernel(self, name, fields):
         run, spans = Part(name, fields).native, extents(name, fields)
         if type(fields[0]) is list:  # the operands are optional, and epsilon may be an int
-            operands = [(True, each) if each else False for each in fields[0]]
+            operands = [(True, operand) if operand else False for operand in fields[0]]
             fields = operands, float(fields[1]), *fields[2:]
         plan = encode((KERNELS.index(name), *fields))
         return lambda *addresses: self.launch(run, plan, spans, addresses)
 
     def launch(self, run, plan, spans, addresses):
         ranges = [s and (a + s[0], a + s[1]) for a, s in zip(addresses, spans, strict=False)]
-        blocks = merged(each for each in ranges if each and each[0] < each[1])
+        blocks = merged(extent for extent in ranges if extent and extent[0] < extent[1])
 
         def contents():
             return [ctypes.string_at(low, high - low) for low, high in blocks]

@@ -18,7 +18,7 @@ def on_gpu(array):
 
 
 def on_host(results):
-    return [each.cpu() for each in results]
+    return [result.cpu() for result in results]
 
 
 @each_sample(lambda sample: "rounding" not in sample.options)
@@ -30,8 +30,8 @@ def test_accurate_repeatable_and_capturable(sample):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         results = placed()
     for _ in range(3):
-        for each in results:
-            each.zero_()
+        for result in results:
+            result.zero_()
         graph.replay()
         assert_same_bytes(on_host(results), expected)
 

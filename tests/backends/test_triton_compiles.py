@@ -68,7 +68,7 @@ REPRESENTATIVES = [
 @pytest.mark.parametrize("name", thorough(CALLS, REPRESENTATIVES))
 def test_wide_loads_no_spills_and_no_atomics(name, architecture):
     function, arguments, is_wide = CALLS[name]
-    listings = [each.listing() for each in launches(function, arguments, architecture)]
+    listings = [launch.listing() for launch in launches(function, arguments, architecture)]
     assert listings
     assert all(re.search(r"\bSTG\b", text) for text in listings)
     assert not any(re.search(r"\b(STL|LDL|ATOM[GS]?|REDG?)\b", text) for text in listings)
@@ -104,7 +104,7 @@ def test_a_repeated_call_reaches_the_driver_as_the_first_did(name):
 
     function, arguments, _ = CALLS[name]
     started = launches(function, arguments, addresses=[2**40, 2**40 + 4, 2**40, 2**40 + 4])
-    seen = [(each.metadata.hash, each.programs, plain(each.arguments)) for each in started]
+    seen = [(launch.metadata.hash, launch.programs, plain(launch.arguments)) for launch in started]
     calls = len(seen) // 4
     assert seen[: 2 * calls] == seen[2 * calls :]
     assert seen[0][0] != seen[calls][0]

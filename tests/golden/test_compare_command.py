@@ -85,7 +85,7 @@ def test_the_residual_must_be_exact(y1):
     np.savez("mine.npz", y1=y1, xOut=x, unused=0)
     right, wrong = command_json("compare golden.npz mine.npz", 1)["tensors"]
     assert right["match"]
-    assert [(each["index"], each["steps"]) for each in wrong["worst"]] == [([3, 5], 1)]
+    assert [(element["index"], element["steps"]) for element in wrong["worst"]] == [([3, 5], 1)]
 
 
 @pytest.mark.parametrize("dtype", [*QUANTIZED, "float16", "bfloat16"])

@@ -25,7 +25,7 @@ LOADS_SAFELY = torch.__version__ >= "2.10"
 
 
 def load(text):
-    return {name: each.array for name, each in files.read(files.parse(text)).tensors.items()}
+    return {name: stored.array for name, stored in files.read(files.parse(text)).tensors.items()}
 
 
 def saved(tensors, stem):
@@ -33,7 +33,7 @@ def saved(tensors, stem):
     if LOADS_SAFELY:
         torch.save(tensors, path := f"{stem}.pt")
     else:
-        copies = {name: each.contiguous().clone() for name, each in tensors.items()}
+        copies = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
         safetensors.torch.save_file(copies, path := f"{stem}.safetensors")
     return path
 
@@ -61,7 +61,10 @@ def test_types_survive_a_round_trip(output, target):
     safetensors.torch.save_file({k: to_torch(v) for k, v in inputs.items()}, "in.safetensors")
     command(f"run add_rms_norm_quant in.safetensors --set dtype={output} -o {target}")
     tensors = files.read(files.parse(target)).tensors
-    assert {name: each.dtype for name, each in tensors.items()} == {"y1": output, "x": "bfloat16"}
+    assert {name: stored.dtype for name, stored in tensors.items()} == {
+        "y1": output,
+        "x": "bfloat16",
+    }
     y1, _, x = foothill.add_rms_norm_quant(**inputs, dtype=output)
     other_readers = {
         "out.npz": lambda: dict(np.load(target)),
@@ -117,7 +120,7 @@ def test_awkward_files_and_paths(folder):
     np.save(folder / "s.npy", inputs["scales1"])
     scales = "scales1={}/s.pt" if LOADS_SAFELY else "scales1={}/s.npy"
     sources = ["{}/a.NPZ.npz", "x2={}/x:2.bin:HALF:5x40", "{}/gamma.npy", scales]
-    quoted = " ".join(f"'{each.format(folder)}'" for each in sources)
+    quoted = " ".join(f"'{source.format(folder)}'" for source in sources)
     command(f"run add_rms_norm_quant {quoted} -o '{folder}/out.npz'")
     assert_same_bytes(np.load(folder / "out.npz")["y1"], foothill.add_rms_norm_quant(**inputs)[0])
 

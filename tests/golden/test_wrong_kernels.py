@@ -87,7 +87,7 @@ def test_a_wrong_kernel_fails_in_every_type(make_suite, kernel, options, fault):
 
 
 @pytest.mark.parametrize("seed", range(thorough(20, 1)))
-@pytest.mark.parametrize(("kernel", "options"), SUITES, ids=[suite_id(*each) for each in SUITES])
+@pytest.mark.parametrize(("kernel", "options"), SUITES, ids=[suite_id(*suite) for suite in SUITES])
 def test_a_right_kernel_that_sums_in_another_order_passes(make_suite, kernel, options, seed):
     folder, cases = make_suite(kernel, options, seed)
     write_results(kernel, None, folder, cases)
@@ -98,7 +98,9 @@ def test_the_other_reading_of_round_passes_on_the_page(make_suite):
     folder, cases = make_suite(QUANT, "")
     write_results(QUANT, "rounds to integers", folder, cases)
     command(f"compare {folder} mine --page-only")
-    assert all(each.endswith("-int8-") for each in variants_that_pass(f"compare {folder} mine"))
+    assert all(
+        variant.endswith("-int8-") for variant in variants_that_pass(f"compare {folder} mine")
+    )
 
 
 def test_the_manual_counts_the_faults():

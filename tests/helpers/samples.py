@@ -95,7 +95,9 @@ class Sample:
 
 def written(results):
     return [
-        each for each in (results if isinstance(results, tuple) else [results]) if each is not None
+        result
+        for result in (results if isinstance(results, tuple) else [results])
+        if result is not None
     ]
 
 
@@ -120,8 +122,8 @@ SAMPLES, SMALL_SAMPLES = _gathered(lambda record: record.samples()), small_sampl
 
 def first_of_each(samples):
     """In CI, the slowest checks take each record's first sample."""
-    firsts = {each.record.name: name for name, each in reversed(samples.items())}.values()
-    return thorough(samples, {name: each for name, each in samples.items() if name in firsts})
+    firsts = {sample.record.name: name for name, sample in reversed(samples.items())}.values()
+    return thorough(samples, {name: sample for name, sample in samples.items() if name in firsts})
 
 
 def each_sample(keep=lambda sample: True, among=SAMPLES):

@@ -95,7 +95,7 @@ def add_rms_norm_quant(fault, x1, x2, gamma, epsilon, div_mode, dtype, rounding=
         scales = row(f"scales{index}", 1)
         q = y / scales if div_mode or fault == "ignores div_mode" else y * scales
         results[f"y{index}"] = _rounded(q + row(f"zero_points{index}", 0), dtype, fault)
-    return {name: each.reshape(x1.shape) for name, each in results.items()}
+    return {name: result.reshape(x1.shape) for name, result in results.items()}
 
 
 def rms_norm(fault, x, gamma, epsilon):
@@ -116,7 +116,7 @@ def rms_norm(fault, x, gamma, epsilon):
 
 
 def rms_norm_backward(fault, grad_y, x, gamma, rstd):
-    grad, rows = (each.astype(F32).reshape(-1, gamma.size) for each in (grad_y, x))
+    grad, rows = (array.astype(F32).reshape(-1, gamma.size) for array in (grad_y, x))
     weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
     x_hat = rows * rstd.reshape(-1, 1)
     terms = (grad * weights * x_hat)[:, : gamma.size - (fault == "stops one short")]
@@ -161,13 +161,13 @@ def _turned(fault, x, mode):
 
 
 def rotary(fault, x, cos, sin, mode):
-    values, cos, sin = (each.astype(F32) for each in (x, cos, sin))
+    values, cos, sin = (array.astype(F32) for array in (x, cos, sin))
     sin = np.roll(sin, 1, -1) if fault == "shifts sin" else sin
     return {"y": _rounded(values * cos + _turned(fault, values, mode) * sin, x.dtype.name, fault)}
 
 
 def rotary_backward(fault, grad_y, cos, sin, mode):
-    grad, cos, sin = (each.astype(F32) for each in (grad_y, cos, sin))
+    grad, cos, sin = (array.astype(F32) for array in (grad_y, cos, sin))
     turned = (
         _turned(fault, grad, mode) * sin
         if fault == "shifts sin"

@@ -46,7 +46,9 @@ def _refusals() -> Iterator[Refusal]:
 
 
 def _refusals_after_a_norm() -> Iterator[Refusal]:
-    yield from (each._replace(arguments=_with_norm(each.arguments)) for each in _refusals())
+    yield from (
+        refusal._replace(arguments=_with_norm(refusal.arguments)) for refusal in _refusals()
+    )
     call = _with_norm(_call((2, 8), FLOAT32, INT8))
     yield Refusal(call | {"x2": normal((1, 8))}, ["x2 has shape (1, 8)"])
     yield Refusal(call | {"epsilon": -1}, ["epsilon is -1"])

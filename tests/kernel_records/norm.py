@@ -60,7 +60,7 @@ def _normf_formula(n: Any, a: Any) -> Any:
     import torch
 
     lengths = torch.as_tensor(n)
-    norms = [a[: max(int(each), 1)].norm() for each in lengths.reshape(-1)]
+    norms = [a[: max(int(length), 1)].norm() for length in lengths.reshape(-1)]
     return torch.stack(norms).reshape(lengths.shape)
 
 

@@ -64,7 +64,7 @@ def _with_add(arguments: Arguments) -> Arguments:
 
 
 def _refusals_with_add() -> Iterator[Refusal]:
-    yield from (each._replace(arguments=_with_add(each.arguments)) for each in _refusals())
+    yield from (refusal._replace(arguments=_with_add(refusal.arguments)) for refusal in _refusals())
     call = _with_add(_call((2, 8), 1, FLOAT32))
     yield Refusal(call | {"x2": normal((1, 8))}, ["x2 has shape (1, 8)"])
 

@@ -53,7 +53,9 @@ RECORDS = [
         "rotary_backward",
         samples=lambda: [(name, as_backward(call)) for name, call in _samples()][-3:],
         small_samples=lambda n: [(name, as_backward(call)) for name, call in _small_samples(n)][:2],
-        refusals=lambda: [e._replace(arguments=as_backward(e.arguments)) for e in _refusals()][:3],
+        refusals=lambda: [
+            refusal._replace(arguments=as_backward(refusal.arguments)) for refusal in _refusals()
+        ][:3],
         formula=backward_formula,
     ),
 ]

@@ -191,7 +191,7 @@ def test_bad_rows_keep_to_themselves():
 def test_several_normalised_dimensions(scale_shape):
     x, gamma = normal((5, 3, 4, 8)), normal((3, 4, 8), BF16)
     scales = np.asarray(uniform(scale_shape, 0.01, 0.05))
-    flat = [np.broadcast_to(each, gamma.shape).ravel() for each in (gamma, scales)]
+    flat = [np.broadcast_to(parameter, gamma.shape).ravel() for parameter in (gamma, scales)]
     expected = add_rms_norm_quant(x.reshape(5, 96), x.reshape(5, 96), *flat)[0]
     assert_same_bytes(add_rms_norm_quant(x, x, gamma, scales)[0].reshape(5, 96), expected)
     check(x, x, gamma, scales)
@@ -207,7 +207,7 @@ def test_gamma_may_have_leading_ones(operator):
 @pytest.mark.parametrize("shape", [(0, 7168), (3, 0), (2, 0, 4)])
 def test_empty(operator, shape):
     x, row = np.zeros(shape, F16), np.ones(shape[-1], F32)
-    assert [each.shape for each in operator(x, x, row, row, scales2=row)] == [shape] * 3
+    assert [result.shape for result in operator(x, x, row, row, scales2=row)] == [shape] * 3
 
 
 @pytest.mark.parametrize(("name", "storage"), QUANTIZED.items())
@@ -232,7 +232,7 @@ def test_zero_scale_writes_nothing(operator, name, width):
     out = np.zeros(x.shape, np.int8), np.zeros(x.shape, np.int8), np.zeros_like(x)
     with refused(name, "0"):
         operator(x, x, x[0], **scales, out=out)
-    assert not any(each.any() for each in out)
+    assert not any(array.any() for array in out)
     check(x, x, x[0], **scales, div_mode=False)
 
 

@@ -23,7 +23,9 @@ def test_a_pair_is_turned_as_a_complex_number_is(module):
             [np.sin(angles)] * 2,
             (turned.real, turned.imag),
         )
-        x, cos, sin, expected = (np.stack(e, axis).reshape(*e[0].shape[:-1], 16) for e in pairs)
+        x, cos, sin, expected = (
+            np.stack(pair, axis).reshape(*pair[0].shape[:-1], 16) for pair in pairs
+        )
         np.testing.assert_allclose(module.rotary(x, cos, sin, mode=mode), expected, atol=1e-6)
 
 

@@ -46,13 +46,13 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_a_large_output_has_the_bytes_of_its_parts(name, shift, isa):
     function, piece, count = CASES[name]
-    expected = [np.concatenate([each] * count) for each in function(piece)]
-    assert sum(each.nbytes for each in expected) >= 32 << 20
+    expected = [np.concatenate([result] * count) for result in function(piece)]
+    assert sum(result.nbytes for result in expected) >= 32 << 20
 
-    buffers = [np.full(each.nbytes + 256, GUARD, np.uint8) for each in expected]
+    buffers = [np.full(result.nbytes + 256, GUARD, np.uint8) for result in expected]
     out = [
-        np.ndarray(each.shape, each.dtype, buffer, 64 + -buffer.ctypes.data % 64 + shift)
-        for each, buffer in zip(expected, buffers, strict=True)
+        np.ndarray(result.shape, result.dtype, buffer, 64 + -buffer.ctypes.data % 64 + shift)
+        for result, buffer in zip(expected, buffers, strict=True)
     ]
     function(np.concatenate([piece] * count), out)
     for actual, wanted, buffer in zip(out, expected, buffers, strict=True):

@@ -45,14 +45,16 @@ def test_channels_last_is_kept_with_no_copy():
         result = foothill.upsample_nearest3d(x, scales=2)
         (grad,) = torch.autograd.grad(result, x, result.detach())
     assert not any("copy" in event.name for event in profile.events())
-    assert all(each.is_contiguous(memory_format=torch.channels_last_3d) for each in (result, grad))
+    assert all(
+        tensor.is_contiguous(memory_format=torch.channels_last_3d) for tensor in (result, grad)
+    )
 
 
 def test_segsum_keeps_only_its_output():
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
         result = foothill.exp_segsum(tensor(2, 9).requires_grad_())
-    assert [each.data_ptr() for each in saved] == [result.data_ptr()]
+    assert [tensor.data_ptr() for tensor in saved] == [result.data_ptr()]
 
 
 @pytest.mark.parametrize("dtype", ["int8", "hifloat8", "float8_e5m2", "float8_e4m3fn"])

@@ -34,7 +34,7 @@ def floor(
     """The fastest of several loops: processors differ in how many streams suit them."""
     # A stream of one number for each row would cost more in turns of the loop than in bytes.
     least = max(stream.size for stream in (*reads, *writes)) / 1000
-    reads, writes = ([each for each in side if each.size > least] for side in (reads, writes))
+    reads, writes = ([span for span in side if span.size > least] for side in (reads, writes))
     loops = [
         _traffic(_cut(reads, pieces), _cut(writes, written_pieces), bypass_cache)
         for pieces, written_pieces in [(1, 1), (2, 1), (4, 1), (2, 2), (4, 4)]

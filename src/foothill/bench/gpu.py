@@ -62,7 +62,7 @@ def measure(job: Job, rounds: int, device: str = "cuda") -> cpu.Figures:
             if isinstance(value, Lazy)
         }
         workload = replace(job.workload, arguments=job.arguments | arrays)
-        return Job(job.record, workload, lambda each: peers.as_tensor(each).to(device, copy=True))
+        return Job(job.record, workload, lambda array: peers.as_tensor(array).to(device, copy=True))
 
     def verdict(result: Any) -> Verdict:
         return job.verdict(_on_host(result))
@@ -73,19 +73,22 @@ def measure(job: Job, rounds: int, device: str = "cuda") -> cpu.Figures:
     count = min(-(-_CACHE_MULTIPLE * _cache_bytes() // size), _MOST_COPIES)
     copies = [placed() for _ in range(count)]
     rivals = {
-        name: [each.bound(peer) for each in copies]
+        name: [copy.bound(peer) for copy in copies]
         for name, peer in peers.functions(copies[0]).items()
     }
     buffers = [torch.ones(2, size // 2, dtype=torch.uint8, device=device) for _ in copies]
     calls: dict[str, Sequence[Callable[[], Any]]] = {
-        "foothill": [each.bound() for each in copies],
-        "preallocated": [each.preallocated(each.bound()()) for each in copies],
+        "foothill": [copy.bound() for copy in copies],
+        "preallocated": [copy.preallocated(copy.bound()()) for copy in copies],
         "copy": [functools.partial(pair[0].copy_, pair[1]) for pair in buffers],
         **rivals,
     }
-    replays = {name: _replay_of(each) for name, each in calls.items()}
+    replays = {name: _replay_of(bound_calls) for name, bound_calls in calls.items()}
     seconds = {name: total / count for name, total in timing.medians(replays, rounds).items()}
-    timed = [cpu.Peer(name, seconds[name], verdict(each[0]())) for name, each in rivals.items()]
+    timed = [
+        cpu.Peer(name, seconds[name], verdict(bound_calls[0]()))
+        for name, bound_calls in rivals.items()
+    ]
     timed.sort(key=lambda peer: peer.seconds)
     own = seconds["foothill"], seconds["preallocated"], seconds["copy"], seconds["copy"]
     return cpu.Figures(size, *own, verdict(result), timed, [])

@@ -61,7 +61,9 @@ class Job:
         operator, arguments = self.record.operator, self.arguments
         specs = {n: tensor.read(n, v).spec for n, v in arguments.items() if hasattr(v, "shape")}
         defaults = inspect.signature(self.record.function).parameters
-        call = operator({name: each.default for name, each in defaults.items()} | arguments | specs)
+        call = operator(
+            {name: parameter.default for name, parameter in defaults.items()} | arguments | specs
+        )
         shape = self.sources()[0].shape
         if not call.batch_axes():
             yield self.record.accuracy(result, **arguments)
@@ -92,5 +94,5 @@ class Job:
 
 def _cut(arrays: Any, axis: int, rows: slice) -> Any:
     if isinstance(arrays, tuple):
-        return tuple(_cut(each, axis, rows) for each in arrays)
+        return tuple(_cut(array, axis, rows) for array in arrays)
     return None if arrays is None else arrays[(slice(None),) * axis + (rows,)]

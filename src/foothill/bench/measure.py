@@ -53,8 +53,8 @@ def streams(job: Job, result: Any) -> tuple[list[Stream], list[Stream]]:
         return Stream(view.address, int(view.spec.size * view.spec.itemsize * share))
 
     outputs = result if isinstance(result, tuple) else [result]
-    reads = [stream(each, job.workload.share_read) for each in job.sources()]
-    return reads, [stream(each) for each in outputs if each is not None and each.ndim]
+    reads = [stream(source, job.workload.share_read) for source in job.sources()]
+    return reads, [stream(output) for output in outputs if output is not None and output.ndim]
 
 
 def measure(job: Job, rounds: int) -> Figures:
@@ -81,7 +81,9 @@ def measure(job: Job, rounds: int) -> Figures:
     if twin := job.twin:
         loops.append(twin.preallocated(twin.bound()()))
     own, ordinary, streaming, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
-    timed = [Peer(name, seconds[name], each) for name, each in peer_verdicts.items()]
+    timed = [
+        Peer(name, seconds[name], peer_verdict) for name, peer_verdict in peer_verdicts.items()
+    ]
     timed.sort(key=lambda peer: peer.seconds)
     times, beside = (
         (seconds["foothill"], own, min(ordinary, streaming), copy),

@@ -7,7 +7,10 @@ from foothill.catalog import RECORDS
 
 _ACROSS_OPERATORS = "views", "shapes", "scaling"
 
-SUITES = [*(name for name, each in RECORDS.items() if name in each.workloads), *_ACROSS_OPERATORS]
+SUITES = [
+    *(name for name, record in RECORDS.items() if name in record.workloads),
+    *_ACROSS_OPERATORS,
+]
 
 
 def jobs(suite: str) -> Iterator[Job]:

@@ -60,7 +60,9 @@ class _Calls:
         """Rows of ones normalise to ones, so q is gamma."""
         ones = np.ones((2, values.size))
         arrays = {"x1": ones, "x2": 0 * ones, "gamma": values}
-        changes: dict[str, Any] = {name: typed(each, self.row.x) for name, each in arrays.items()}
+        changes: dict[str, Any] = {
+            name: typed(values, self.row.x) for name, values in arrays.items()
+        }
         scales = typed(ones[0], self.row.scales)
         return self.random(ones.shape, **changes, scales1=scales, zero_points1=None, epsilon=0.0)
 
@@ -140,7 +142,7 @@ def cases(draws: Draws, rounding: str = "fused") -> Iterator[Recipe]:
         calls, types = _Calls(row, draws), "-".join(name.removeprefix("float8_") for name in row)
         found = list(_to_the_last_bit(calls, limits.multiplies, rounding))
         if row.y != INT8:
-            found = [each._replace(readings=(*each.readings, _ROUND)) for each in found]
+            found = [recipe._replace(readings=(*recipe.readings, _ROUND)) for recipe in found]
             found += _for_either_reading(
                 replace(calls, draws=draws.branch(types)), limits.multiplies
             )

@@ -38,7 +38,7 @@ from foothill.reference.rounding import Float64, values_of
 def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[Any]) -> Verdict:
     """Counts the codes. A wrong element of another result counts as outside the clause."""
     codes, *others = map(judge, results, map(values_of, exact), slacks)
-    return codes._replace(outside=codes.outside + sum(each.outside for each in others))
+    return codes._replace(outside=codes.outside + sum(verdict.outside for verdict in others))
 
 
 def _accuracy(results: Sequence[Array], *args: Any, **arguments: Any) -> Verdict:
@@ -175,7 +175,7 @@ def _peers(arguments: Arguments) -> Peers:
 
 def _race(kernels: Any, arguments: Arguments) -> Race:
     x = arguments["x"]
-    (codes, scales), out = (each.zero_() for each in dynamic_quant(x)), dynamic_quant(x)
+    (codes, scales), out = (result.zero_() for result in dynamic_quant(x)), dynamic_quant(x)
 
     def vllm() -> Any:
         kernels.dynamic_scaled_int8_quant(codes, x, scales, None)
@@ -189,7 +189,7 @@ def _race_after_a_norm(kernels: Any, arguments: Arguments) -> Race:
     x1, x2, gamma = arguments["x1"], arguments["x2"], arguments["gamma"]
     hidden, residual, own_residual = x1.clone(), x2.clone(), x2.clone()
     (codes, scales), out = (
-        (each.zero_() for each in dynamic_quant(x1)),
+        (result.zero_() for result in dynamic_quant(x1)),
         (*dynamic_quant(x1), own_residual),
     )
 

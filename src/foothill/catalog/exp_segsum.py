@@ -47,7 +47,7 @@ def _forward_accuracy(result: Array, x: Array) -> Verdict:
 @standard_floats
 def _backward_accuracy(result: Array, grad_output: Array, output: Array) -> Verdict:
     exact = values_of(reference.exp_segsum_backward(grad_output, output, rounded=False))
-    sizes = (np.abs(values_of(each)).astype(np.float32) for each in (grad_output, output))
+    sizes = (np.abs(values_of(matrix)).astype(np.float32) for matrix in (grad_output, output))
     magnitudes = reference.exp_segsum_backward(*sizes, rounded=False)
     return judge(result, exact, _segsum_slack(exact.shape[-1], magnitudes))
 

@@ -61,7 +61,7 @@ def _attention() -> Contest:
     mask = torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu(1)
 
     def with_backward(device: str, forward: Callable[..., Any]) -> Timed:
-        *inputs, gradient = (each.to(device).requires_grad_() for each in data)
+        *inputs, gradient = (tensor.to(device).requires_grad_() for tensor in data)
         return lambda: torch.autograd.grad(forward(*inputs), inputs, gradient)
 
     def fused(*inputs: Any) -> Any:
@@ -123,7 +123,8 @@ def _paged_decode() -> Contest:
     def in_a_cache(blocks: int) -> Timed:
         table, out = torch.randperm(blocks)[:64], torch.empty_like(query)
         caches = [
-            e.new_zeros(blocks, *e.shape[1:]).index_copy_(0, table, e).npu() for e in (keys, values)
+            cache.new_zeros(blocks, *cache.shape[1:]).index_copy_(0, table, cache).npu()
+            for cache in (keys, values)
         ]
         rest = 8, 32, 128**-0.5, table.view(8, 8).int().npu(), lengths, out
         return lambda: torch_npu._npu_paged_attention(query, *caches, *rest) or out

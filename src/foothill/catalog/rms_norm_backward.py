@@ -33,13 +33,16 @@ from foothill.reference.rounding import Float64, values_of
 
 def _slacks(grad_y: Array, x: Array, gamma: Array, rstd: Array) -> list[Float64]:
     """A share of the magnitudes of each sum's terms."""
-    grad, x, weights, rstd = (np.abs(values_of(each)) for each in (grad_y, x, gamma, rstd))
+    grad, x, weights, rstd = (np.abs(values_of(array)) for array in (grad_y, x, gamma, rstd))
     shape, row = x.shape, weights.reshape(-1)
-    grad, x_hat = (each.reshape(rstd.size, row.size) for each in (grad, x * rstd))
+    grad, x_hat = (array.reshape(rstd.size, row.size) for array in (grad, x * rstd))
     terms = grad * x_hat
     projection = (terms @ row)[:, None] / row.size
     for_x = ((grad * row + x_hat * projection) * rstd.reshape(-1, 1)).reshape(shape)
-    return [ROW_SLACK * each + 2.0**-140 for each in (for_x, terms.sum(0).reshape(weights.shape))]
+    return [
+        ROW_SLACK * magnitudes + 2.0**-140
+        for magnitudes in (for_x, terms.sum(0).reshape(weights.shape))
+    ]
 
 
 _BOUNDS = Bounds(backward_reference, _slacks)

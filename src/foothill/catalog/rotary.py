@@ -85,7 +85,9 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
 
 
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
-    return (e._replace(arguments=as_backward(e.arguments)) for e in _cases(draws, dtype))
+    return (
+        recipe._replace(arguments=as_backward(recipe.arguments)) for recipe in _cases(draws, dtype)
+    )
 
 
 def _turned_in_pytorch(x: Any, mode: str) -> Any:
@@ -116,7 +118,7 @@ def _race(kernels: Any, arguments: Arguments) -> Race:
         theirs.transpose(1, 2).view(batch * length, -1),
         torch.arange(length).repeat(batch),
     )
-    cache = torch.cat([each[0, 0, :, : width // 2] for each in (cos, sin)], -1)
+    cache = torch.cat([table[0, 0, :, : width // 2] for table in (cos, sin)], -1)
 
     def vllm() -> Any:
         kernels.rotary_embedding(positions, tokens, None, width, cache, True)

@@ -48,8 +48,8 @@ def _forward_accuracy(result: Array, *args: Any, **options: Any) -> Verdict:
 def _backward_accuracy(result: Array, grad_out: Array, *args: Any, **options: Any) -> Verdict:
     grad = values_of(grad_out)
     exact, magnitudes, terms = (
-        reference.upsample_nearest3d_backward(each, *args, **options)
-        for each in (grad, np.abs(grad), np.ones_like(grad))
+        reference.upsample_nearest3d_backward(addends, *args, **options)
+        for addends in (grad, np.abs(grad), np.ones_like(grad))
     )
     return judge(result, exact, _upsample_slack(terms, dtype_of(result)) * magnitudes)
 
@@ -100,7 +100,9 @@ def _backward_from_page(arguments: Arguments, spellings: Mapping[str, str]) -> N
     orders = [sizes[1:4], sizes[2:]] if sizes[4] == c else [sizes[2:]]
     if re.fullmatch("input[_-]size", given_name, re.IGNORECASE):  # its order is the layout's
         orders = orders[:1]
-    fitting = {each for each in orders if _agrees_with_scales(each, large, arguments.get("scales"))}
+    fitting = {
+        order for order in orders if _agrees_with_scales(order, large, arguments.get("scales"))
+    }
     if len(fitting) > 1:
         last, first = map(shape_label, orders)
         raise AclError(

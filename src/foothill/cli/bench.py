@@ -133,7 +133,7 @@ def _workloads(suites: Sequence[str], match: str) -> Iterator[tuple[str, Job]]:
 def _append(log: Path | None, *records: dict[str, Any]) -> None:
     if log:
         with log.open("a") as file:
-            file.writelines(f"{json.dumps(each)}\n" for each in records)
+            file.writelines(f"{json.dumps(record)}\n" for record in records)
 
 
 def _progress_bar() -> progress.Progress:
@@ -190,7 +190,9 @@ def bench(
         rows.sort(key=lambda row: chosen.index(row["suite"]))
         npu_rows, left_out = npu.measure(on_npu, rounds)
         npu_records = [row._asdict() for row in npu_rows]
-        _append(log, *({"machine": machine, "suite": npu.SUITE, **each} for each in npu_records))
+        _append(
+            log, *({"machine": machine, "suite": npu.SUITE, **record} for record in npu_records)
+        )
         missing += left_out
 
         if as_json:

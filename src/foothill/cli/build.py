@@ -30,7 +30,7 @@ def cc(context: typer.Context) -> None:
     variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
     command = shlex.split(os.environ.get(variable, "")) or [default]
     command += [*toolkit.compiler_flags(home), *arguments]
-    has_input = any(each == "-" or not each.startswith("-") for each in arguments)
+    has_input = any(argument == "-" or not argument.startswith("-") for argument in arguments)
     if has_input and not _WITHOUT_LINKING.intersection(arguments):
         command += toolkit.linker_flags(home)
     try:

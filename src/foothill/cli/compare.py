@@ -26,13 +26,13 @@ def _compare_files(
             f"{actual.path} is the golden file itself; give your kernel's results second"
         )
     if plot:
-        differences.save([("", each) for each in results], plot)
-    matches = all(each.matches for each in results)
+        differences.save([("", result) for result in results], plot)
+    matches = all(result.matches for result in results)
     if as_json:
         tensors = list(map(report.as_data, results))
         output.say_json({"match": matches, "results_read": not is_itself, "tensors": tensors})
     else:
-        output.say(*(line for each in results for line in report.lines(each)))
+        output.say(*(line for result in results for line in report.lines(result)))
         output.say(*report.summary(results, left_out, is_itself))
     return matches
 

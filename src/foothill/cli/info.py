@@ -51,8 +51,8 @@ def _facts() -> dict[str, Any]:
         "torch_npu_calls": _torch_npu_calls(),
         "product": product and product.name,
         "products": {
-            name: {"title": each.title, **{page.title: page.verdict(each) for page in _PAGES}}
-            for name, each in products.PRODUCTS.items()
+            name: {"title": product.title, **{page.title: page.verdict(product) for page in _PAGES}}
+            for name, product in products.PRODUCTS.items()
         },
     }
 

@@ -18,7 +18,7 @@ from foothill.golden.files import safely
 
 def escaped(text: str) -> str:
     """A name from a file may hold anything."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _discard(stream: TextIO) -> None:

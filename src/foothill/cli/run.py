@@ -35,8 +35,12 @@ def run(
     """Compute an operator's golden outputs from files."""
     with options.chosen(product):
         chosen, sources = operators.named(operator), list(map(files.parse, inputs))
-        paths = [each for s in sources for each in (s.path, *s.path.glob("*"))]
-        for path in (each for each in paths if each.is_symlink() or each.parent not in paths):
+        paths = [path for s in sources for path in (s.path, *s.path.glob("*"))]
+        for path in (
+            candidate
+            for candidate in paths
+            if candidate.is_symlink() or candidate.parent not in paths
+        ):
             if target.exists() and path.resolve().is_relative_to(target.resolve()):
                 raise AclError(f"the output, {target}, would replace the input {path}")
         contents = [files.read(source, chosen.names_by_place) for source in sources]

@@ -37,13 +37,17 @@ class Operator:
 
     def _parameters(self) -> list[inspect.Parameter]:
         found = inspect.signature(self.record.function).parameters.values()
-        return [each for each in found if each.name != "out"]
+        return [parameter for parameter in found if parameter.name != "out"]
 
     def arguments(self) -> list[str]:
-        return [*(each.name for each in self._parameters()), *self.golden.page_attributes]
+        return [*(parameter.name for parameter in self._parameters()), *self.golden.page_attributes]
 
     def required(self) -> list[str]:
-        return [each.name for each in self._parameters() if each.default is each.empty]
+        return [
+            parameter.name
+            for parameter in self._parameters()
+            if parameter.default is parameter.empty
+        ]
 
     def is_argument(self, name: str) -> bool:
         return spelling.key(name) in map(spelling.key, self.arguments())
@@ -77,7 +81,9 @@ class Operator:
         return is_list and length > 2
 
 
-OPERATORS = {name: Operator(each, each.golden) for name, each in RECORDS.items() if each.golden}
+OPERATORS = {
+    name: Operator(record, record.golden) for name, record in RECORDS.items() if record.golden
+}
 
 
 def named(name: str) -> Operator:

@@ -108,9 +108,9 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
             f"{name} in {expected.origin} has changed since foothill wrote it, for its checksum "
             "differs from the record's"
         )
-    for each in (expected, actual):
-        if each.dtype not in (None, *spelling.TYPES):
-            raise AclError(f"{name} in {each.origin} is {each.dtype}, which cannot be compared")
+    for side in (expected, actual):
+        if side.dtype not in (None, *spelling.TYPES):
+            raise AclError(f"{name} in {side.origin} is {side.dtype}, which cannot be compared")
     actual = _like(actual, expected)
     expected = _like(expected, actual)
     dtype = expected.require_type(name)

@@ -46,7 +46,7 @@ def _candidates(marked: NDArray[Any], size: int, noun: _Noun) -> Iterator[_Patte
     run = _run(low, high, size, marked.size == high - low + 1, noun)
     if marked.size >= _LEAST_FILL * run.members:
         yield run
-    for period in (each for each in _PERIODS if 3 * each <= size):
+    for period in (candidate for candidate in _PERIODS if 3 * candidate <= size):
         places = np.flatnonzero(np.bincount(marked % period)).tolist()
         members = sum(len(range(place, size, period)) for place in places)
         if marked.size >= _LEAST_FILL * members and places[-1] - places[0] < len(places) < period:
@@ -90,7 +90,7 @@ def find(marks: NDArray[np.bool_]) -> list[str]:
     found = [_along(rows.reshape(-1), _Noun("row", "rows"), runs_only=rows.ndim > 1)]
     if rows.ndim > 1 and not found[0]:
         for axis in range(rows.ndim):
-            others = tuple(each for each in range(rows.ndim) if each != axis)
+            others = tuple(other for other in range(rows.ndim) if other != axis)
             found.append(_along(rows.sum(others), _Noun("index", "indices", f" of axis {axis}")))
     found.append(_along(marks.reshape(rows.size, -1).sum(0), _Noun("column", "columns")))
     return list(filter(None, found)) or _cross(marks.reshape(rows.size, -1))

@@ -87,7 +87,7 @@ def summary(results: Sequence[Comparison], left_out: Sequence[str], is_itself: b
     """A last line, unless one tensor's own lines say it all."""
     if len(results) == 1 and not (left_out or is_itself):
         return []
-    wrong = [each.name for each in results if not each.matches]
+    wrong = [result.name for result in results if not result.matches]
     parts = [f"matching tensors: {len(results) - len(wrong)} of {len(results)}"]
     for label, names in [("DIFFERENT", wrong), ("not compared", left_out)]:
         if names:

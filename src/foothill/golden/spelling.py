@@ -56,7 +56,7 @@ _NICKNAMES = {
     **{name: name[0] + name.lstrip("uint") for name in dtypes.INTEGERS},
 }
 _TYPE_NAMES = {
-    _letters(each): name for name in TYPES for each in (name, *_NICKNAMES.get(name, "").split())
+    _letters(alias): name for name in TYPES for alias in (name, *_NICKNAMES.get(name, "").split())
 }
 
 

@@ -37,7 +37,7 @@ def between(a: NDArray[Any], b: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
 
 def distances(expected: NDArray[Any], actual: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
     """As `between`, but NaNs equal one another, and are endlessly far from any number."""
-    one, other = (np.isnan(from_type(each, dtype)) for each in (expected, actual))
+    one, other = (np.isnan(from_type(side, dtype)) for side in (expected, actual))
     result = between(expected, actual, dtype)
     result[one | other] = np.iinfo(np.uint64).max
     result[one & other] = 0

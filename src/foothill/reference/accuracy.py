@@ -60,5 +60,7 @@ def judge(result: Array, exact: Float64, slack: Float64 | float) -> Verdict:
     finite = np.isfinite(best) & np.isfinite(exact)
     errors = np.abs(values - exact)
     ulps = 0.0 if dtype in dtypes.QUANTIZED else errors / ulp(exact, dtype)
-    worst = (np.max(np.where(finite, each, 0), initial=0) for each in (errors, np.abs(exact), ulps))
+    worst = (
+        np.max(np.where(finite, measure, 0), initial=0) for measure in (errors, np.abs(exact), ulps)
+    )
     return Verdict(exact.size, int((~inside).sum()), int(off.sum()), *map(float, worst))

@@ -30,7 +30,7 @@ def normf(n: int | Array, a: Array, *, rounded: bool = True) -> Array:
     a, lengths = plain(a), tensor.on_cpu(tensor.read_listed("n", n, "int64")).numpy()
     if lengths.size and int(lengths.max()) > a.size:
         raise AclError(long_prefix_message(lengths.max(), a.size))
-    norms = np.reshape([_norms(a[: max(int(each), 1)]) for each in lengths.flat], lengths.shape)
+    norms = np.reshape([_norms(a[: max(int(length), 1)]) for length in lengths.flat], lengths.shape)
     return tensor.unwrap_scalar(deliver(call, rounded, [((), [norms])])[0])
 
 

@@ -38,7 +38,7 @@ def rows_in_pieces(
     """Whole rows of each array, and where they lie. The first array has the full shape."""
     shape = arrays[0].shape
     for index in pieces(shape[:-row_rank], math.prod(shape[-row_rank:])):
-        yield index, [each[index].astype(np.float64) for each in arrays]
+        yield index, [array[index].astype(np.float64) for array in arrays]
 
 
 def lines_in_pieces(shape: Shape, axis: int) -> Iterator[Index]:

@@ -55,7 +55,7 @@ def rms_norm(
     def results() -> Iterator[Piece]:
         yield (), (None, 1 / roots)
         for index in pieces(x.shape):
-            root, weights = (np.broadcast_to(each, x.shape)[index] for each in (roots, gamma))
+            root, weights = (np.broadcast_to(array, x.shape)[index] for array in (roots, gamma))
             yield index, (x[index].astype(np.float64) / root * weights.astype(np.float64), None)
 
     y, rstd = deliver(call, rounded, results())
@@ -74,7 +74,7 @@ def rms_norm_backward(
 ) -> tuple[Array, Array]:
     call = checked(RmsNormBackward, out, grad_y=grad_y, x=x, gamma=gamma, rstd=rstd)
     weights = np.atleast_1d(read_parameter(gamma)).astype(np.float64)
-    row_axes, arrays = tuple(range(-weights.ndim, 0)), [plain(each) for each in (grad_y, x, rstd)]
+    row_axes, arrays = tuple(range(-weights.ndim, 0)), [plain(array) for array in (grad_y, x, rstd)]
 
     def results() -> Iterator[Piece]:
         total = np.zeros(weights.shape)

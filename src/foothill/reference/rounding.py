@@ -16,7 +16,7 @@ def _hifloat8_magnitude(code: int) -> float:
     if bits.startswith("0000"):
         return 2.0 ** (code - 23) if code else 0.0
     widths = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
-    prefix = next(each for each in widths if bits.startswith(each))
+    prefix = next(candidate for candidate in widths if bits.startswith(candidate))
     field, mantissa = bits[len(prefix) :][: widths[prefix]], bits[len(prefix) + widths[prefix] :]
     exponent = int("1" + field[1:], 2) * (-1 if field[0] == "1" else 1) if field else 0
     return int("1" + mantissa, 2) * 2.0 ** (exponent - len(mantissa))

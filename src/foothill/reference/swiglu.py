@@ -22,7 +22,7 @@ def swiglu(x: Array, axis: int = -1, *, out: Array | None = None, rounded: bool 
 
     def results() -> Iterator[Piece]:
         for index in pieces(halves[0].shape):
-            a, b = (each[index].astype(np.float64) for each in halves)
+            a, b = (half[index].astype(np.float64) for half in halves)
             yield index, [a * sigmoid(a) * b]
 
     return deliver(call, rounded, results())[0]
@@ -37,7 +37,7 @@ def swiglu_backward(
 
     def results() -> Iterator[Piece]:
         for index in pieces(grad_y.shape):
-            grad, a, b = (each[index].astype(np.float64) for each in (grad_y, *halves))
+            grad, a, b = (array[index].astype(np.float64) for array in (grad_y, *halves))
             yield index, [grad * b * sigmoid(a) * (1 + a * sigmoid(-a))]
             later, half = list(index), grad_y.shape[axis]
             later[axis] = slice(half + index[axis].start, half + index[axis].stop)

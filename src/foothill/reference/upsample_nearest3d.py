@@ -116,7 +116,9 @@ def upsample_nearest3d(
 
     def results() -> Iterator[Piece]:
         for index in pieces(_result_shape(x.shape, axes)):
-            chosen = np.ix_(*(each[part] for each, part in zip(sources, index, strict=True)))
+            chosen = np.ix_(
+                *(along_axis[part] for along_axis, part in zip(sources, index, strict=True))
+            )
             yield index, [x[chosen].astype(np.float64)]
 
     return deliver(call, rounded, results())[0]

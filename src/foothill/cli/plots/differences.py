@@ -69,7 +69,9 @@ def save(results: Sequence[tuple[str, Comparison]], path: Path) -> None:
     """Shows those that differ, or, if none does, those that match. Each comes with a label."""
     from matplotlib.patches import Patch
 
-    chosen = ([each for each in results if not each[1].matches] or results)[:_MOST_TENSORS]
+    chosen = ([labelled for labelled in results if not labelled[1].matches] or results)[
+        :_MOST_TENSORS
+    ]
     figure = plots.figure(11, 0.4 + 3.8 * max(len(chosen), 1))
     panels = figure.subfigures(max(len(chosen), 1), squeeze=False)[:, 0]
     for panel, (label, result) in zip(panels, chosen, strict=False):

@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
 
     @property
     def matches(self) -> bool:
-        return bool(self.tensors) and all(each.matches for each in self.tensors)
+        return bool(self.tensors) and all(tensor.matches for tensor in self.tensors)
 
     @property
     def is_missing(self) -> bool:
@@ -53,8 +53,8 @@ def _first_trace(folder: Path, cases: list[Case]) -> Path | None:
     for case in cases:
         parts = [folder / case.name / part for part in (INPUTS, EXPECTED)]
         known.update([folder / case.name, *parts], *map(_as_written, parts))
-    found = (each for each in sorted(folder.rglob("*")) if not safely.is_metadata(each.name))
-    return next((each for each in found if each not in known), None)
+    found = (path for path in sorted(folder.rglob("*")) if not safely.is_metadata(path.name))
+    return next((path for path in found if path not in known), None)
 
 
 def _results_in_expected(own: Path, golden: Path) -> list[Path]:
@@ -63,7 +63,7 @@ def _results_in_expected(own: Path, golden: Path) -> list[Path]:
         return []
     dumps = [file for files in raw_files.tensor_files(folder).values() for file in files]
     marks_of_a_copy = own / INPUTS, folder / raw_files.RECORD, own.parent / suite.MANIFEST
-    if not any(each.exists() for each in marks_of_a_copy):
+    if not any(mark.exists() for mark in marks_of_a_copy):
         return [folder] if dumps else []
     twins = {file: golden / EXPECTED / file.name for file in dumps}
     copied = [f for f, twin in twins.items() if twin.is_file() and filecmp.cmp(f, twin, False)]
@@ -98,14 +98,14 @@ def _find_results(own: Path, golden: Path, case: Case) -> Path | None:
     inside = [own, *filter(may_hold_results, sorted(own.rglob("*")))] if own.is_dir() else []
     named = [own.with_name(own.name + suffix) for suffix in files.ARCHIVE_SUFFIXES]
     places = [
-        *(each for each in inside if _holds_an_output(each, case)),
-        *(each for each in named if each.exists()),
+        *(path for path in inside if _holds_an_output(path, case)),
+        *(path for path in named if path.exists()),
         *_results_in_expected(own, golden),
     ]
     if len(places) > 1:
         raise AclError(f"there are results in {listing(places, 'and')}; keep only the latest")
     # Tensors that all have other names are tried too, for the message that says so.
-    others = (each for each in inside if each.is_file() or raw_files.tensor_files(each))
+    others = (path for path in inside if path.is_file() or raw_files.tensor_files(path))
     return places[0] if places else next(others, None)
 
 
@@ -128,7 +128,7 @@ def _grade_case(
             return Outcome(case, [])
         if not (record := golden / EXPECTED / raw_files.RECORD).is_file():
             raise pairing.BadGolden(f"{record} is missing; make the suite again")
-        types = {name: each for name, each in options.types.items() if case.has_output(name)}
+        types = {name: dtype for name, dtype in options.types.items() if case.has_output(name)}
         sources = Source(None, golden / EXPECTED), Source(None, found)
         return Outcome(case, pairing.compare_sources(*sources, replace(options, types=types))[0])
     except AclError as refusal:

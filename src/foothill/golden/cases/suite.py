@@ -50,8 +50,8 @@ def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, A
         attributes = entry["attributes"] if part == INPUTS else None
         raw_files.write_folder(folder / recipe.name / part, tensors, attributes)
         entry[part] = {
-            name: {"file": f"{recipe.name}/{part}/{name}.bin", **each.describe()}
-            for name, each in tensors.items()
+            name: {"file": f"{recipe.name}/{part}/{name}.bin", **tensor.describe()}
+            for name, tensor in tensors.items()
         }
     return entry
 
@@ -77,7 +77,7 @@ def write(operator: Operator, seed: int, folder: Path, rounding: str | None = No
 
     def write_draft(draft: Path) -> None:
         recipes = operator.golden.cases(Draws(seed), **settings)
-        cases = [_write_case(operator, each, draft) for each in recipes]
+        cases = [_write_case(operator, recipe, draft) for recipe in recipes]
         about = {"operator": operator.name, "product": product and product.name, "seed": seed}
         manifest = {"foothill": __version__, **about, **settings, "cases": cases}
         (draft / MANIFEST).write_text(stored.as_sealed_json(manifest))
@@ -96,7 +96,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 
 
 def _case(entry: Mapping[str, Any]) -> Case:
-    readings = [str(each) for each in entry["readings"] if each != _ON_THE_PAGE]
+    readings = [str(reading) for reading in entry["readings"] if reading != _ON_THE_PAGE]
     return Case(stored.plain_name(entry["name"]), readings, list(map(str, entry[EXPECTED])))
 
 

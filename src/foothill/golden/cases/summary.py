@@ -24,15 +24,20 @@ def _failure_lines(outcome: Outcome) -> Iterator[str]:
         return
     yield case.name
     yield from (f"  rests on a reading: {reading}" for reading in case.readings)
-    yield from (f"  {line}" for each in tensors if not each.matches for line in report.lines(each))
+    yield from (
+        f"  {line}" for tensor in tensors if not tensor.matches for line in report.lines(tensor)
+    )
 
 
 def lines(grades: Grades) -> Iterator[str]:
     """Each case that fails, and then one line for the whole suite."""
-    failures, total = [each for each in grades.outcomes if not each.matches], len(grades.outcomes)
+    failures, total = (
+        [outcome for outcome in grades.outcomes if not outcome.matches],
+        len(grades.outcomes),
+    )
     for outcome in failures:
         yield from _failure_lines(outcome)
-    if any(each.has_open_bound for outcome in grades.outcomes for each in outcome.tensors):
+    if any(tensor.has_open_bound for outcome in grades.outcomes for tensor in outcome.tensors):
         yield f"warning: {report.OPEN_BOUND}"
     counts = Counter(map(_kind_of_failure, failures))
     kinds = _ON_THE_PAGE, _ON_A_READING, _UNREADABLE, _MISSING
@@ -49,14 +54,14 @@ def lines(grades: Grades) -> Iterator[str]:
 def as_data(grades: Grades) -> dict[str, Any]:
     cases = [
         {
-            "name": each.case.name,
-            "readings": each.case.readings,
-            "missing": each.is_missing,
-            "error": each.error and str(each.error),
-            "match": each.matches and not grades.no_results,
-            "tensors": list(map(report.as_data, each.tensors)),
+            "name": outcome.case.name,
+            "readings": outcome.case.readings,
+            "missing": outcome.is_missing,
+            "error": outcome.error and str(outcome.error),
+            "match": outcome.matches and not grades.no_results,
+            "tensors": list(map(report.as_data, outcome.tensors)),
         }
-        for each in grades.outcomes
+        for outcome in grades.outcomes
     ]
     about = {"results_read": not grades.no_results, "skipped": grades.skipped}
     return {"match": grades.matches, **about, "cases": cases}

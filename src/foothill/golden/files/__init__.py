@@ -151,9 +151,11 @@ def read_types(assignments: Sequence[str]) -> dict[str, str]:
 def give_types(archives: Sequence[Archive], types: dict[str, str]) -> None:
     """Applies each type in every archive that has the name."""
     for name, dtype in types.items():
-        found = [(each, held) for each in archives if (held := each.find(name))]
+        found = [(archive, held) for archive in archives if (held := archive.find(name))]
         if not found:
-            names = listing([held for each in archives for held in each] or ["nothing"], "and")
+            names = listing(
+                [held for archive in archives for held in archive] or ["nothing"], "and"
+            )
             raise AclError(f"--type names {name}; the files hold {names}")
         for archive, held in found:
             archive.amend(held, functools.partial(Stored.typed, dtype=dtype))
@@ -163,7 +165,7 @@ def _is_as_written(path: Path, suffix: str) -> bool:
     archive = _READERS[suffix](path)
     assert isinstance(archive, Archive)
     is_ours = bool(archive) and not archive.is_annotated
-    return is_ours and all(each.is_as_written() for each in archive.values())
+    return is_ours and all(tensor.is_as_written() for tensor in archive.values())
 
 
 def write(path: Path, tensors: Tensors) -> Path | None:

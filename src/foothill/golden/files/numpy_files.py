@@ -93,9 +93,9 @@ def write_npz(path: Path, tensors: Tensors) -> None:
             archive.filelist.pop()
             return [whole.tell() - len(leeway), len(leeway)]
 
-        for name, each in tensors.items():
-            is_foreign = each.dtype in stored.FOREIGN_TYPES
-            array = each.array.view(f"u{each.array.itemsize}") if is_foreign else each.array
+        for name, tensor in tensors.items():
+            is_foreign = tensor.dtype in stored.FOREIGN_TYPES
+            array = tensor.array.view(f"u{tensor.array.itemsize}") if is_foreign else tensor.array
             # With no date, the same tensors give the same file.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
                 npy.write_array(file, array, allow_pickle=False)

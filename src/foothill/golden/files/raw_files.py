@@ -64,9 +64,9 @@ def read_folder(path: Path) -> Archive:
 
 def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | None = None) -> None:
     path.mkdir(parents=True)
-    for name, each in tensors.items():
+    for name, tensor in tensors.items():
         # Unlike ndarray.tofile, this reports a full disk.
-        (path / f"{name}.bin").write_bytes(each.array.reshape(-1).view(np.uint8).data)
+        (path / f"{name}.bin").write_bytes(tensor.array.reshape(-1).view(np.uint8).data)
     (path / RECORD).write_text(stored.record(tensors, attributes))
 
 

@@ -51,7 +51,7 @@ class _Termination:
     def __enter__(self) -> "_Termination":
         if threading.current_thread() is threading.main_thread():
             fatal = signal.SIGTERM, signal.SIGHUP
-            self._taken = [each for each in fatal if signal.getsignal(each) == signal.SIG_DFL]
+            self._taken = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
         for number in self._taken:
             signal.signal(number, self._receive)
         return self
@@ -125,7 +125,7 @@ def write_folder(
             ours: set[Path] = set()
             with suppress(AclError), reading(path):
                 ours = written_files(path)
-            if other := next((each for each in files_under(path) if each not in ours), None):
+            if other := next((file for file in files_under(path) if file not in ours), None):
                 lost = other.relative_to(path)
                 raise AclError(f"{path} holds {lost}, which would be lost; name a new folder")
         _replace(path, write, "", None)
@@ -138,5 +138,5 @@ def is_metadata(name: str) -> bool:
 
 def files_under(folder: Path) -> list[Path]:
     """At any depth. A link counts as a file."""
-    found = (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir())
-    return sorted(each for each in found if not is_metadata(each.name))
+    found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path for path in found if not is_metadata(path.name))

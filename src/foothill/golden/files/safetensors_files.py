@@ -44,7 +44,7 @@ def read(path: Path) -> Archive:
 
 
 def write(path: Path, tensors: Tensors) -> None:
-    arrays = {name: each.array for name, each in tensors.items()}
+    arrays = {name: tensor.array for name, tensor in tensors.items()}
     if len(record := stored.record(tensors)) > _LONGEST_RECORD:
         raise AclError(
             "the tolerances are too large for safetensors; write a .npz file or a folder"
