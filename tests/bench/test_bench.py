@@ -13,7 +13,7 @@ from support import QUANTIZED, run_python
 from typer.testing import CliRunner
 
 from foothill import _native
-from foothill.bench import floor, gpu, peers, vllm
+from foothill.bench import gpu, peers, roofline, vllm
 from foothill.bench import measure as cpu
 from foothill.bench.job import Job
 from foothill.catalog import (
@@ -99,11 +99,13 @@ def test_peers_that_round_each_step_to_bfloat16_come_close(job):
 
 
 @pytest.mark.parametrize("bypass_cache", [False, True])
-def test_the_floor_moves_every_line(bypass_cache):
+def test_the_roofline_moves_every_line(bypass_cache):
     source, target = np.zeros((2, 1 << 20), np.uint8)
     source[4096:8192], target[:] = 1, 0xFE
-    reads, writes = ([floor.Stream(_native.buffer_address(a), a.size)] for a in (source, target))
-    floor.floor(reads, writes, bypass_cache)()
+    reads, writes = (
+        [roofline.ByteSpan(_native.buffer_address(a), a.size)] for a in (source, target)
+    )
+    roofline.fastest_loop(reads, writes, bypass_cache)()
     assert (target == 0xFE).mean() < 0.001
     assert (target == 1).any()
 

@@ -119,7 +119,7 @@ def test_without_a_record_differences_must_look_like_ties(dtype, place, verdict)
     command(f"{line} --steps 1")
 
 
-def test_equal_rows_may_meet_the_same_tie():
+def test_equal_rows_may_land_on_the_same_tie():
     np.save("y.npy", values := np.tile(normal(512, F16), (64, 1)))
     bits(values)[:, 7] += 1
     values.tofile("mine.bin")

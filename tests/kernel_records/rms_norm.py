@@ -19,7 +19,7 @@ from kernel_records.record import KernelRecord, Refusal, Samples, extend
 
 @standard_floats
 def _reference_with_add(x1: Array, x2: Array, gamma: Array, **options: Any) -> tuple[Array, ...]:
-    """Unrounded."""
+    """y and rstd in float64, and the sum in float32."""
     x = to_type(values_of(x1) + values_of(x2), FLOAT32)
     return *reference.rms_norm(x, gamma, **options, rounded=False), x
 

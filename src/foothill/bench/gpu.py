@@ -68,8 +68,8 @@ def measure(job: Job, rounds: int, device: str = "cuda") -> cpu.Figures:
         return job.verdict(_on_host(result))
 
     result = placed().bound()()
-    reads, writes = cpu.streams(job, result)
-    size = sum(stream.size for stream in reads + writes)
+    reads, writes = cpu.spans(job, result)
+    size = sum(span.size for span in reads + writes)
     count = min(-(-_CACHE_MULTIPLE * _cache_bytes() // size), _MOST_COPIES)
     copies = [placed() for _ in range(count)]
     rivals = {

@@ -57,7 +57,7 @@ class Job:
         return functools.partial(call, out=result) if takes_out else call
 
     def verdicts(self, result: Any) -> Iterator[Verdict]:
-        """Against float64, in evenly spaced pieces along the longest batch axis."""
+        """Judges the result against float64, in evenly spaced pieces of the longest batch axis."""
         operator, arguments = self.record.operator, self.arguments
         specs = {n: tensor.read(n, v).spec for n, v in arguments.items() if hasattr(v, "shape")}
         defaults = inspect.signature(self.record.function).parameters

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from foothill.backends.cpu import settings
-from foothill.bench import floor, peers, timing, vllm
-from foothill.bench.floor import Stream
+from foothill.bench import peers, roofline, timing, vllm
 from foothill.bench.job import Job
+from foothill.bench.roofline import ByteSpan
 from foothill.core import tensor
 from foothill.reference.accuracy import Verdict
 
@@ -24,14 +24,14 @@ class Figures:
     bytes_moved: int
     seconds: float  # allocating its outputs, as the peers do
     preallocated_seconds: float
-    floor_seconds: float
+    roofline_seconds: float
     memcpy_seconds: float
     verdict: Verdict
     peers: list[Peer]  # fastest first
     broken_peers: list[str]
     twin_seconds: float | None = None  # preallocated
     race: vllm.Outcome | None = None
-    ordinary_floor_seconds: float | None = None  # without streaming stores
+    ordinary_roofline_seconds: float | None = None  # without streaming stores
 
 
 def processor() -> str:
@@ -45,16 +45,16 @@ def machine() -> str:
     return f"{processor()}, {settings.get_isa()}, {settings.get_num_threads()} threads"
 
 
-def streams(job: Job, result: Any) -> tuple[list[Stream], list[Stream]]:
+def spans(job: Job, result: Any) -> tuple[list[ByteSpan], list[ByteSpan]]:
     """The bytes that must be read, and those that must be written."""
 
-    def stream(array: Any, share: float = 1) -> Stream:
+    def span(array: Any, share: float = 1) -> ByteSpan:
         view = tensor.read("array", array)
-        return Stream(view.address, int(view.spec.size * view.spec.itemsize * share))
+        return ByteSpan(view.address, int(view.spec.size * view.spec.itemsize * share))
 
     outputs = result if isinstance(result, tuple) else [result]
-    reads = [stream(source, job.workload.share_read) for source in job.sources()]
-    return reads, [stream(output) for output in outputs if output is not None and output.ndim]
+    reads = [span(source, job.workload.share_read) for source in job.sources()]
+    return reads, [span(output) for output in outputs if output is not None and output.ndim]
 
 
 def measure(job: Job, rounds: int) -> Figures:
@@ -74,10 +74,12 @@ def measure(job: Job, rounds: int) -> Figures:
         {"foothill": job.bound(), **{name: calls[name] for name in peer_verdicts}}, rounds
     )
 
-    reads, writes = streams(job, result)
-    size = sum(stream.size for stream in reads + writes)
-    floors = [floor.floor(reads, writes, bypass_cache) for bypass_cache in (False, True)]
-    loops = [job.preallocated(result), *floors, floor.memcpy(size)]
+    reads, writes = spans(job, result)
+    size = sum(span.size for span in reads + writes)
+    rooflines = [
+        roofline.fastest_loop(reads, writes, bypass_cache) for bypass_cache in (False, True)
+    ]
+    loops = [job.preallocated(result), *rooflines, roofline.memcpy(size)]
     if twin := job.twin:
         loops.append(twin.preallocated(twin.bound()()))
     own, ordinary, streaming, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()

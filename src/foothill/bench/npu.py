@@ -33,7 +33,7 @@ def labels(match: str) -> list[str]:
 
 
 def _agree(actual: Any, expected: Any) -> bool:
-    """Within a few of the type's roundings of the largest value."""
+    """Whether the results differ by at most a few roundings of the largest value."""
     import torch
 
     if isinstance(actual, tuple | list):

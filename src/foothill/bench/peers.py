@@ -46,7 +46,7 @@ def functions(job: Job) -> Peers:
 
 
 def enter(job: Job) -> tuple[Job, dict[str, Callable[[], Any]]]:
-    """The job as the peers have it, and a call of each peer on it."""
+    """Returns the job with the kind of array that its peers take, and a bound call of each."""
     if find_spec("torch"):
         import torch
 

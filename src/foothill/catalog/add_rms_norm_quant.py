@@ -21,7 +21,7 @@ from foothill.reference.rounding import ulp, values_of
 
 
 def _stepwise_slack(dtype: str) -> float:
-    """In ROW_SLACK's place: each rounding to the input type may fall the other way."""
+    """Replaces ROW_SLACK in stepwise mode, where each rounding to `dtype` may go either way."""
     return max(4 * float(ulp(np.ones(()), dtype)), ROW_SLACK)
 
 
@@ -35,7 +35,7 @@ def _accuracy(
     zero_points1: Array = None,
     **options: Any,
 ) -> Verdict:
-    """Counts the codes. A wrong element of x counts as outside the clause."""
+    """The verdict on the codes. Wrong elements of x are added to its `outside` count."""
     *qs, x = reference.add_rms_norm_quant(
         x1, x2, gamma, scales1, zero_points1, **options, rounded=False
     )
@@ -96,7 +96,7 @@ def _peers(arguments: Arguments) -> Peers:
 
 
 def _race(kernels: Any, arguments: Arguments) -> Race | None:
-    """The sum replaces the residual. vLLM has one scale and one zero point for all columns."""
+    """Both write the sum over the residual. vLLM takes only one scale and one zero point."""
     import torch
 
     if arguments["dtype"] != INT8:

@@ -12,7 +12,7 @@ from foothill.catalog.tolerance import Range
 from foothill.core import products
 from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
 from foothill.core.tensor import Shape
-from foothill.ops.add_rms_norm_quant import LIMITS, TypeRow
+from foothill.ops.add_rms_norm_quant import SUPPORT, TypeRow
 from foothill.reference.rounding import Float64, nearest
 
 _ROUND = "the page's round is the conversion to the 8-bit float, with no integer in between"
@@ -137,14 +137,14 @@ def _clear_of_ties(arguments: dict[str, Any], dtype: str) -> dict[str, Any]:
 
 
 def cases(draws: Draws, rounding: str = "fused") -> Iterator[Recipe]:
-    limits = LIMITS[(products.current() or products.ANY).name]
-    for row in limits.type_rows:
+    support = SUPPORT[(products.current() or products.ANY).name]
+    for row in support.type_rows:
         calls, types = _Calls(row, draws), "-".join(name.removeprefix("float8_") for name in row)
-        found = list(_to_the_last_bit(calls, limits.multiplies, rounding))
+        found = list(_to_the_last_bit(calls, support.multiplies, rounding))
         if row.y != INT8:
             found = [recipe._replace(readings=(*recipe.readings, _ROUND)) for recipe in found]
             found += _for_either_reading(
-                replace(calls, draws=draws.branch(types)), limits.multiplies
+                replace(calls, draws=draws.branch(types)), support.multiplies
             )
         for name, arguments, readings, is_exact in found:
             if rounding == "stepwise":

@@ -36,18 +36,22 @@ from foothill.reference.rounding import Float64, values_of
 
 
 def _verdict(results: Sequence[Array], exact: Sequence[Array], slacks: Sequence[Any]) -> Verdict:
-    """Counts the codes. A wrong element of another result counts as outside the clause."""
+    """The verdict on the codes. Other results' wrong elements are added to its `outside` count."""
     codes, *others = map(judge, results, map(values_of, exact), slacks)
     return codes._replace(outside=codes.outside + sum(verdict.outside for verdict in others))
 
 
 def _accuracy(results: Sequence[Array], *args: Any, **arguments: Any) -> Verdict:
-    """The formula leaves no freedom."""
+    """The formula fixes every rounding, so there is no slack."""
     return _verdict(results, reference.dynamic_quant(*args, **arguments, rounded=False), [0, 0])
 
 
 def _added_terms(arguments: Arguments) -> Float64:
-    """By column. The terms of t add up to at most |t| and twice this."""
+    """|beta * smooth_scales| for each column.
+
+    The magnitudes of the terms of a value t, before it is quantised, add up to at most |t| plus
+    twice this.
+    """
     beta, smooth = arguments.get("beta"), arguments.get("smooth_scales")
     return np.abs(
         values_of(0.0 if beta is None else beta) * values_of(1.0 if smooth is None else smooth)
@@ -57,7 +61,7 @@ def _added_terms(arguments: Arguments) -> Float64:
 def _slacks_after_a_norm(
     exact: Sequence[Array], dtype: str, share: Any, arguments: Arguments
 ) -> tuple[Float64, Float64]:
-    """Of the codes and the scales. `share` is each row's error, as a share of its terms."""
+    """The slacks of the codes and scales. `share` is each row's error, relative to its terms."""
     q, scales, added = values_of(exact[0]), values_of(exact[1]), 2 * _added_terms(arguments)
     for_scales = share * (scales + added.max(initial=0) / LARGEST[dtype]) + 2.0**-149
     for_codes = np.expand_dims(share, -1) * added + np.abs(q) * 2 * for_scales[..., None]
@@ -185,7 +189,7 @@ def _race(kernels: Any, arguments: Arguments) -> Race:
 
 
 def _race_after_a_norm(kernels: Any, arguments: Arguments) -> Race:
-    """The sum replaces the residual."""
+    """Both write the sum over the residual."""
     x1, x2, gamma = arguments["x1"], arguments["x2"], arguments["gamma"]
     hidden, residual, own_residual = x1.clone(), x2.clone(), x2.clone()
     (codes, scales), out = (

@@ -115,7 +115,7 @@ def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe(
         "special-values", {"x": with_special_values(draws.uniform((1, 5, 37), -1, 0, dtype))}
     )
-    if dtype != FLOAT32:  # whose clause allows a step either way
+    if dtype != FLOAT32:  # float32 may be off by a step, so it has no exact case
         terms = _clear_of_ties(draws.branch(dtype).uniform((128,), -3, 0, dtype), dtype)
         yield Recipe("rounding", {"x": terms[:64].reshape(1, 32, 2)}, is_exact=True)
 
@@ -128,7 +128,7 @@ def _in_each_type(
 
 
 def mamba2_segsum(x: Any) -> Any:
-    """In the steps that Mamba-2's own code takes."""
+    """exp_segsum in PyTorch, in the steps that Mamba-2's own code takes."""
     length = x.shape[-1]
     ones = x.new_ones(length, length, dtype=bool)
     terms = x[..., None].expand(*x.shape, length).masked_fill(~ones.tril(-1), 0)

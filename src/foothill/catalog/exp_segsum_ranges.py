@@ -69,13 +69,19 @@ def _columns_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
 
 
 def _rows_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
-    """Mirrored in the other diagonal, rows become columns, and element k becomes L - k."""
+    """The slack of summing along rows first.
+
+    Mirrored in the anti-diagonal, rows become columns, and element k becomes L - k.
+    """
     mirrored = (np.flip(matrix, (-1, -2)).swapaxes(-1, -2) for matrix in (grad, decay))
     return np.roll(np.flip(_columns_first(*mirrored), -1), 1, -1)
 
 
 def _one_total(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
-    """Measuring every rectangle would take L^3 steps, so three stand for all."""
+    """The slack of adding each element's whole rectangle of terms into one running total.
+
+    Measuring every rectangle would take L^3 steps, so only three are measured.
+    """
     *batch, length, _ = grad.shape
     share = np.zeros(batch)
     for k in (length // 4, length // 2, 3 * length // 4):

@@ -33,7 +33,7 @@ class Draws:
         self._seeds, self._bits = seeds, np.random.PCG64(seeds)
 
     def branch(self, name: str) -> "Draws":
-        """Values of their own for a newer case, so that a seed's older cases keep theirs."""
+        """An independent generator, so that adding a case leaves the other cases' values alone."""
         return Draws(*self._seeds, zlib.crc32(name.encode()))
 
     def uniform(self, shape: Shape, low: Any, high: Any, dtype: str) -> NDArray[Any]:

@@ -33,8 +33,8 @@ class Golden:
     tolerance: Callable[[str, Arguments], Tolerance | Ranges]
     # It takes the random values, and `rounding` if the function does.
     cases: Callable[..., Iterable[Recipe]]
-    # Attributes that only the page's function has, and what turns a call that has them into
-    # Python's. That also gets each argument's name as the user spelt it.
+    # Attributes that Ascend's page for the operator has, and the Python function lacks. `from_page`
+    # rewrites them, in place, as Python's arguments. It also gets each name as the user spelt it.
     page_attributes: tuple[str, ...] = ()
     from_page: Callable[[Arguments, Mapping[str, str]], None] = lambda arguments, spellings: None
     # It takes a case's name, and widens a range if that case is meant to allow two readings.
@@ -45,13 +45,14 @@ class Golden:
 class Record:
     function: Callable[..., Any]
     operator: type[Operator]
-    reference: Callable[..., Any]
-    # The accuracy clause. It takes a result and then the function's arguments.
+    reference: Callable[..., Any]  # the same function in float64 NumPy
+    # Judges a result by the operator's stated accuracy, its "accuracy clause". It takes the result
+    # and then the function's arguments.
     accuracy: Callable[..., Verdict]
     golden: Golden | None = None  # without it, the command line does not offer the operator
     # By suite: the operator's own name, "views", "shapes", "scaling", or "layers" for `make run`.
     workloads: Mapping[str, Callable[[], Iterable[Workload]]] = field(default_factory=dict)
-    # Each sees a workload's arguments. The first kind needs PyTorch, and the second only NumPy.
+    # Each takes a workload's arguments. `peers` need PyTorch, and `array_peers` only NumPy.
     peers: Callable[[Arguments], Peers] = lambda arguments: {}
     array_peers: Callable[[Arguments], Peers] = lambda arguments: {}
     # It takes vLLM's kernels and a workload's arguments, and gives None if no kernel fits.

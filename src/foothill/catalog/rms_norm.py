@@ -27,10 +27,10 @@ from foothill.reference.rounding import values_of
 
 
 def within_row_slack(results: Sequence[Array], exact: Sequence[Array], gamma: Array) -> Verdict:
-    """Of y and rstd."""
+    """The verdict on y. Wrong elements of rstd are added to its `outside` count."""
     y, rstd = map(values_of, exact)
     verdict = judge(results[0], y, ROW_SLACK * np.abs(y) + row_ranges.underflow(values_of(gamma)))
-    if results[1] is None:  # a peer's
+    if results[1] is None:  # a peer returns no rstd
         return verdict
     return verdict._replace(
         outside=verdict.outside + judge(results[1], rstd, ROW_SLACK * rstd).outside

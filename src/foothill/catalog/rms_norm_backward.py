@@ -32,7 +32,7 @@ from foothill.reference.rounding import Float64, values_of
 
 
 def _slacks(grad_y: Array, x: Array, gamma: Array, rstd: Array) -> list[Float64]:
-    """A share of the magnitudes of each sum's terms."""
+    """The slacks of grad_x and grad_gamma: a share of the magnitudes of each sum's terms."""
     grad, x, weights, rstd = (np.abs(values_of(array)) for array in (grad_y, x, gamma, rstd))
     shape, row = x.shape, weights.reshape(-1)
     grad, x_hat = (array.reshape(rstd.size, row.size) for array in (grad, x * rstd))

@@ -32,7 +32,7 @@ from foothill.reference.rounding import Float64, values_of
 
 
 def _slack(first: Float64, second: Float64) -> list[Float64]:
-    """Of a sum of two products."""
+    """The slack of a sum of two float32 products."""
     return [2.0**-22 * (np.abs(first) + np.abs(second)) + 2.0**-148]
 
 

@@ -15,12 +15,12 @@ from foothill.reference.pieces import plain, rows_in_pieces
 from foothill.reference.rms_norm import read_parameter
 from foothill.reference.rounding import Float64, nearest
 
-# As a share of a value: a few products, and a division or a root, or a reciprocal in its place.
+# The relative error of a few products and a division, a root or a reciprocal.
 FEW_ROUNDINGS = 8 * ROUNDING
 
 
 class Rstd(NamedTuple):
-    """For each row. Both have 1s for the normalised dimensions."""
+    """Each row's reciprocal root mean square. Both fields have size 1 in the normalised axes."""
 
     exact: Float64
     share: Float64  # by which a right kernel's normalised values may be off
@@ -36,7 +36,7 @@ def parameter(arguments: Arguments, name: str, default: float = 0) -> Float64:
 
 
 def rstd_of(x: Float64, arguments: Arguments) -> Rstd:
-    """The share is the accuracy clause's, unless float32 sums of rows so wide lie further apart."""
+    """The share is ROW_SLACK, or more for rows so wide that float32 sums differ by more."""
     rank = rank_of_rows(arguments)
     batch, width = x.shape[:-rank], math.prod(x.shape[-rank:])
     squares = np.square(x).reshape(*batch, width)

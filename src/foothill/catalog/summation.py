@@ -40,20 +40,26 @@ def drift(shares: Float64, magnitudes: Float64) -> Float64:
 
 
 def share_of(errors: NDArray[Any], magnitudes: NDArray[Any]) -> Float64:
-    """It is 0 where the terms are not finite. Terms that underflow float32 are no sign of drift."""
+    """Each error as a share of its terms' magnitudes, or 0 where they are not finite.
+
+    The small constant keeps terms that underflow float32 from counting as drift.
+    """
     shares = np.asarray(np.abs(errors) / (magnitudes + 2.0**-110), np.float64)
     return np.where(np.isfinite(shares), shares, 0)
 
 
 def _largest_drift(terms: Float64, dtype: str) -> Float64:
-    """Of any first part of the sum, since a kernel's blocks and lanes are such shorter sums."""
+    """The largest drift of any prefix of the sum, since a kernel's blocks are shorter sums."""
     exact = terms.cumsum(-1, np.longdouble if dtype == dtypes.FLOAT64 else np.float64)
     errors = terms.astype(dtype).cumsum(-1) - exact
     return np.asarray(share_of(errors, np.abs(terms).cumsum(-1)).max(-1))
 
 
 def _squared_peak(terms: Float64) -> Float64:
-    """Of the running total. Where signs alternate, those of lanes grow although it does not."""
+    """The largest square of the running total, or of a vector lane's.
+
+    Where signs alternate, a lane's total grows although the overall one does not.
+    """
     whole = terms[..., : terms.shape[-1] // _LANES * _LANES]
     lanes = whole.reshape(*terms.shape[:-1], -1, _LANES).cumsum(-2)
     peaks = (np.square(totals).max(-1) for totals in (terms.cumsum(-1), lanes.reshape(whole.shape)))
@@ -61,7 +67,7 @@ def _squared_peak(terms: Float64) -> Float64:
 
 
 def sum_slack(terms: Float64, dtype: str = dtypes.FLOAT32) -> Float64:
-    """For each sum along the last axis. It leaves out the errors of the terms themselves."""
+    """The slack of each sum along the last axis, without the errors of the terms themselves."""
     rounding = float(dtypes.float_limits(dtype).eps) / 2
     magnitudes, counts = np.abs(terms).sum(-1), np.count_nonzero(terms, -1)
     worst = np.asarray(np.maximum(counts - 1, 0) * rounding * magnitudes)

@@ -30,7 +30,7 @@ from foothill.reference.swiglu import swiglu_backward as backward_reference
 
 
 def _slack(a: Float64, size: Float64, factor: Float64) -> Float64:
-    """Of sigmoid(a) * size * factor. Below -88.4, float32 takes sigmoid(a) for 0."""
+    """The slack of sigmoid(a) * size * factor. Below a = -88.4, float32's sigmoid is 0."""
     share = 2.0**-22 * (3 + np.maximum(-a, 0))
     return np.asarray((share * sigmoid(a) * size + 2.0**-120) * np.abs(factor) + 2.0**-148)
 

@@ -26,7 +26,8 @@ class Ranges(NamedTuple):
     """The ranges of a whole output."""
 
     pieces: Iterable[Range]
-    # If terms can cancel, errors are absolute, and `--floor` replaces the ranges. Else `--steps`.
+    # Whether terms can cancel. If so, errors are absolute, and `--floor` overrides the ranges.
+    # Otherwise `--steps` overrides them.
     cancels: bool
 
 
@@ -34,7 +35,8 @@ class Ranges(NamedTuple):
 class Tolerance:
     """Without a leeway, an element passes if it is within `steps` of its type, or within `floor`.
 
-    With one, it must be within its own leeway, and those two only describe the widest.
+    With one, each element must be within its own leeway, and `steps` and `floor` only summarise the
+    widest. `floor` is an absolute error.
     """
 
     steps: int = 0

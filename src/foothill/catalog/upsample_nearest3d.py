@@ -36,7 +36,10 @@ _AXIS_SCALES = "scales_d", "scales_h", "scales_w"
 
 
 def _upsample_slack(terms: Any, dtype: str) -> Any:
-    """As a share of the terms' magnitudes. In float64 the reference rounds as often as a kernel."""
+    """A sum's slack, as a share of its terms' magnitudes.
+
+    For float64 it is doubled, since the reference then rounds as often as a kernel does.
+    """
     return terms * (2**-52 if dtype == dtypes.FLOAT64 else 2**-24)
 
 
@@ -68,7 +71,7 @@ def _backward_tolerance(name: str, arguments: Arguments) -> Ranges:
 
 
 def _join_scales(arguments: Arguments, spellings: Mapping[str, str]) -> None:
-    """The page has an argument for each axis."""
+    """Joins the page's three scales, one for each axis, into the argument `scales`."""
     if any(name in arguments for name in _AXIS_SCALES):
         if "scales" in arguments:
             raise AclError("scales is given beside a scale for one axis; give one form only")
@@ -85,7 +88,11 @@ def _agrees_with_scales(small: Shape, large: Sequence[int], scales: Any) -> bool
 
 
 def _backward_from_page(arguments: Arguments, spellings: Mapping[str, str]) -> None:
-    """The page's outputSize says again what gradOut does, and its inputSize has two orders."""
+    """Turns the page's arguments into Python's.
+
+    outputSize only repeats gradOut's shape, so it is checked and dropped. In NDHWC, inputSize may
+    have its channels second or last.
+    """
     _join_scales(arguments, spellings)
     given_name = spellings["input_size"]
     shape, size = np.shape(arguments["grad_out"]), arguments.pop("output_size", None)

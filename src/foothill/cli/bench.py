@@ -26,12 +26,12 @@ _ALL_SUITES = [*SUITES, npu.SUITE]
 _COLUMNS = (
     *("time", "GB/s", "error"),
     *("fastest peer", "its error", "ratio", "vLLM"),
-    *("of floor", "of ordinary", "floor GB/s", "memcpy GB/s", "beside"),
+    *("of roofline", "of ordinary", "roofline GB/s", "memcpy GB/s", "beside"),
 )
 _LEGEND = """\
 ratio: the fastest peer's time over foothill's; both allocate their outputs.
 vLLM: its time over foothill's; both work in place or into ready outputs.
-floor: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
+roofline: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
 ordinary: that loop without streaming stores.
 beside: foothill's time over that of a plainer call, both preallocated.
 error: against float64. Codes that differ per million (ppm), the worst error in units of the
@@ -47,22 +47,23 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
     if job.workload.twin and figures.twin_seconds:
         ratio = figures.preallocated_seconds / figures.twin_seconds
         twin = {"name": job.workload.twin[0], "ratio": ratio}
-    ordinary = figures.ordinary_floor_seconds
+    ordinary = figures.ordinary_roofline_seconds
     race = figures.race and {
         "seconds": figures.race.seconds,
         "own_seconds": figures.race.own_seconds,
         "ratio": figures.race.seconds / figures.race.own_seconds,
         "error": job.describe_error(figures.race.verdict),
     }
+    # The keys that say "floor" hold the roofline's figures. Released keys cannot be renamed.
     return {
         "suite": suite,
         "label": _label(suite, job),
         "bytes": figures.bytes_moved,
         "seconds": figures.seconds,
         "preallocated_seconds": figures.preallocated_seconds,
-        "floor_seconds": figures.floor_seconds,
+        "floor_seconds": figures.roofline_seconds,
         "memcpy_seconds": figures.memcpy_seconds,
-        "share_of_floor": figures.floor_seconds / figures.preallocated_seconds,
+        "share_of_floor": figures.roofline_seconds / figures.preallocated_seconds,
         "share_of_ordinary_floor": ordinary and ordinary / figures.preallocated_seconds,
         "error": job.describe_error(figures.verdict),
         "accurate": job.accepts(figures.verdict),
@@ -163,7 +164,7 @@ def bench(
     plot: options.Plot = None,
     as_json: options.Json = False,
 ) -> None:
-    """Time the operators beside their peers and the memory floor, and check their results."""
+    """Time the operators beside their peers and the memory roofline, and check their results."""
     with foothill.product(None):
         chosen = list(
             dict.fromkeys(spelling.find("the suite", s, _ALL_SUITES) for s in suites or _ALL_SUITES)

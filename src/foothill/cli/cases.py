@@ -11,7 +11,7 @@ from foothill.golden.cases import suite
 
 
 def cases(
-    operator: options.Operator,
+    operator: options.OperatorName,
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to make.")],
     product: options.Product = None,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other values.")] = 0,

@@ -4,7 +4,7 @@ import typer
 
 import foothill
 from foothill.bench import timing
-from foothill.bench.measure import machine, streams
+from foothill.bench.measure import machine, spans
 from foothill.bench.suites import jobs
 from foothill.cli import output
 
@@ -17,7 +17,7 @@ def demo() -> None:
             call = job.bound()
             verdict = job.verdict(result := call())
             (seconds,) = timing.medians({0: call}, rounds=7).values()
-            size = sum(stream.size for side in streams(job, result) for stream in side)
+            size = sum(span.size for side in spans(job, result) for span in side)
             table.add_row(
                 job.record.name,
                 job.workload.label,

@@ -11,7 +11,7 @@ import foothill
 from foothill.core import products
 from foothill.golden.operators import OPERATORS
 
-Operator: TypeAlias = Annotated[
+OperatorName: TypeAlias = Annotated[
     str, typer.Argument(help=f"{', '.join(OPERATORS)}; or the name on its page.")
 ]
 Product: TypeAlias = Annotated[

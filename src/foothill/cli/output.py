@@ -17,7 +17,7 @@ from foothill.golden.files import safely
 
 
 def escaped(text: str) -> str:
-    """A name from a file may hold anything."""
+    """Escapes unprintable characters, which a name from a file may hold."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -48,7 +48,7 @@ def say(*lines: str) -> None:
 
 
 def say_verbatim(line: str) -> None:
-    """For a program to read."""
+    """Prints text unchanged, for a program to read."""
     _write(sys.stdout, f"{line}\n")
 
 
@@ -109,7 +109,7 @@ def failures_exit() -> Iterator[None]:
     except MemoryError as failure:
         fail(f"there is not enough memory: {failure}")
     except OSError as failure:
-        _write(sys.stdout, "")  # if that is what failed, this says so
+        _write(sys.stdout, "")  # reports the failure, if standard output caused it
         fail(str(failure))
     except Exception as failure:
         fail(f"internal error, which is a bug in foothill: {failure!r}")

@@ -11,7 +11,7 @@ from foothill.golden import files, leftovers, operators, spelling
 
 
 def run(
-    operator: options.Operator,
+    operator: options.OperatorName,
     inputs: Annotated[
         list[str],
         typer.Argument(

@@ -20,7 +20,8 @@ from foothill.reference.rounding import Float64, from_type
 # kernel's codes are within a 32nd of int8's largest, and one more.
 _ALL_STEPS, STEPWISE_STEPS = 255, 5
 
-# Format 1 gave this output the bound for the worst case, which grows with the number of terms.
+# Format 1 recorded a worst-case bound for this output. It is too loose for long sums, so
+# `_narrowed` tightens it.
 _LONG_SUMS = spelling.key("grad_input")
 
 
@@ -31,7 +32,7 @@ def _median_size(array: NDArray[Any], dtype: str) -> float:
 
 
 def _without_a_record(name: str, array: NDArray[Any], dtype: str) -> Tolerance:
-    """The median size of the values stands for that of their terms."""
+    """The terms of each sum are unknown, so the values' median magnitude stands in for theirs."""
     if name == "x" or (dtype not in (*dtypes.FLOATS, dtypes.FLOAT64, *dtypes.QUANTIZED)):
         return EXACT
     slack = accuracy.ROW_SLACK * (2**-29 if dtype == dtypes.FLOAT64 else 1)

@@ -22,7 +22,7 @@ from foothill.reference.rounding import Float64, from_type, to_type
 _HIGHER, _LOWER = 2**15, 2**14
 _DROPPED_BITS = np.uint64(49)
 
-# What the accuracy clause of a row comes to in float32. It caps the steps that a summary shows.
+# ROW_SLACK, counted in float32 steps. It caps the steps that a summary shows.
 _MOST_STEPS = int(ROW_SLACK * 2**24)
 
 
@@ -33,7 +33,7 @@ def _words(golden: Float64, below: Float64, above: Float64) -> NDArray[Any]:
 
 
 def _rounded_end(end: Float64, golden: Float64, dtype: str) -> NDArray[Any]:
-    """An end that is not a number gives no leeway, and none reaches an infinity."""
+    """Rounds one end of a range to `dtype`. A NaN gives no leeway, and the result stays finite."""
     largest = dtypes.LARGEST.get(dtype) or float(dtypes.float_limits(dtype).max)
     end = np.where(np.isnan(end), golden, end)
     return to_type(end if dtype == dtypes.INT8 else np.clip(end, -largest, largest), dtype)
@@ -47,7 +47,8 @@ def tolerance_from(ranges: Ranges, array: NDArray[Any], dtype: str) -> Tolerance
         codes = array[place]
         golden = from_type(codes, dtype)
         low, high = (_rounded_end(end, golden, dtype) for end in ends)
-        # A range may round to one value that is not the golden one, if a kernel made that.
+        # Compare each end with the golden value, not with the other end: if a kernel computed the
+        # golden value, both ends may agree and still differ from it.
         is_free = np.isfinite(golden) & (steps.bits(low) != steps.bits(codes))
         is_free |= np.isfinite(golden) & (steps.bits(high) != steps.bits(codes))
         codes, golden, low, high = (values[is_free] for values in (codes, golden, low, high))
@@ -70,7 +71,7 @@ def tolerance_from(ranges: Ranges, array: NDArray[Any], dtype: str) -> Tolerance
 
 
 def unpacked(leeway: bytes, size: int) -> NDArray[np.uint16]:
-    """The words of a tensor of so many elements."""
+    """Decompresses a leeway to one word for each of `size` elements."""
     reader = zlib.decompressobj()
     try:
         data = reader.decompress(leeway, 2 * size + 1)

@@ -9,7 +9,7 @@ from foothill.core.errors import AclError, listing
 from foothill.golden import files, spelling
 from foothill.golden.files import Contents, Source
 from foothill.golden.files.archive import Archive
-from foothill.golden.operators import Operator
+from foothill.golden.operators import GoldenOperator
 from foothill.golden.stored import Stored, Tensors
 
 
@@ -20,7 +20,9 @@ def _names_inside(path: Path) -> list[str]:
     return []
 
 
-def _refuse_hidden_arguments(operator: Operator, archive: Archive, given: Collection[str]) -> None:
+def _refuse_hidden_arguments(
+    operator: GoldenOperator, archive: Archive, given: Collection[str]
+) -> None:
     """An argument that is in a place where nothing reads it would make the golden file wrong.
 
     `given` has the names that are read from somewhere.
@@ -38,8 +40,10 @@ def _refuse_hidden_arguments(operator: Operator, archive: Archive, given: Collec
             )
 
 
-def _refuse_if_unused(operator: Operator, contents: Contents, set_names: Collection[str]) -> None:
-    """Outputs are passed over only in a dump of a whole call, which has arguments too."""
+def _refuse_if_unused(
+    operator: GoldenOperator, contents: Contents, set_names: Collection[str]
+) -> None:
+    """Outputs among the inputs are ignored only in a dump of a whole call, with its arguments."""
     archive = contents.tensors
     if all(map(operator.is_output, archive)):
         raise AclError(
@@ -51,7 +55,7 @@ def _refuse_if_unused(operator: Operator, contents: Contents, set_names: Collect
 
 
 def refuse_ignored(
-    operator: Operator, inputs: Sequence[Contents], set_names: Collection[str]
+    operator: GoldenOperator, inputs: Sequence[Contents], set_names: Collection[str]
 ) -> None:
     archives = [contents.tensors for contents in inputs]
     given = [*set_names, *(name for archive in archives for name in archive)]
@@ -63,7 +67,7 @@ def refuse_ignored(
 
 
 def refuse_misnamed(
-    operator: Operator, archive: Archive, given: Collection[str], results: Tensors
+    operator: GoldenOperator, archive: Archive, given: Collection[str], results: Tensors
 ) -> None:
     """An output's name may be short for an argument's, as `scales` is for `smooth_scales`."""
     for name, result in results.items():
@@ -81,7 +85,7 @@ def _could_be(tensor: Stored, result: Stored) -> bool:
     return tensor.array.size == result.array.size
 
 
-def notes(operator: Operator, archives: Sequence[Archive]) -> Iterator[str]:
+def notes(operator: GoldenOperator, archives: Sequence[Archive]) -> Iterator[str]:
     for archive in archives:
         if outputs := list(filter(operator.is_output, archive)):
             yield f"passed over the outputs in {archive.path}: {', '.join(outputs)}"

@@ -21,8 +21,8 @@ from foothill.golden.stored import Stored, Tensors
 
 
 @dataclass(frozen=True)
-class Operator:
-    """An operator as the command line sees it."""
+class GoldenOperator:
+    """An operator that `run`, `cases` and `compare` offer, with the arguments that they accept."""
 
     record: Record
     golden: Golden
@@ -73,7 +73,7 @@ class Operator:
         return self.is_tensor(name) and self.record.operator.inputs[name].lists == dtypes.INT64
 
     def takes_a_list(self, name: str, length: int) -> bool:
-        """Whether so many numbers with commas between them could be meant as a list."""
+        """Whether `length` comma-separated numbers could be meant as a list for this argument."""
         argument = self.record.operator.arguments.get(name)
         if self.is_tensor(name):
             return not isinstance(argument, ParameterOrNumber)
@@ -82,15 +82,15 @@ class Operator:
 
 
 OPERATORS = {
-    name: Operator(record, record.golden) for name, record in RECORDS.items() if record.golden
+    name: GoldenOperator(record, record.golden) for name, record in RECORDS.items() if record.golden
 }
 
 
-def named(name: str) -> Operator:
+def named(name: str) -> GoldenOperator:
     return OPERATORS[spelling.find("the operator", name, OPERATORS)]
 
 
-def _from_file(operator: Operator, name: str, tensor: Stored) -> Any:
+def _from_file(operator: GoldenOperator, name: str, tensor: Stored) -> Any:
     # 16-bit integers are how most dumps hold bfloat16.
     takes_integers = operator.holds_counts(name) or not operator.is_tensor(name)
     are_bits = tensor.dtype in ("int16", "uint16") and not takes_integers
@@ -101,8 +101,8 @@ def _from_file(operator: Operator, name: str, tensor: Stored) -> Any:
     return tensor.array
 
 
-def _read_setting(operator: Operator, text: str) -> tuple[str, str, Any]:
-    """Of a --set option: the argument's Python name, its name as it was given, and its value."""
+def _read_setting(operator: GoldenOperator, text: str) -> tuple[str, str, Any]:
+    """Parses a --set option to the argument's Python name, its name as given, and its value."""
     given, typed = spelling.assignment("--set", text)
     name, value = (
         spelling.find("the name in --set", given, operator.arguments()),
@@ -128,7 +128,7 @@ def _read_setting(operator: Operator, text: str) -> tuple[str, str, Any]:
     return name, given, value
 
 
-def names_in_settings(operator: Operator, settings: Iterable[str]) -> list[str]:
+def names_in_settings(operator: GoldenOperator, settings: Iterable[str]) -> list[str]:
     values: dict[str, Any] = {}
     for name, _, value in (_read_setting(operator, text) for text in settings):
         if values.setdefault(name, value) is not value and values[name] != value:
@@ -137,7 +137,7 @@ def names_in_settings(operator: Operator, settings: Iterable[str]) -> list[str]:
 
 
 def gather(
-    operator: Operator, archives: Iterable[Archive], settings: Iterable[str]
+    operator: GoldenOperator, archives: Iterable[Archive], settings: Iterable[str]
 ) -> dict[str, Any]:
     """The arguments under their Python names. --set outranks an attribute in a file."""
     known = {spelling.key(name): name for name in operator.arguments()}
@@ -171,7 +171,7 @@ def gather(
 
 
 def _in_python_form(
-    operator: Operator, arguments: dict[str, Any], spellings: Mapping[str, str]
+    operator: GoldenOperator, arguments: dict[str, Any], spellings: Mapping[str, str]
 ) -> dict[str, Any]:
     for name, value in arguments.items():
         argument = operator.record.operator.arguments.get(name)
@@ -186,7 +186,7 @@ def _in_python_form(
 
 @standard_floats
 def with_tolerance(
-    operator: Operator, name: str, output: Stored, arguments: dict[str, Any], case: str = ""
+    operator: GoldenOperator, name: str, output: Stored, arguments: dict[str, Any], case: str = ""
 ) -> Stored:
     """Gives an output the tolerance that follows from its inputs. `case` names a suite's case."""
     allowed = operator.golden.tolerance(name, arguments)
@@ -199,7 +199,7 @@ def with_tolerance(
 
 @standard_floats
 def evaluate(
-    operator: Operator, arguments: dict[str, Any], by_reference: bool, case: str = ""
+    operator: GoldenOperator, arguments: dict[str, Any], by_reference: bool, case: str = ""
 ) -> Tensors:
     results = (operator.record.reference if by_reference else operator.record.function)(**arguments)
     arrays = results if isinstance(results, tuple) else [results]

@@ -69,7 +69,7 @@ def _pairs(expected: Contents, actual: Contents, is_named: bool) -> list[tuple[s
 
 
 def _like(tensor: Stored, model: Stored) -> Stored:
-    """A side that cannot say its type or shape takes the other's."""
+    """Gives `tensor` the type and shape of `model`, if its own file does not record them."""
     are_bits = tensor.dtype in ("uint8", "uint16", "int16") and model.dtype in FOREIGN_TYPES
     is_open = are_bits or tensor.dtype in (None, model.dtype)
     if not (model.dtype and is_open and tensor.may_be(model.dtype)):
@@ -116,7 +116,7 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
     dtype = expected.require_type(name)
     actual.require_type(name)
     _refuse_unlike(name, expected, actual)
-    # If only the second side is a golden file, its record still knows more than an estimate.
+    # If only `actual` is a golden file, use its recorded tolerance, which beats an estimate.
     is_swapped = bool(actual.tolerance and not expected.tolerance and actual.is_as_written())
     golden = actual if is_swapped else expected
     allowed = estimates.tolerance_of(name, golden, dtype).overridden(**options.changes)

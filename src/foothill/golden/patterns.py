@@ -11,7 +11,7 @@ from foothill.core.errors import listing
 _CHANCE = 1e-4
 _PERIODS = (*range(2, 65), 96, 128, 256, 512, 1024)
 
-# A pattern names mostly indices that are marked, and leaves out few marks.
+# The share of a pattern's indices that must be marked, and of all marks that it must cover.
 _LEAST_FILL, _LEAST_COVER = 0.75, 0.9
 
 
@@ -24,7 +24,7 @@ class _Noun(NamedTuple):
 class _Pattern(NamedTuple):
     words: str
     members: int  # indices that fit it
-    freedom: int  # marks that it would fit wherever they lay
+    freedom: int  # marks that it would fit in any position, and that so prove nothing
 
 
 def _run(low: int, high: int, size: int, is_full: bool, noun: _Noun) -> _Pattern:
@@ -63,7 +63,7 @@ def _candidates(marked: NDArray[Any], size: int, noun: _Noun) -> Iterator[_Patte
 
 def _along(counts: NDArray[Any], noun: _Noun, runs_only: bool = False) -> str | None:
     total = int(counts.sum())
-    for threshold in (0, counts.max() / 10):  # the second sees past a scatter of other marks
+    for threshold in (0, counts.max() / 10):  # the second ignores a few scattered marks
         marked = np.flatnonzero(counts > threshold)
         covered = int(counts[marked].sum())
         if covered < _LEAST_COVER * total or (runs_only and np.ptp(marked) >= marked.size):
@@ -71,7 +71,7 @@ def _along(counts: NDArray[Any], noun: _Noun, runs_only: bool = False) -> str | 
         for pattern in _candidates(marked, counts.size, noun):
             share = pattern.members / counts.size
             if covered < total and share > _LEAST_FILL:
-                continue  # what was passed over may be nothing but chance
+                continue  # so wide a pattern may come from the threshold alone
             if share ** max(covered - pattern.freedom, 0) < _CHANCE:
                 rest = f", apart from {total - covered} elsewhere" if covered < total else ""
                 return pattern.words + noun.suffix + rest

@@ -20,7 +20,7 @@ def bits(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def ranks(array: NDArray[Any], dtype: str) -> NDArray[np.uint64]:
-    """They rise with the values, and both zeros share one. A NaN's means nothing."""
+    """Integers in the order of the values. Both zeros share one, and a NaN's is meaningless."""
     if array.itemsize == 1:
         return np.asarray(_ranks_of_codes(dtype)[bits(array)])
     words, top = bits(array).astype(np.uint64), np.uint64(1 << (8 * array.itemsize - 1))
@@ -45,6 +45,6 @@ def distances(expected: NDArray[Any], actual: NDArray[Any], dtype: str) -> NDArr
 
 
 def limits(dtype: str) -> NDArray[np.float64]:
-    """Where the type's conversion leaves values that are too large."""
+    """The values that a conversion to this type gives on overflow."""
     ends = np.array([-np.inf, np.inf])
     return from_type(to_type(ends, dtype), dtype) if dtype in dtypes.QUANTIZED else ends

@@ -19,10 +19,11 @@ from foothill.core.errors import AclError, listing
 from foothill.core.tensor import Shape
 from foothill.golden import spelling
 
-# Of records. A release reads all versions up to its own. Version 2 adds each element's leeway.
+# The format version of records. A release reads all versions up to its own. Version 2 adds each
+# element's leeway.
 FORMAT = 2
 
-# Of manifests, every command's JSON, and records that hold no tolerance.
+# The format version of manifests, every command's JSON, and records that hold no tolerance.
 _FIRST_FORMAT = 1
 
 _RECORD_KEYS = "format", "tensors", "attributes", "seal"
@@ -126,12 +127,12 @@ def as_json(content: Mapping[str, Any]) -> str:
 
 
 def as_sealed_json(content: Mapping[str, Any]) -> str:
-    """With a checksum of its own, so that a user's edit is not taken for foothill's writing."""
+    """JSON that includes its own checksum, the seal, so that a user's edit can be detected."""
     return as_json({**content, "seal": zlib.crc32(as_json(content).encode())})
 
 
 def is_unedited(text: str | bytes) -> bool:
-    """The first release wrote no seal."""
+    """Whether the seal matches. The first release wrote none, so its records count as unedited."""
     content = from_json(text)
     seal = content.pop("seal", None)
     return seal in (None, zlib.crc32(as_json(content).encode()))

@@ -1,4 +1,4 @@
-"""Tells ties from faults where the inputs are unknown, so that no element is known to be near one.
+"""Tells rounding ties from faults when the inputs, and so the places of the ties, are unknown.
 
 Ties are rare and scattered. Differences that are common, or that crowd together, are a fault.
 """
@@ -13,21 +13,22 @@ from numpy.typing import NDArray
 from foothill.core import dtypes
 from foothill.golden import steps
 
-# What a relative error of about 2^-14 would flip. Right kernels flip a tenth of that, or less.
+# The share of roundings that a relative error of about 2^-14 would flip. Right kernels flip a
+# tenth of that, or less.
 # The 8-bit types are held to their tolerance's rate instead.
 _LARGEST_SHARES = {dtypes.BFLOAT16: 1 / 128, dtypes.FLOAT16: 1 / 16}
 
-# So many differences among so many neighbours make a crowd.
+# Pairs of (count, span): `count` differences within `span` consecutive elements make a crowd.
 _CROWDS = (8, 8), (14, 32)
 
-# Equal inputs meet the same tie, so a crowd must hold at least this many different values.
+# Equal inputs land on the same tie, so a crowd must hold at least this many different values.
 _LEAST_VALUES = 4
 
 _MOST_CROWDS_TRIED = 2**16
 
 
 def _has_a_crowd(marks: NDArray[np.bool_], expected: NDArray[Any]) -> bool:
-    """Along the rows, of which each follows the last."""
+    """Looks for a crowd in row-major order, so one may run from a row into the next."""
     places, values = np.flatnonzero(marks), steps.bits(expected)[marks]
     for count, span in _CROWDS:
         if places.size >= count:

@@ -35,9 +35,11 @@ class TypeRow(NamedTuple):
     y: str
 
 
-class Limits(NamedTuple):
+class ProductSupport(NamedTuple):
+    """What one product accepts of this operator."""
+
     type_rows: tuple[TypeRow, ...]
-    multiplies: bool = False
+    multiplies: bool = False  # whether div_mode may be false
     least_row_bytes: int = 0
 
 
@@ -56,14 +58,14 @@ _ALL_ROWS = tuple(
         (FLOAT32, FLOAT32, FLOAT32),
     ]
 )
-LIMITS = {
-    products.ANY.name: Limits(_ALL_ROWS, multiplies=True),
-    "950": Limits(_ALL_ROWS, multiplies=True),
-    "a3": Limits(_ATLAS_ROWS),
-    "a2": Limits(_ATLAS_ROWS),
-    "inference": Limits(_INFERENCE_ROWS, least_row_bytes=32),
+SUPPORT = {
+    products.ANY.name: ProductSupport(_ALL_ROWS, multiplies=True),
+    "950": ProductSupport(_ALL_ROWS, multiplies=True),
+    "a3": ProductSupport(_ATLAS_ROWS),
+    "a2": ProductSupport(_ATLAS_ROWS),
+    "inference": ProductSupport(_INFERENCE_ROWS, least_row_bytes=32),
 }
-PAGE = Page("AddRmsNormQuant", supported=tuple(LIMITS), unlisted=("350",))
+PAGE = Page("AddRmsNormQuant", supported=tuple(SUPPORT), unlisted=("350",))
 
 
 class AddRmsNormQuant(Operator):
@@ -120,7 +122,7 @@ class AddRmsNormQuant(Operator):
         return {"y1": codes, "y2": codes, "x": Result(x1.dtype, x1.shape)}
 
     def limits(self, product: Product) -> None:
-        x1, gamma, allowed = self.x1, self.gamma, LIMITS[product.name]
+        x1, gamma, allowed = self.x1, self.gamma, SUPPORT[product.name]
         parameters = self._scales() + self._zero_points()
         self._check_type_row(product, allowed.type_rows)
         check_row(x1, gamma, gamma.shape, product)

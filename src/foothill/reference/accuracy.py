@@ -17,8 +17,8 @@ ROW_SLACK, MISROUNDED_RATE = 2**-18, 1 / 10_000
 
 class Verdict(NamedTuple):
     elements: int
-    outside: int  # of the accuracy clause
-    misrounded: int  # not the rounding of the float64 value
+    outside: int  # elements that are further off than the operator's slack allows
+    misrounded: int  # elements that are not the rounding of the float64 value
     worst_error: float
     largest_value: float
     worst_ulps: float

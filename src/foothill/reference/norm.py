@@ -15,7 +15,7 @@ from foothill.reference.rounding import Float64
 
 
 def _norms(lines: NDArray[Any]) -> Float64:
-    """Along the last axis. An infinity outranks a NaN."""
+    """The norms along the last axis. A line with an infinity gives infinity, even beside a NaN."""
     squares, is_infinite = np.zeros(lines.shape[:-1]), np.zeros(lines.shape[:-1], bool)
     for (columns,) in pieces(lines.shape[-1:], squares.size):
         values = lines[..., columns].astype(np.float64)

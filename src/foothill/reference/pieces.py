@@ -49,7 +49,7 @@ def lines_in_pieces(shape: Shape, axis: int) -> Iterator[Index]:
 
 
 def checked(operator: type[Operator], out: Any, **arguments: Any) -> Call:
-    """The operator's refusals and its outputs. A reference takes nothing else from it."""
+    """Runs the operator's checks, and plans its outputs. A reference uses nothing else of it."""
     return reading.prepare(operator, [arguments.get(name) for name in operator.arguments], out)
 
 

@@ -21,7 +21,7 @@ def without_leading_ones(parameter: NDArray[Any]) -> NDArray[Any]:
 
 
 def read_parameter(value: Array | float) -> NDArray[Any]:
-    """In a shape that broadcasts against x. A scalar of any type counts as float32."""
+    """A parameter as an array that broadcasts against x. Any scalar counts as float32."""
     array = plain(float(value) if isinstance(value, np.generic) else value)
     return without_leading_ones(array if array.ndim else array.astype(np.float32))
 

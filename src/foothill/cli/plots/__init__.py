@@ -14,7 +14,7 @@ _SUFFIXES = ".png", ".svg", ".pdf"
 
 
 def check(path: Path) -> None:
-    """Fails now, and not after the work."""
+    """Refuses a bad suffix or a missing matplotlib before any slow work starts."""
     if path.suffix.lower() not in _SUFFIXES:
         raise AclError(f"--plot is {path}; it must end in {listing(_SUFFIXES)}")
     figure(1, 1)
@@ -38,7 +38,10 @@ def drawable(text: str) -> str:
 
 
 def _sealed(picture: bytes) -> bytes:
-    """A last line, which viewers of all three formats ignore, shows that nobody has edited it."""
+    """Appends a checksum, in a line that viewers of all three formats ignore.
+
+    It tells an untouched plot, which may be replaced, from an annotated one, which must be kept.
+    """
     return picture + b"<!-- foothill %08x -->\n" % zlib.crc32(picture)
 
 

@@ -1,4 +1,4 @@
-"""The benchmark's figures as bars: beside the fastest peer, and beside the floor."""
+"""The benchmark's figures as bars: beside the fastest peer, and beside the roofline."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,7 +28,7 @@ def save(machine: str, rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     for place in headings.values():
         ratios.get_yticklabels()[place].set_fontweight("bold")
     ratios.set(ylim=(len(labels) - 0.3, -0.7), title="Times as fast as the fastest peer")
-    shares.set(title="Share of the memory floor's speed, %")
+    shares.set(title="Share of the memory roofline's speed, %")
     for axes, mark in [(ratios, 1), (shares, 100)]:
         axes.axvline(mark, color="black", linewidth=0.8, linestyle=":")
         axes.margins(x=0.1)

@@ -58,7 +58,10 @@ def _first_trace(folder: Path, cases: list[Case]) -> Path | None:
 
 
 def _results_in_expected(own: Path, golden: Path) -> list[Path]:
-    """In a copy of a suite, a file with the golden bytes may be a right result or no result."""
+    """Finds results that a harness wrote into a case's `expected` folder.
+
+    In a copy of a suite, a file with the golden bytes may be a right result, or just the copy.
+    """
     if not (folder := own / EXPECTED).is_dir():
         return []
     dumps = [file for files in raw_files.tensor_files(folder).values() for file in files]
@@ -104,7 +107,7 @@ def _find_results(own: Path, golden: Path, case: Case) -> Path | None:
     ]
     if len(places) > 1:
         raise AclError(f"there are results in {listing(places, 'and')}; keep only the latest")
-    # Tensors that all have other names are tried too, for the message that says so.
+    # Also try tensors whose names all differ, so that the error can say that they do.
     others = (path for path in inside if path.is_file() or raw_files.tensor_files(path))
     return places[0] if places else next(others, None)
 

@@ -15,7 +15,7 @@ from foothill.core import products
 from foothill.core.errors import AclError
 from foothill.golden import operators, spelling, stored
 from foothill.golden.files import raw_files, safely
-from foothill.golden.operators import Operator
+from foothill.golden.operators import GoldenOperator
 from foothill.golden.stored import Stored
 
 MANIFEST = "manifest.json"
@@ -34,7 +34,7 @@ class Case(NamedTuple):
         return spelling.key(name) in map(spelling.key, self.outputs)
 
 
-def _write_case(operator: Operator, recipe: Recipe, folder: Path) -> dict[str, Any]:
+def _write_case(operator: GoldenOperator, recipe: Recipe, folder: Path) -> dict[str, Any]:
     given = {name: value for name, value in recipe.arguments.items() if value is not None}
     inputs = {k: stored.of_array(v) for k, v in given.items() if isinstance(v, np.ndarray)}
     outputs = operators.evaluate(operator, given, by_reference=True, case=recipe.name)
@@ -64,8 +64,10 @@ def _written_files(folder: Path) -> set[Path]:
     return manifest.union(*(raw_files.written_files(p) for p in parts if p.exists()))
 
 
-def write(operator: Operator, seed: int, folder: Path, rounding: str | None = None) -> list[Case]:
-    """For the product in force."""
+def write(
+    operator: GoldenOperator, seed: int, folder: Path, rounding: str | None = None
+) -> list[Case]:
+    """Writes the operator's suite for the current product."""
     product, settings = products.current(), {}
     page = operator.record.operator.page
     if page and (objection := products.objection(product, page)):
@@ -124,7 +126,7 @@ def with_fresh_tolerance(name: str, tensor: Stored, folder: Path) -> Stored:
 
 
 def check_made_alike(folder: Path, other: Path) -> None:
-    """A manifest among the results may be the test harness's own, and is then passed over."""
+    """A manifest among the results may be the test harness's own, and is then ignored."""
     ours, theirs = {"rounding": "fused", **_manifest(folder)}, {}
     with suppress(AclError):
         theirs = {"rounding": "fused", **_manifest(other)}

@@ -13,7 +13,7 @@ _UNPACK = "unpack it first"
 _MATLAB = f"it is a MATLAB file; {_SAVE_AGAIN}"
 _PICKLE = f"it is a pickle, which foothill never loads; {_SAVE_AGAIN}"
 
-# How each format starts. Numbers would start so less than once in a hundred million dumps.
+# Each format's signature. Fewer than one in a hundred million raw dumps start with one by chance.
 _SIGNATURES = {
     rb"\x93NUMPY[\x01-\x03]\0": "it starts with NumPy's magic; rename it to end in .npy",
     rb"PK\x03\x04": "it is a zip archive, as NumPy and PyTorch write; "
@@ -79,7 +79,7 @@ def _is_a_pickle(data: memoryview) -> bool:
 
 
 def why_not_a_dump(data: memoryview) -> str | None:
-    """The file's name plays no part."""
+    """Why the bytes are not a raw dump, if they are not. The file's name is ignored."""
     for signature, cause in _SIGNATURES.items():
         if re.match(signature, data[:_SAMPLE_BYTES], re.DOTALL):
             return cause

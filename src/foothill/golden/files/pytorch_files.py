@@ -45,7 +45,7 @@ def _holds_tensors(value: Any) -> bool:
 
 
 def _protocol(path: Path) -> int:
-    """Of the file's pickle. This fails at once on a file of another kind; PyTorch loads slowly."""
+    """The file's pickle protocol. This refuses other files without importing PyTorch."""
     with path.open("rb") as file:
         start = file.read(2)
     if not start.startswith(pickle.PROTO):  # the older format is a bare pickle

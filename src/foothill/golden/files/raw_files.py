@@ -36,7 +36,7 @@ _READERS = {".bin": read_dump, ".npy": numpy_files.read_npy}
 
 
 def tensor_files(folder: Path) -> dict[str, list[Path]]:
-    """By the name of the tensor that each holds."""
+    """The folder's dumps, by the name of the tensor that each holds."""
     found: dict[str, list[Path]] = {}
     for file in sorted(folder.iterdir()):
         if file.suffix.lower() in _READERS and not safely.is_metadata(file.name) and file.is_file():
@@ -71,13 +71,13 @@ def write_folder(path: Path, tensors: Tensors, attributes: Mapping[str, Any] | N
 
 
 def recorded_checksums(path: Path) -> dict[Path, int]:
-    """Of the files that write_folder put there."""
+    """The checksum of each file that write_folder put there."""
     entries = stored.from_json((path / RECORD).read_bytes())["tensors"]
     return {path / f"{stored.plain_name(n)}.bin": entry["crc32"] for n, entry in entries.items()}
 
 
 def written_files(path: Path) -> set[Path]:
-    """Those that write_folder put there, and that nobody has changed since."""
+    """The files that write_folder put there, and that nobody has changed since."""
     sums = recorded_checksums(path)
     kept = (file for file in sums if file.is_file() and _bytes_of(file).checksum() == sums[file])
     return {*kept, *[path / RECORD] * stored.is_unedited((path / RECORD).read_bytes())}

@@ -35,7 +35,11 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 class _Termination:
-    """Within the block, a signal that would end the process at once waits for the clean-up."""
+    """Within the block, SIGTERM and SIGHUP end the process only after the clean-up has run.
+
+    `signal.pthread_sigmask` cannot do this. It covers only the calling thread, so an OpenMP or BLAS
+    thread would take the signal, and it could not cut a long write short.
+    """
 
     def __init__(self) -> None:
         self.interrupts = False  # whether it may cut the work in hand short
@@ -132,11 +136,11 @@ def write_folder(
 
 
 def is_metadata(name: str) -> bool:
-    """macOS leaves these beside the files that it copies."""
+    """Whether it is one of the files that macOS leaves beside those that it copies."""
     return Path(name).name.startswith("._") or name == ".DS_Store"
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth. A link counts as a file."""
+    """The files at any depth. A link counts as a file."""
     found = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return sorted(path for path in found if not is_metadata(path.name))

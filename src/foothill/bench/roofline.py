@@ -1,4 +1,4 @@
-"""Loops that move bytes and compute nothing: what memory allows."""
+"""The memory roofline: loops that move bytes and compute nothing."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -10,30 +10,32 @@ from foothill import _native
 from foothill.bench import timing
 
 
-class Stream(NamedTuple):
+class ByteSpan(NamedTuple):
     address: int
     size: int
 
 
-def _cut(streams: Sequence[Stream], pieces: int) -> list[Stream]:
+def _cut(spans: Sequence[ByteSpan], pieces: int) -> list[ByteSpan]:
     return [
-        Stream(address + index * (size // pieces), size // pieces)
-        for address, size in streams
+        ByteSpan(address + index * (size // pieces), size // pieces)
+        for address, size in spans
         for index in range(pieces)
     ]
 
 
-def _traffic(reads: list[Stream], writes: list[Stream], bypass_cache: bool) -> Callable[[], None]:
-    kernel = _native.Traffic([s.size for s in reads], [s.size for s in writes], bypass_cache)
-    return functools.partial(kernel, *(stream.address for stream in reads + writes))
-
-
-def floor(
-    reads: Sequence[Stream], writes: Sequence[Stream], bypass_cache: bool
+def _traffic(
+    reads: list[ByteSpan], writes: list[ByteSpan], bypass_cache: bool
 ) -> Callable[[], None]:
-    """The fastest of several loops: processors differ in how many streams suit them."""
-    # A stream of one number for each row would cost more in turns of the loop than in bytes.
-    least = max(stream.size for stream in (*reads, *writes)) / 1000
+    kernel = _native.Traffic([s.size for s in reads], [s.size for s in writes], bypass_cache)
+    return functools.partial(kernel, *(span.address for span in reads + writes))
+
+
+def fastest_loop(
+    reads: Sequence[ByteSpan], writes: Sequence[ByteSpan], bypass_cache: bool
+) -> Callable[[], None]:
+    """The fastest of several loops: processors differ in how many spans they best move at once."""
+    # Leave out tiny spans, such as one scale per row: their loop overhead would dominate.
+    least = max(span.size for span in (*reads, *writes)) / 1000
     reads, writes = ([span for span in side if span.size > least] for side in (reads, writes))
     loops = [
         _traffic(_cut(reads, pieces), _cut(writes, written_pieces), bypass_cache)
