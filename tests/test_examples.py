@@ -73,7 +73,7 @@ def test_manual(page, tmp_path, monkeypatch):
             assert shell("foothill cc snippet.cpp && ./a.out").returncode == 0
 
 
-@pytest.mark.parametrize("name", ["architecture.md", "adding_a_call.md"])
+@pytest.mark.parametrize("name", ["adding_a_kernel_operator.md", "adding_a_call.md"])
 def test_the_excerpts_of_the_source_are_real(name):
     blocks = BLOCK.findall((ROOT / "docs" / name).read_text())
     excerpts = [text for language, text in blocks if language != "sh"]
