@@ -81,7 +81,7 @@ def test_the_excerpts_of_the_source_are_real(name):
     for text in excerpts:
         path, _, excerpt = text.removeprefix("# ").partition("\n")
         for piece in re.split(r"^ *\.\.\.\n", excerpt, flags=re.MULTILINE):
-            assert piece in (ROOT / path).read_text()
+            assert piece.strip("\n") in (ROOT / path).read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -44,6 +44,13 @@ class Installer:
                 self._mocked.add(patch.attribute)
             return start_patch(patch)
 
+        def patch_and_equip(patch: Any) -> None:
+            patch_dict(patch)
+            if patch.in_dict is sys.modules and "torch_npu" in dict(patch.values):
+                self._equip()
+
+        patch_dict = vars(mock._patch_dict)["_patch_dict"]
+        self._patches.setattr(mock._patch_dict, "_patch_dict", patch_and_equip)
         self._patches.setattr(mock.NonCallableMock, "__getattr__", make_up_or_compute)
         self._patches.setattr(mock._patch, "__enter__", note_and_start)
 

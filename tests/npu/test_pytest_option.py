@@ -111,6 +111,14 @@ MOCKING_SUITE = {
                 torch_npu.npu_grouped_matmul.return_value = "the test's"
                 assert torch_npu.npu_grouped_matmul() == "the test's" and computes(torch_npu)
 
+        def test_a_stub_that_makes_up_names():
+            class Stub(types.ModuleType):
+                def __getattr__(self, name):
+                    return None if name.startswith("__") else MagicMock()
+
+            with patch.dict(sys.modules, torch_npu=Stub("torch_npu")):
+                assert computes(sys.modules["torch_npu"])
+
         def test_a_module_that_a_fixture_installs(mocked):
             assert computes(sys.modules["torch_npu"])
 

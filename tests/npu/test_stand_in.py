@@ -97,3 +97,13 @@ def test_what_a_mock_wraps_stays(monkeypatch):
     module = foothill.torch.install_npu()
     assert module.npu_swiglu() == "the suite's"
     assert module.npu_rms_norm(torch.ones(1), torch.ones(1), 3)[0].item() == 0.5
+
+
+def test_a_call_that_was_merely_called_computes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_npu", module := mock.MagicMock())
+    module.npu_swiglu.return_value.shape = "the suite's"
+    for name in ("npu_swiglu", "npu_fast_gelu"):
+        getattr(module, name)().sum()
+    foothill.torch.install_npu()
+    assert module.npu_fast_gelu(torch.zeros(1)).tolist() == [0]
+    assert module.npu_swiglu(torch.ones(2)).shape == "the suite's"

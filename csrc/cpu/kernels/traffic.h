@@ -6,7 +6,7 @@
 
 namespace foothill {
 
-// The benchmark's floor: moves bytes and computes nothing. Reads come before writes.
+// The benchmark's roofline: moves bytes and computes nothing. Reads come before writes.
 struct TrafficPlan {
   std::vector<int64_t> read_bytes, written_bytes;
   bool bypass_cache;

@@ -64,13 +64,17 @@ class CompositeOperator(Declaration):
         }
         required = [name for name in self._outputs if not name.endswith("Optional")]
         if not required:
-            raise TypeError(f"{self.name} needs an aclTensor* that is not optional")
+            raise TypeError(f"{self.name} needs an output: an aclTensor* with no const or Optional")
         self._main_output = required[0]
         if unknown := {*renames, *no_effect} - self._names.keys():
             raise TypeError(f"{self.name} reads no parameter called {sorted(unknown)}")
         passed = {self._names[name] for name in self._names if name not in no_effect}
-        if strays := passed ^ (composite.names - {"out_dtype"}):
-            raise TypeError(f"only one of {self.name} and its composite has {sorted(strays)}")
+        if unused := passed - composite.names:
+            raise TypeError(
+                f"{self.name}'s composite does not take {sorted(unused)}; see renames and no_effect"
+            )
+        if missing := composite.names - passed - {"out_dtype"}:
+            raise TypeError(f"{self.name} has no parameter for its composite's {sorted(missing)}")
         self.summary = self.in_c_names(composite.doc.partition("\n\n")[0])
         if len(self._outputs) == 1:
             self.summary = re.sub(r"^\w+(?= = )", self._main_output, self.summary)

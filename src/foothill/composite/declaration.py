@@ -76,8 +76,10 @@ class Composite:
             torch._C._AutoDispatchBelowADInplaceOrView(),
             torch.no_grad(),
         ):
-            widened = mixed_types.widened(arguments) if self.mixes_types else arguments
-            return map_results(_finished, expected, self.formula(widened))
+            if not self.mixes_types:
+                return map_results(_finished, expected, self.formula(arguments))
+            results = map_results(_finished, expected, self.formula(mixed_types.widened(arguments)))
+            return map_results(lambda _, x: mixed_types.with_quiet_nans(x), expected, results)
 
 
 def composite(**parts: Any) -> Callable[[Function], Composite]:

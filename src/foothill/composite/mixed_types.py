@@ -44,7 +44,7 @@ def common_type(arguments: Arguments) -> torch.dtype:
         return torch.float64 if is_wide else torch.float32
     for name, value in arguments.items():
         if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**63):
-            raise AclError(f"{name} is {value}; for an output of integers it must be an integer")
+            raise AclError(f"{name} is {value}; an output of integers needs one that fits int64")
     return torch.int64
 
 
@@ -61,3 +61,8 @@ def widened(arguments: Arguments) -> dict[str, Any]:
         return value
 
     return {name: convert(value) for name, value in arguments.items()}
+
+
+def with_quiet_nans(result: Tensor) -> Tensor:
+    """The sign of a computed NaN depends on the processor, so each becomes the positive one."""
+    return result.masked_fill(result.isnan(), torch.nan) if result.is_floating_point() else result

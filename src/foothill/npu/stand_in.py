@@ -53,10 +53,27 @@ def _is_configured(made_up: Any) -> bool:
     return has_behaviour or made_up._mock_return_value is not mock.DEFAULT
 
 
+def _is_blank(value: Any) -> bool:
+    """Whether this is a mock, and all that it holds has been made up too."""
+    if not _is_mock(value) or value.side_effect is not None:
+        return value is mock.DEFAULT
+    has_attributes = vars(value).keys() - vars(mock.MagicMock()).keys()
+    held = [value._mock_return_value, *value._mock_children.values()]
+    return not has_attributes and all(map(_is_blank, held))
+
+
+def _forget_made_up_result(made_up: Any) -> None:
+    """Calling a mock gives it a return value, which the suite has not set."""
+    computes = "_execute_mock_call" in vars(made_up)
+    if made_up.called and not computes and _is_blank(made_up._mock_return_value):
+        made_up.return_value = mock.DEFAULT
+
+
 def _set_by_the_suite(holder: Any, name: str) -> Any:
     """The suite's own value, or _UNSET. What a mock has made up counts once it is configured."""
     value = _entry(holder, name, inspect.getattr_static)
     if value is _UNSET and _is_mock(holder) and _is_mock(child := holder._mock_children.get(name)):
+        _forget_made_up_result(child)
         return child if _is_configured(child) else _UNSET
     is_real = value is NAMES[name] or isinstance(value, OpOverloadPacket | Deferred)
     return _UNSET if is_real else value

@@ -345,3 +345,15 @@ def test_inductor_writes_a_cache_in_place():
         assert compiled(cache, rows * 2).tolist() == [4] * 64
     assert max(event.cpu_memory_usage for event in profile.events()) < cache.nbytes
     assert cache.sum() == 128
+
+
+def test_a_compiled_backward_obeys_its_limits(monkeypatch):
+    monkeypatch.delenv("FOOTHILL_NPU_LIMITS", raising=False)
+    rotate = torch.compile(npu.npu_rotary_mul, backend="aot_eager", fullgraph=True)
+    x, table = torch.ones(33, 32, 2, 2), torch.ones(1, 1, 2, 2, requires_grad=True)
+    with foothill.product("950"):
+        rotate(x, table, table).sum().backward()
+    with foothill.product("a2"):
+        y = rotate(x, table, table)
+        with pytest.raises(foothill.AclError, match="at most 1024"):
+            y.sum().backward()

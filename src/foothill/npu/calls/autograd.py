@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd.function import _SingleLevelFunction
 
 from foothill.composite.by_name import Arguments
 from foothill.composite.declaration import Composite
-from foothill.core import violations
+from foothill.core import limits, products, violations
 from foothill.core.errors import AclError
-from foothill.npu.calls.overload import Overload
+from foothill.npu.calls.overload import OVERLOADS, Overload
 from foothill.npu.device import fused
 from foothill.torch.autograd import refuse_forward_mode
 
@@ -44,6 +45,28 @@ def _refuse_later(grad: Tensor, message: str, size: list[int], dtype: torch.dtyp
 
 
 torch.library.register_fake("foothill_npu::refuse", _refuse_later, lib=private_library)
+
+
+def _report(grad: Tensor, name: str, index: int, detail: str) -> Tensor:
+    if not is_fake(grad) and (product := limits.product_in_force(grad.device.type == "npu")):
+        limit = OVERLOADS[name].composite.backward_limits[index]
+        limits.report_violation(OVERLOADS[name].name, limit, detail, product)
+    return grad.clone()
+
+
+private_library.define("report(Tensor grad, str name, int index, str detail) -> Tensor")
+private_library.impl("report", _report, "CompositeExplicitAutograd")
+private_library.impl("report", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake("foothill_npu::report", _report, lib=private_library)
+
+
+def _reporting_when_run(overload: Overload, arguments: Arguments) -> Any:
+    """A traced backward is only its steps, so each violated limit gets a step that reports it."""
+    grad = arguments["grad"]
+    for index, limit in enumerate(overload.composite.backward_limits):
+        if not limit.reads_values and (detail := limit.objection(arguments, products.ANY)):
+            grad = torch.ops.foothill_npu.report(grad, overload.full_name, index, detail)
+    return grad
 
 
 def _note_inputs(ctx: Any, overload: Overload, inputs: list[tuple[str, Tensor]]) -> None:
@@ -104,6 +127,8 @@ class _Differentiated(_SingleLevelFunction):
             _refuse_derivatives_of_results(overload.name, arguments)
 
         def steps() -> list[Tensor | None]:
+            if is_fake(grad):
+                arguments["grad"] = _reporting_when_run(overload, arguments)
             overload.obey(overload.composite.backward_limits, arguments, grad.device, ctx.place)
             with torch._C._DisableAutocast():
                 return _gradients(ctx, grad, overload.composite.backward(arguments))
