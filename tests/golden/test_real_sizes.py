@@ -162,14 +162,64 @@ def test_a_short_segment_sum_may_keep_one_running_total(data, decay):
 
 
 @pytest.mark.parametrize("order", right_kernels.ORDERS)
-@pytest.mark.parametrize("row", ["equal values", "one outlier"])
+@pytest.mark.parametrize("row", ["equal values", "half zeros", "one outlier"])
 def test_a_sum_that_drifts_one_way_passes(monkeypatch, row, order):
-    x = np.full((2, 16_384), 0.1, F32) if row == "equal values" else normal((2, 16_384))
-    x[:, 5000] *= 3000 if row == "one outlier" else 1
+    x = normal((2, 16_384)) if row == "one outlier" else np.full((2, 16_384), 0.1, F32)
+    x[:, 5000] = 300 if row == "one outlier" else 0.1
+    x[:, 8000:] *= row != "half zeros"
     arguments = {"x": x, "gamma": np.ones(16_384, F32), "epsilon": 1e-6}
     make_golden("rms_norm", arguments)
     monkeypatch.setattr(wrong_kernels, "total", right_kernels.ORDERS[order])
     expect(0, wrong_kernels.results_of(wrong_kernels.rms_norm, None, arguments))
+
+
+@pytest.mark.parametrize("outliers", [1, 8])
+def test_an_outlier_hides_no_lost_half_of_a_row(outliers):
+    x = normal((4, 4096))
+    x[:, 7 : 7 + outliers] = 8000 / outliers**0.5
+    make_golden("rms_norm", {"x": x, "gamma": np.ones(4096, F32), "epsilon": 0})
+    sums = {name: order(x * x) for name, order in right_kernels.ORDERS.items()}
+    sums["half"] = (x * x)[:, :2048].sum(-1)
+    for name, status in [("half", 1), ("pairwise", 0), ("blocks", 0), ("lanes", 0)]:
+        rstd = 1 / np.sqrt(sums[name][:, None] / 4096)
+        expect(status, {"y": x * rstd, "rstd": rstd})
+
+
+def _after_an_outlier(count):
+    """In float32, the first term absorbs each of the others."""
+    return np.float32([2**24, *[0.75] * (count - 1)])
+
+
+def test_an_outlier_hides_no_lost_half_of_a_gradient_s_terms():
+    terms, ones = _after_an_outlier(4096), np.ones((4096, 1), F32)
+    box = {"grad_out": terms.reshape(1, 1, 16, 16, 16), "input_size": [1, 1, 1]}
+    rows = {"grad_y": terms[:, None], "x": ones, "gamma": ones[0], "rstd": ones}
+    for operator, arguments, name in [
+        ("upsample_nearest3d_backward", box, "grad_input"),
+        ("rms_norm_backward", rows, "grad_gamma"),
+    ]:
+        make_golden(operator, arguments)
+        for kept, status in [(4095, 0), (2048, 1)]:
+            np.float32([2**24 + 0.75 * kept]).tofile(f"{name}.bin")
+            command(f"compare golden.npz {name}.bin", status)
+
+
+def test_an_outlier_hides_no_lost_half_of_a_segment():
+    terms = _after_an_outlier(512)
+    x = np.append(0, terms[:-1] * -(2.0**-20)).astype(F32)
+    make_golden("exp_segsum", {"x": x})
+    out = reference.exp_segsum(x)
+    for kept, status in [(510, 0), (255, 1)]:
+        out[-1, 0] = np.exp(-16 - 0.75 * 2**-20 * kept)
+        expect(status, {"out": out})
+    # The page adds up each column from its last row.
+    grad = np.zeros((512, 512), F32)
+    grad[:, 0] = terms[::-1]
+    arguments = {"grad_output": grad, "output": np.ones_like(grad)}
+    make_golden("exp_segsum_backward", arguments, "golden.npz --reference")
+    for share, status in [(1, 0), (0.5, 1)]:
+        sums = 2**24 + 0.75 * share * np.arange(510, -1, -1)
+        expect(status, {"grad_input": np.append(0, sums).astype(F32)})
 
 
 def test_the_last_of_many_rows_of_codes_is_not_overlooked():

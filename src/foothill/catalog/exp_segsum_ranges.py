@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foothill.catalog.summation import ROUNDING, chance, drift, share_of, sum_slack
+from foothill.catalog.summation import (
+    ROUNDING,
+    chance,
+    drift,
+    largest_ordinary,
+    ordinary,
+    share_of,
+    sum_slack,
+)
 from foothill.catalog.tolerance import Range
 from foothill.reference.exp_segsum import distances_below_diagonal, gradients
 from foothill.reference.pieces import pieces
 from foothill.reference.rounding import Float64
 
 # A kernel may add a whole rectangle into one running total, while that loses no more than this many
-# of its average terms. Past this length it would lose more, and could hide a lost tile.
+# of its average ordinary terms. Past this length it would lose more, and could hide a lost tile.
 _MOST_LOST_TERMS, _LONGEST_FOR_ONE_TOTAL = 32, 1024
 
 
@@ -32,16 +40,27 @@ def of_forward(x: NDArray[Any]) -> Iterator[Range]:
         shares = share_of(terms.astype(np.float32).cumsum(-2) - sums, magnitudes)
         # The magnitudes bound the totals of any order. The 4s are for the roundings of exp.
         slack = chance(np.maximum(counts, 0) * (4 + np.square(magnitudes))) + 4 * ROUNDING
-        slack += drift(np.maximum.accumulate(shares, -2), magnitudes)
+        without_outliers = ordinary(terms, largest_ordinary(x[tuple(batch)])[..., None]).cumsum(-2)
+        slack += drift(np.maximum.accumulate(shares, -2) * magnitudes, without_outliers)
         low, high = (np.where(counts >= 0, np.exp(sums + way * slack), 0.0) for way in (-1, 1))
         step = np.where(counts > 0, 2.0**-148, 0)  # exp is off by whole steps among the subnormals
         yield Range((*batch, slice(None), columns), np.maximum(low - step, 0), high + step)
+
+
+def _largest_ordinary_product(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
+    """For each matrix, from about 64 of its rows."""
+    length = grad.shape[-1]
+    rows = np.arange(0, length, max(length // 64, 1))
+    products = grad[..., rows, :].astype(np.float64) * decay[..., rows, :]
+    terms = np.where(rows[:, None] > np.arange(length), products, 0.0)
+    return largest_ordinary(terms.reshape(*grad.shape[:-2], 1, -1))
 
 
 def _columns_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
     """The slack of the page's order: running sums up each column, and then a sum along each row."""
     length = grad.shape[-1]
     slack, largest_share = np.zeros(grad.shape[:-1]), np.zeros((*grad.shape[:-2], 1))
+    largest = _largest_ordinary_product(grad, decay)
     carried: dict[str, NDArray[Any]] = {}
 
     def running(name: str, values: NDArray[Any]) -> NDArray[Any]:
@@ -57,13 +76,15 @@ def _columns_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
         terms = np.where(is_below, grad[..., rows, :].astype(np.float64) * decay[..., rows, :], 0.0)
         in_float32 = running("float32", terms.astype(np.float32))
         magnitudes = running("magnitudes", np.abs(terms)).sum(-1, where=is_below)
+        without_outliers = running("ordinary", ordinary(terms, largest)).sum(-1, where=is_below)
         squares = running("terms", np.square(terms)) * (length - rows)[:, None]
         sums = running("sums", terms)
         squares += 3 * running("totals", np.square(sums))
         shares = share_of((in_float32 - sums).sum(-1, where=is_below), magnitudes)
         shares = np.maximum.accumulate(np.maximum(shares, largest_share), -1)
         largest_share = shares[..., -1:]
-        along_columns = chance(squares.sum(-1, where=is_below)) + drift(shares, magnitudes)
+        along_columns = chance(squares.sum(-1, where=is_below))
+        along_columns += drift(shares * magnitudes, without_outliers)
         slack[..., rows] = along_columns + sum_slack(np.where(is_below, sums, 0.0))
     return slack
 
@@ -88,8 +109,14 @@ def _one_total(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
         terms = (grad[..., k:, :k].astype(np.float64) * decay[..., k:, :k]).reshape(*batch, -1)
         share = np.maximum(share, share_of(sum_slack(terms), np.abs(terms).sum(-1)))
     counts = np.arange(length) * (length - np.arange(length))
-    magnitudes = np.concatenate([sums for _, sums in gradients(grad, decay, np.abs)])
-    return np.asarray(np.minimum(share[..., None], _MOST_LOST_TERMS / counts) * magnitudes)
+    largest = _largest_ordinary_product(grad, decay)
+    sizes = ordinary(grad.astype(np.float64) * decay, largest)
+    magnitudes, without_outliers = (
+        np.concatenate([sums for _, sums in gradients(*factors, np.abs)])
+        for factors in [(grad, decay), (sizes, np.ones_like(decay))]
+    )
+    most_lost = _MOST_LOST_TERMS / counts * without_outliers
+    return np.asarray(np.minimum(share[..., None] * magnitudes, most_lost))
 
 
 def of_backward(grad_output: NDArray[Any], output: NDArray[Any]) -> Iterator[Range]:

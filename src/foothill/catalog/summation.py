@@ -4,6 +4,8 @@ The bound for the worst case grows with the number of terms, and at a real size 
 tile. Real errors have two parts. Most roundings fall either way by chance, so they grow with the
 square root of their number. Some fall one way, as when equal terms are added or small ones are
 absorbed. That drift depends on the data, so it is measured, by adding the terms one by one.
+A total that absorbs whole terms has lost them, as a faulty kernel has, so the drift has a limit
+that outliers do not raise.
 """
 
 from typing import Any
@@ -23,8 +25,11 @@ _FEW_TERMS = 16
 # For a sum that adds one term at a time, 2 is about eight standard deviations of its error.
 _CHANCE_MARGIN, _DRIFT_MARGIN = 2, 1.5
 
-# As a share of the terms' magnitudes. A total that drifts further is wrong, in any order.
+# As a share of the terms' ordinary magnitudes. A total that drifts further is wrong, in any order.
 _LARGEST_SHARE = 2.0**-10
+
+# One term in this many may be an outlier.
+_TERMS_PER_OUTLIER = 16
 
 _LANES = 8
 
@@ -34,9 +39,21 @@ def chance(squares: Float64, rounding: float = ROUNDING) -> Float64:
     return np.asarray(_CHANCE_MARGIN * rounding * np.sqrt(squares))
 
 
-def drift(shares: Float64, magnitudes: Float64) -> Float64:
-    """The error to allow, where adding one by one was off by those shares of the magnitudes."""
-    return np.asarray(np.minimum(_DRIFT_MARGIN * shares, _LARGEST_SHARE) * magnitudes)
+def largest_ordinary(terms: NDArray[Any]) -> Float64:
+    """The largest magnitude along the last axis, outliers aside. That axis keeps a size of 1."""
+    outliers = np.count_nonzero(terms, -1, keepdims=True) // _TERMS_PER_OUTLIER
+    sizes = np.sort(np.abs(terms.astype(np.float64, copy=False)))
+    return np.take_along_axis(sizes, -1 - outliers, -1)
+
+
+def ordinary(terms: Float64, largest: Float64) -> Float64:
+    """The terms' magnitudes, with each outlier counted as the largest ordinary term."""
+    return np.asarray(np.fmin(np.abs(terms), largest))
+
+
+def drift(errors: Float64, ordinary_magnitudes: Float64) -> Float64:
+    """The error to allow, where adding one by one was off by `errors`."""
+    return np.asarray(np.minimum(_DRIFT_MARGIN * errors, _LARGEST_SHARE * ordinary_magnitudes))
 
 
 def share_of(errors: NDArray[Any], magnitudes: NDArray[Any]) -> Float64:
@@ -75,8 +92,10 @@ def sum_slack(terms: Float64, dtype: str = dtypes.FLOAT32) -> Float64:
         return worst
     # A power of two changes no rounding, and keeps the squares and the totals in range.
     exponents = np.frexp(magnitudes)[1]
+    without_outliers = ordinary(terms, largest_ordinary(terms)).sum(-1)
     terms = np.ldexp(terms, -exponents[..., None])
     squares = counts * (_squared_peak(terms) + np.square(terms).sum(-1))
     shares = np.maximum(_largest_drift(terms, dtype), _largest_drift(terms[..., ::-1], dtype))
-    likely = np.ldexp(chance(squares, rounding), exponents) + drift(shares, magnitudes)
+    likely = np.ldexp(chance(squares, rounding), exponents)
+    likely += drift(shares * magnitudes, without_outliers)
     return np.asarray(np.minimum(likely, worst))
