@@ -50,6 +50,7 @@ _SLIGHT_IN_CODES = [
     fault._replace(is_against_the_page=False, harmless_in=()) for fault in [*SLIGHT, TIES]
 ]
 _PADDED = Fault("divides by a padded width", SCALE)
+_OF_EPSILON = [Fault("flushes 1e-6 to 0", IGNORED), Fault("takes 1e-5 for 1e-6", IGNORED)]
 _ROUNDS_TWICE = Fault("rounds twice", ROUNDING, harmless_in=_WIDE)
 _OF_NORMS = [
     TOO_LARGE,
@@ -88,6 +89,7 @@ FAULTS = {
         Fault("truncates", ROUNDING),
         *_SLIGHT_IN_CODES,
         _PADDED,
+        *_OF_EPSILON,
         Fault("wraps", OVERFLOW, is_against_the_page=False),
         Fault("shifts gamma", BOUNDARY),
         Fault("stops one short", BOUNDARY),
@@ -102,6 +104,7 @@ FAULTS = {
         Fault("stops one short", BOUNDARY),
         Fault("ignores gamma", IGNORED),
         Fault("ignores epsilon", IGNORED),
+        *_OF_EPSILON,
     ],
     kernels.rms_norm_backward: [
         *_OF_FLOATS,
@@ -119,6 +122,7 @@ FAULTS = {
         *_OF_DYNAMIC_SCALES,
         _PADDED,
         *(Fault(f"ignores {name}", IGNORED) for name in ("gamma", "beta", "epsilon")),
+        *_OF_EPSILON,
     ],
     kernels.upsample_nearest3d: [
         *COMMON,

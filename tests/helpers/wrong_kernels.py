@@ -29,6 +29,12 @@ def _divisor(width, fault):
     return (width // 32 + 1) * 32 if fault == "divides by a padded width" else width
 
 
+def _epsilon(epsilon, fault):
+    if epsilon == 1e-6:
+        epsilon = {"flushes 1e-6 to 0": 0, "takes 1e-5 for 1e-6": 1e-5}.get(fault, epsilon)
+    return 0 if fault == "ignores epsilon" else epsilon
+
+
 def _a_step(values, dtype):
     """Between a half and the whole of the gap to the next value, or less for HiFloat8."""
     if dtype == "int8":
@@ -86,7 +92,7 @@ def add_rms_norm_quant(fault, x1, x2, gamma, epsilon, div_mode, dtype, rounding=
     squares = total(counted * counted)
     # As the manual asks, a row whose squares overflow float32 is summed in float64.
     squares = np.where(np.isinf(squares), total(counted.astype(float) ** 2), squares)
-    epsilon = 0 if fault == "ignores epsilon" else epsilon
+    epsilon = _epsilon(epsilon, fault)
     rstd = (1 / np.sqrt(squares / _divisor(gamma.size, fault) + epsilon)).astype(F32)[:, None]
     weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
     y = step(step(x * rstd) * (np.roll(weights, 1) if fault == "shifts gamma" else weights))
@@ -104,9 +110,7 @@ def rms_norm(fault, x, gamma, epsilon):
     squares = total(counted * counted)
     if fault != "squares in float32":
         squares = np.where(np.isinf(squares), total(counted.astype(float) ** 2), squares)
-    rstd = 1 / np.sqrt(
-        squares / _divisor(gamma.size, fault) + (0 if fault == "ignores epsilon" else epsilon)
-    )
+    rstd = 1 / np.sqrt(squares / _divisor(gamma.size, fault) + _epsilon(epsilon, fault))
     weights = 1 if fault == "ignores gamma" else gamma.astype(F32).reshape(-1)
     y = rows * rstd.astype(F32)[:, None]
     y = y.astype(x.dtype).astype(F32) if fault == "rounds twice" else y
@@ -189,9 +193,8 @@ def dynamic_quant(fault, x, dtype, smooth_scales=None):
 
 def add_rms_norm_dynamic_quant(fault, x1, x2, gamma, epsilon, beta=None, **rest):
     x = x1.astype(F32) + x2.astype(F32)
-    y = rms_norm(
-        fault if str(fault).startswith(("ignores", "divides")) else None, x, gamma, epsilon
-    )["y"]
+    of_the_norm = fault if str(fault).startswith(("ignores", "divides")) else None
+    y = rms_norm(of_the_norm, x, gamma, _epsilon(epsilon, fault))["y"]
     y = y if beta is None or fault == "ignores beta" else y + beta.astype(F32)
     return {**dynamic_quant(fault, y, **rest), "x": x.astype(x1.dtype)}
 

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from foothill import reference
-from foothill.catalog.recipe import NON_FINITE, Draws, Recipe, held_values, ties_of_codes, typed
+from foothill.catalog.recipe import (
+    NON_FINITE,
+    SMALL,
+    Draws,
+    Recipe,
+    held_values,
+    ties_of_codes,
+    typed,
+)
 from foothill.catalog.tolerance import Range
 from foothill.core import products
 from foothill.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8
@@ -56,6 +64,13 @@ class _Calls:
         scales = self.draws.uniform((72,), 14, 22, self.row.scales)
         return self.random((5, 72), scales1=scales, div_mode=False)
 
+    def small(self) -> dict[str, Any]:
+        """Each addend is a multiple of float16's smallest normal value."""
+        call = replace(self, draws=self.draws.branch(f"small {' '.join(self.row)}")).random((5, 72))
+        for name in ("x1", "x2"):
+            call[name] = typed(np.rint(call[name].astype(np.float64) * 16) * SMALL / 32, self.row.x)
+        return call
+
     def converting(self, values: Float64) -> dict[str, Any]:
         """Rows of ones normalise to ones, so q is gamma."""
         ones = np.ones((2, values.size))
@@ -75,6 +90,7 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
     yield Recipe("two-outputs", call((2, 3, 72), outputs="12"))
     yield Recipe("two-axes", call((3, 4, 40), 2))
     yield Recipe("large-epsilon", call((3, 64), epsilon=0.5))
+    yield Recipe("small-epsilon", calls.small())
     yield Recipe("empty", call((0, 64)))
     if multiplies:
         yield Recipe("multiply", calls.multiplying())
@@ -102,6 +118,7 @@ def _for_either_reading(calls: _Calls, multiplies: bool) -> Iterator[Recipe]:
     """Cases of an 8-bit float that hold whether or not the page's round gives an integer first."""
     mixed = calls.random((3, 11, 5, 27), 2, outputs="12", epsilon=4.0)
     yield Recipe("either-round", mixed)
+    yield Recipe("either-round-small-epsilon", calls.small())
     if multiplies:
         yield Recipe("either-round-multiply", calls.multiplying())
     # An 8-bit float is coarse, so a mean that leaves out an element must lose most of its size.

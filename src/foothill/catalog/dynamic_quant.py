@@ -9,6 +9,7 @@ from foothill import reference
 from foothill.catalog.add_rms_norm_quant import converter
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
+    SMALL,
     Draws,
     Recipe,
     in_each_float,
@@ -113,9 +114,9 @@ def _tolerance_after_a_norm(name: str, arguments: Arguments) -> Tolerance | Rang
 
 
 def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iterator[Recipe]:
-    def call(shape: Shape, *parameters: str, draws: Draws = draws) -> Arguments:
+    def call(shape: Shape, *parameters: str, draws: Draws = draws, size: float = 8) -> Arguments:
         """Each row has a size of its own."""
-        sizes = draws.uniform((*shape[:-1], 1), 0.5, 8, FLOAT64)
+        sizes = draws.uniform((*shape[:-1], 1), size / 16, size, FLOAT64)
         data = {
             name: draws.uniform(shape, -sizes, sizes, dtype)
             for name in (["x1", "x2"] if has_norm else ["x"])
@@ -136,6 +137,8 @@ def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iter
     yield Recipe("zeros-and-special-values", edges)
     if has_norm:
         yield Recipe("large-epsilon", call((3, 64)) | {"epsilon": 50.0})
+        small_draws = draws.branch(f"small {dtype} {code_type}")
+        yield Recipe("small-epsilon", call((3, 64), draws=small_draws, size=SMALL))
     # A row of 16-bit values has few quotients. Many smoothed rows come close to every tie.
     own_draws = draws.branch(dtype + code_type)
     yield Recipe("many-rows", call((131, 40), "smooth_scales", draws=own_draws))

@@ -16,6 +16,9 @@ NON_FINITE = "the page does not say what an infinity or a NaN does"
 ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
 _NO_PAGE = "this operator has no page; it follows foothill's manual"
 
+# Values up to this size have a mean square near 1e-6, so that an epsilon of 1e-6 counts.
+SMALL = 2.0**-9
+
 
 class Recipe(NamedTuple):
     name: str

@@ -9,6 +9,7 @@ from foothill import reference
 from foothill.catalog import row_ranges
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
+    SMALL,
     Draws,
     Recipe,
     in_each_float,
@@ -46,7 +47,13 @@ def _tolerance(name: str, arguments: Arguments) -> Ranges:
 
 
 def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
-    def call(shape: Shape, row_rank: int = 1, size: float = 2, epsilon: float = 1e-6) -> Arguments:
+    def call(
+        shape: Shape,
+        row_rank: int = 1,
+        size: float = 2,
+        epsilon: float = 1e-6,
+        draws: Draws = draws,
+    ) -> Arguments:
         x, gamma = (
             draws.uniform(shape, -size, size, dtype),
             draws.uniform(shape[-row_rank:], 0.5, 1.5, dtype),
@@ -62,6 +69,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
         yield Recipe(name, call(shape))
     yield Recipe("two-axes", call((3, 4, 40), 2))
     yield Recipe("large-epsilon", call((3, 64), epsilon=0.5))
+    yield Recipe("small-epsilon", call((3, 64), size=SMALL, draws=draws.branch(dtype)))
     yield Recipe("large-squares", call((3, 2048), size=256 if dtype == FLOAT16 else 2.0**80))
     special = call((6, 72))
     with_special_values(special["x"])
