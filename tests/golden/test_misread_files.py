@@ -168,6 +168,15 @@ OTHER_FORMATS = {
     "latin-1": (_written("L\xe4nge\n3,0000\n4,0000\n".encode("latin-1")), "as text"),
     "utf-16": (_written("3\r\n4\r\n".encode("utf-16")), "as text"),
     **{
+        f"{encoding} with no mark": (_written("3.0\n4.0\n".encode(encoding)), "as text")
+        for encoding in ("utf-16-le", "utf-16-be")
+    },
+    "padded": (_written(b"%40.1f%40.1f" % (3, 4)), "as text"),
+    "a log": (_written(b"12:30:01 sum\n3.0\n4.0"), "as text"),
+    "one number": (_written(b"0.02"), "as text"),
+    "equal lines": (_written(b"1\n" * 64), "as text"),
+    "equal numbers": (_written(b"0.5," * 64), "as text"),
+    **{
         f"pickle {protocol} of {kind.__name__}": (
             _written(pickle.dumps(kind(A.tolist()), protocol)),
             "pickle",
@@ -209,6 +218,22 @@ def test_dumps_of_printable_bytes_are_still_dumps():
     ]
     dumps += list(normal((3000, 1)))
     assert not [dump for dump in dumps if disguises.why_not_a_dump(dump.view(np.uint8).data)]
+
+
+def test_a_dump_of_a_constant_or_of_narrow_codes_is_a_dump():
+    printable = np.uint8([0, *range(9, 14), *range(32, 127)])
+    pairs = [bytes([low, high]) for low in printable for high in printable]
+    refused = {pair for pair in pairs if disguises.why_not_a_dump(memoryview(pair * 8))}
+    assert refused == {b"%d\n" % digit for digit in range(10)}
+    rng = np.random.default_rng(0)
+    dumps = [np.full(64, value / 1000, F32) for value in range(3000)]
+    dumps += [rng.normal(52, spread, 256).astype(np.int8) for spread in (1, 2, 3, 4) * 50]
+    dumps += [rng.choice(np.float16([0.0625, 0.125, 0.25, 0.5]), 64)]
+    assert not [dump for dump in dumps if disguises.why_not_a_dump(dump.view(np.uint8).data)]
+    np.full(4096, 0.9, F16).tofile("gamma.bin")
+    np.save("x.npy", np.ones(4096, F16))
+    command("run rms_norm x.npy gamma=gamma.bin:float16:4096 -o out.npz")
+    assert (np.load("out.npz")["y"] == np.float16(0.9)).all()
 
 
 def test_a_dump_that_foothill_wrote_is_never_taken_for_text():

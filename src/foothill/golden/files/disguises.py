@@ -40,31 +40,56 @@ _SIGNATURES = {
     rb".{257}ustar": f"it is a tar archive; {_UNPACK}",
 }
 
+_LONGEST_NUMBER = 32  # in characters
+# Codes that lie among the digits' spell numbers by chance, but also words such as 3:/5, which are
+# neither numbers, dates nor times.
+_GARBLED = re.compile(r"(?!\d+([-:/]\d\d){2}(\.\d+)?$)[\W\d]*\d[\W\d]+\d[\W\d]*")
 _CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1b]")
 _NUMBER = re.compile(
     r"[-+]?((\d{1,40}(\.\d*)?|\.\d+)([ed][-+]?\d+)?f?|0x[\da-f]+|nan|inf)", re.IGNORECASE
 )
 
 
+def _encoding(sample: bytes) -> str | None:
+    """How the bytes would be encoded if they were text. Nearly every dump gives None."""
+    if sample[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as PowerShell writes
+        return "utf-16"
+    if not any(sample[1::2]) and not _CONTROL_BYTE.search(sample[::2]) and len(sample) % 2 == 0:
+        return "utf-16-le"
+    # Round 16-bit floats have a low byte of 0 too, so this also takes a newline or a point.
+    if not any(sample[::2]) and not _CONTROL_BYTE.search(sample[1::2]):
+        return "utf-16-be" if re.search(rb"[\n.]", sample) else None
+    return None if _CONTROL_BYTE.search(sample) else "utf-8-sig"
+
+
 def _is_text(data: memoryview) -> bool:
     """Printable characters alone are no proof, since small codes and some floats are printable.
 
-    Text also ends its last line, or else has numbers for words.
+    Text also ends its last line, or else has numbers for words. Bytes that repeat as a constant's
+    do must be nothing but numbers and what separates them.
     """
-    is_wide = bytes(data[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell writes
-    if not is_wide and _CONTROL_BYTE.search(data[:_SAMPLE_BYTES]):  # nearly every dump ends here
+    sample = bytes(data[:_SAMPLE_BYTES])
+    if not (encoding := _encoding(sample)):
         return False
-    text = str(data[:_SAMPLE_BYTES], "utf-16" if is_wide else "utf-8-sig", "replace")
+    text = str(sample, encoding, "replace")
     words = re.findall(r"""[^\s,;"'()\[\]{}]+""", text)
     # A heading in another encoding leaves a few characters that cannot be decoded.
     if not (words and "".join(words).isprintable()) or text.count("\ufffd") > len(text) / 10:
         return False
-    if bytes(data[-2:]).rstrip(b"\0" * is_wide).endswith(b"\n"):
+    ends_a_line = bytes(data[-2:]).rstrip(b"\0" * ("16" in encoding)).endswith(b"\n")
+    others = [word for word in words if not _NUMBER.fullmatch(word)]
+    numbers = len(words) - len(others)
+    for size in (2, 4, 8):
+        if len(sample) > size and sample == sample[:size] * (len(sample) // size):
+            return not others and (ends_a_line or (size > 2 and numbers > 1))
+    if ends_a_line:
         return True
     if len(text) < 4 or text.isdigit():
         return False
-    numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
-    return numbers >= len(words) / (3 if len(text) >= 16 else 1)
+    if len(text) < 16 or len(words) == 1:
+        return not others and len(text) <= _LONGEST_NUMBER
+    garbled = sum(bool(_GARBLED.fullmatch(word[:_LONGEST_NUMBER])) for word in others)
+    return numbers - 8 * garbled >= max(len(words) / 3, 2)
 
 
 def _is_a_pickle(data: memoryview) -> bool:
