@@ -4,6 +4,7 @@ import functools
 import json
 import re
 
+import numpy as np
 import pytest
 import wrong_kernels
 from commands import command, command_json, in_a_fresh_folder  # noqa: F401
@@ -110,3 +111,15 @@ def test_the_manual_counts_the_faults():
     assert f"{len(KINDS)} kinds of fault" in manual
     assert f"{sum(map(len, FAULTS.values()))} wrong kernels" in manual
     assert all(kind in manual for kind in KINDS)
+
+
+@pytest.mark.parametrize(
+    "kernel", [QUANT, wrong_kernels.rms_norm, wrong_kernels.add_rms_norm_dynamic_quant]
+)
+def test_the_mean_of_a_case_of_ties_is_exact_by_a_reciprocal(make_suite, kernel):
+    _, cases = make_suite(kernel, "", 0)
+    widths = {c["inputs"]["gamma"]["shape"][0] for c in cases if c["name"].endswith("ties")}
+    assert widths
+    for width in widths:
+        reciprocal = 1 / np.float32(width)
+        assert np.float32(width) * reciprocal == np.full(width, reciprocal).cumsum()[-1] == 1

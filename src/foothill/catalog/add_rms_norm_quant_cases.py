@@ -8,6 +8,7 @@ import numpy as np
 
 from foothill import reference
 from foothill.catalog.recipe import (
+    EXACT_WIDTH,
     NON_FINITE,
     SMALL,
     Draws,
@@ -71,15 +72,18 @@ class _Calls:
             call[name] = typed(np.rint(call[name].astype(np.float64) * 16) * SMALL / 32, self.row.x)
         return call
 
-    def converting(self, values: Float64) -> dict[str, Any]:
-        """Rows of ones normalise to ones, so q is gamma."""
-        ones = np.ones((2, values.size))
-        arrays = {"x1": ones, "x2": 0 * ones, "gamma": values}
+    def converting(self, values: Float64, width: int = 0) -> dict[str, Any]:
+        """Rows of ones normalise to ones, so q is gamma. The values repeat to fill any `width`."""
+        gamma = np.resize(values, width or values.size)
+        ones = np.ones((2, gamma.size))
+        arrays = {"x1": ones, "x2": 0 * ones, "gamma": gamma}
         changes: dict[str, Any] = {
             name: typed(values, self.row.x) for name, values in arrays.items()
         }
         scales = typed(ones[0], self.row.scales)
-        return self.random(ones.shape, **changes, scales1=scales, zero_points1=None, epsilon=0.0)
+        return self.random(
+            (2, values.size), **changes, scales1=scales, zero_points1=None, epsilon=0.0
+        )
 
 
 def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator[Recipe]:
@@ -104,7 +108,8 @@ def _to_the_last_bit(calls: _Calls, multiplies: bool, rounding: str) -> Iterator
     yield Recipe("large-squares", large, readings)
 
     held = held_values(row.y)
-    yield Recipe("ties", calls.converting(ties_of_codes(row.y)), (_TIES,), is_exact=True)
+    ties = calls.converting(ties_of_codes(row.y), EXACT_WIDTH)
+    yield Recipe("ties", ties, (_TIES,), is_exact=True)
     beyond = np.outer(held[[0, -1]], np.geomspace(1, 60000 / held[-1], 32)).ravel()
     yield Recipe("saturation", calls.converting(beyond), (_SATURATION,), is_exact=True)
     special = call((6, 72))

@@ -9,6 +9,7 @@ from foothill import reference
 from foothill.catalog.add_rms_norm_quant import converter
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
+    EXACT_WIDTH,
     SMALL,
     Draws,
     Recipe,
@@ -145,8 +146,8 @@ def _cases_for(draws: Draws, dtype: str, code_type: str, has_norm: bool) -> Iter
     # The row's largest value is the type's, so its scale is 1. Rows of ones normalise to ones.
     largest, halves = LARGEST[code_type], ties_of_codes(code_type)
     row = typed(np.append(halves[np.abs(halves) < largest], largest), dtype)
-    ones = np.ones((2, row.size), row.dtype)
-    normed = {"x1": ones, "x2": np.zeros_like(ones), "gamma": row, "epsilon": 0.0}
+    gamma, ones = np.resize(row, EXACT_WIDTH), np.ones((2, EXACT_WIDTH), row.dtype)
+    normed = {"x1": ones, "x2": np.zeros_like(ones), "gamma": gamma, "epsilon": 0.0}
     arguments = normed if has_norm else {"x": np.stack([row, -row])}
     yield Recipe("ties", {**arguments, "dtype": code_type}, is_exact=True)
 

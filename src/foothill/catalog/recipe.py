@@ -19,6 +19,9 @@ _NO_PAGE = "this operator has no page; it follows foothill's manual"
 # Values up to this size have a mean square near 1e-6, so that an epsilon of 1e-6 counts.
 SMALL = 2.0**-9
 
+# The mean of this many ones is exact, even if a kernel multiplies by the width's reciprocal.
+EXACT_WIDTH = 256
+
 
 class Recipe(NamedTuple):
     name: str

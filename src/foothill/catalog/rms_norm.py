@@ -9,6 +9,7 @@ from foothill import reference
 from foothill.catalog import row_ranges
 from foothill.catalog.arrays import Lazy
 from foothill.catalog.recipe import (
+    EXACT_WIDTH,
     SMALL,
     Draws,
     Recipe,
@@ -76,9 +77,9 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("special-values", special)
     # Rows of ones normalise to ones, so y is gamma, rounded.
     gamma = np.append(draws.uniform((70,), -4, 4, FLOAT32), typed([3.4e38, -3.4e38], FLOAT32))
-    ones = typed(np.ones((2, 72)), dtype)
+    gamma, ones = np.resize(gamma, EXACT_WIDTH), typed(np.ones((2, EXACT_WIDTH)), dtype)
     yield Recipe("rounding", {"x": ones, "gamma": gamma, "epsilon": 0.0}, is_exact=True)
-    halves = typed(1.5 * values_of(tie_factors((72,), dtype)), FLOAT32)
+    halves = typed(1.5 * values_of(tie_factors((EXACT_WIDTH,), dtype)), FLOAT32)
     yield Recipe("ties", {"x": ones, "gamma": halves, "epsilon": 0.0}, is_exact=True)
 
 
