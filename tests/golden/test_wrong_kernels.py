@@ -123,3 +123,15 @@ def test_the_mean_of_a_case_of_ties_is_exact_by_a_reciprocal(make_suite, kernel)
     for width in widths:
         reciprocal = 1 / np.float32(width)
         assert np.float32(width) * reciprocal == np.full(width, reciprocal).cumsum()[-1] == 1
+
+
+def test_swiglu_s_slope_may_be_multiplied_out(make_suite):
+    def kernel(fault, grad_y, x, axis):
+        grad, (a, b) = grad_y.astype(np.float32), np.split(x.astype(np.float32), 2, axis)
+        s = 1 / (1 + np.exp(-a))
+        halves = grad * b * (s + a * s - a * s * s), grad * a * s
+        return {"grad_x": np.concatenate(halves, axis).astype(x.dtype)}
+
+    folder, cases = make_suite(wrong_kernels.swiglu_backward, "", 0)
+    write_results(kernel, None, folder, cases)
+    command(f"compare {folder} mine")

@@ -72,7 +72,7 @@ def _cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     yield Recipe("middle-axis", call((3, 6, 40), 1))
     yield Recipe("large-values", call((4, 200), size=200))
     yield Recipe("special-values", {"x": with_special_values(call((6, 72))["x"]), "axis": -1})
-    # From 48 up, the sigmoid and the slope are 1 even in float64. One product is left to round.
+    # From 48 up, the sigmoid is 1 even in float64. One product is left to round.
     yield Recipe(
         "rounding", {"x": draws.uniform((2, 144), 48, 64, dtype), "axis": -1}, is_exact=True
     )
@@ -92,7 +92,8 @@ def _forward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
 def _backward_cases(draws: Draws, dtype: str) -> Iterator[Recipe]:
     for recipe in _cases(draws, dtype):
         grad_y = draws.uniform(shape_of_y(recipe.arguments), -2, 2, dtype)
-        yield recipe._replace(arguments={"grad_y": grad_y, **recipe.arguments})
+        # None is exact: a slope such as s + a * s - a * s * s rounds even where s is 1.
+        yield Recipe(recipe.name, {"grad_y": grad_y, **recipe.arguments})
     arguments = {"grad_y": tie_factors((2, 72), dtype), **_tied_products(dtype)}
     yield Recipe("ties", arguments, is_exact=True)
 
