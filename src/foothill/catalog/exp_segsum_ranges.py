@@ -47,20 +47,19 @@ def of_forward(x: NDArray[Any]) -> Iterator[Range]:
         yield Range((*batch, slice(None), columns), np.maximum(low - step, 0), high + step)
 
 
-def _largest_ordinary_product(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
-    """For each matrix, from about 64 of its rows."""
+def _largest_ordinary_gradient(grad: NDArray[Any]) -> Float64:
+    """For each matrix, from about 64 of its rows. A term that has yet to decay is no outlier."""
     length = grad.shape[-1]
     rows = np.arange(0, length, max(length // 64, 1))
-    products = grad[..., rows, :].astype(np.float64) * decay[..., rows, :]
-    terms = np.where(rows[:, None] > np.arange(length), products, 0.0)
-    return largest_ordinary(terms.reshape(*grad.shape[:-2], 1, -1))
+    used = np.where(rows[:, None] > np.arange(length), grad[..., rows, :].astype(np.float64), 0.0)
+    return largest_ordinary(used.reshape(*grad.shape[:-2], 1, -1))
 
 
 def _columns_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
     """The slack of the page's order: running sums up each column, and then a sum along each row."""
     length = grad.shape[-1]
     slack, largest_share = np.zeros(grad.shape[:-1]), np.zeros((*grad.shape[:-2], 1))
-    largest = _largest_ordinary_product(grad, decay)
+    largest = _largest_ordinary_gradient(grad)
     carried: dict[str, NDArray[Any]] = {}
 
     def running(name: str, values: NDArray[Any]) -> NDArray[Any]:
@@ -76,7 +75,8 @@ def _columns_first(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
         terms = np.where(is_below, grad[..., rows, :].astype(np.float64) * decay[..., rows, :], 0.0)
         in_float32 = running("float32", terms.astype(np.float32))
         magnitudes = running("magnitudes", np.abs(terms)).sum(-1, where=is_below)
-        without_outliers = running("ordinary", ordinary(terms, largest)).sum(-1, where=is_below)
+        sizes = ordinary(terms, largest * np.abs(decay[..., rows, :].astype(np.float64)))
+        without_outliers = running("ordinary", sizes).sum(-1, where=is_below)
         squares = running("terms", np.square(terms)) * (length - rows)[:, None]
         sums = running("sums", terms)
         squares += 3 * running("totals", np.square(sums))
@@ -109,11 +109,10 @@ def _one_total(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
         terms = (grad[..., k:, :k].astype(np.float64) * decay[..., k:, :k]).reshape(*batch, -1)
         share = np.maximum(share, share_of(sum_slack(terms), np.abs(terms).sum(-1)))
     counts = np.arange(length) * (length - np.arange(length))
-    largest = _largest_ordinary_product(grad, decay)
-    sizes = ordinary(grad.astype(np.float64) * decay, largest)
+    sizes = ordinary(grad.astype(np.float64), _largest_ordinary_gradient(grad))
     magnitudes, without_outliers = (
-        np.concatenate([sums for _, sums in gradients(*factors, np.abs)])
-        for factors in [(grad, decay), (sizes, np.ones_like(decay))]
+        np.concatenate([sums for _, sums in gradients(factor, decay, np.abs)])
+        for factor in (grad, sizes)
     )
     most_lost = _MOST_LOST_TERMS / counts * without_outliers
     return np.asarray(np.minimum(share[..., None] * magnitudes, most_lost))
