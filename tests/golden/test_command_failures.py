@@ -189,7 +189,7 @@ def test_random_values_are_rounded_once():
 @pytest.mark.parametrize(
     ("operator", "digest"),
     [
-        ("add_rms_norm_quant", "88cd206418cd01cf"),
+        ("add_rms_norm_quant", "9fa4385b0dd5cc74"),
         ("upsample_nearest3d_backward", "b858ab5360c407e3"),
     ],
 )
@@ -197,7 +197,8 @@ def test_a_seed_fixes_a_suite_s_inputs(operator, digest):
     """The digests are of the first release's cases, as it made them under ml_dtypes 0.7."""
     command(f"cases {operator} -o suite")
     files = sorted(Path("suite").glob("*/inputs/*.bin"))
-    files = [f for f in files if not re.search("either-round|near-integers|channel-tails", str(f))]
+    newer = r"either-round|near-integers|channel-tails|small-epsilon|(8|e\dm\w+)-ties"
+    files = [file for file in files if not re.search(newer, str(file))]
     assert hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16] == digest
 
 

@@ -273,6 +273,24 @@ def test_a_sequence_of_results_is_in_the_outputs_order(golden, path, kind):
 
 
 @needs_a_safe_loader
+def test_none_may_stand_for_a_result_but_not_in_a_suite():
+    np.savez("in.npz", x=np.full(2, 2, F32), gamma=A)
+    command("run rms_norm in.npz --set epsilon=0 -o golden.npz")
+    for results, status, words in [
+        ((A, None), 0, "not compared: rstd"),
+        ((A + 1, None), 1, "DIFFERENT: y"),
+        ((None, np.float32([0.5])), 0, "not compared: y"),
+        ((A, None, None), 2, "a sequence of 3"),
+    ]:
+        save_sequence("r.pt", results)
+        assert words in command("compare golden.npz r.pt", status)
+    command("cases rms_norm -o suite")
+    Path("mine").mkdir()
+    save_sequence("mine/float32-empty.pt", (np.zeros((0, 64), F32), None))
+    assert "lacks rstd" in command("compare suite mine", 1)
+
+
+@needs_a_safe_loader
 def test_a_sequence_of_inputs_is_in_the_arguments_order():
     save_sequence("in.pt", (X, SMOOTH))
     assert codes_from("in.pt") == [[127, 8]]

@@ -222,6 +222,16 @@ def test_an_outlier_hides_no_lost_half_of_a_segment():
         expect(status, {"grad_input": np.append(0, sums).astype(F32)})
 
 
+def test_dynamic_scales_may_come_from_reciprocals():
+    x = uniform((4096, 1), 1, 2)
+    make_golden("dynamic_quant", {"x": x, "dtype": "int8"})
+    for scales, status in [(1 / (127 * (1 / x)), 0), (x / 127 * np.float32(1 + 2**-20), 1)]:
+        scales.tofile("scales.bin")
+        command("compare golden.npz scales.bin", status)
+    make_golden("dynamic_quant", {"x": np.float32([127, 1]), "dtype": "int8"})
+    expect(0, {"y": np.int8([127, 1]), "scales": np.float32(1)})
+
+
 def test_the_last_of_many_rows_of_codes_is_not_overlooked():
     arguments = {"x": normal((256, 512), F16), "dtype": "int8"}
     make_golden("dynamic_quant", arguments)

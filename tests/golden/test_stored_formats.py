@@ -65,7 +65,9 @@ def test_a_stored_golden_file_tells_right_from_wrong(monkeypatch, name):
 def test_long_sums_of_format_1_hide_no_scale():
     sums = np.load(STORED / "format-1/long-sums.npz")["grad_input"]
     golden = STORED / "format-1/long-sums.npz"
-    assert "earlier release" in compare_results(golden, {"grad_input": sums * np.float32(1.001)}, 1)
+    report = compare_results(golden, {"grad_input": sums * np.float32(1.001)}, 1)
+    assert "earlier release" in report
+    assert "tolerance  estimated from the record" in report
 
 
 @pytest.mark.parametrize("version", ["format-1", "format-2"])
@@ -96,7 +98,7 @@ def test_a_stepwise_file_with_an_open_bound_passes_no_far_code():
     y1 = np.load(STORED / "format-1/stepwise.npz")["y1"]
     y1.reshape(-1)[0] ^= 64
     y1.tofile("y1.bin")
-    command(f"compare {STORED}/format-1/stepwise.npz y1.bin", 1)
+    assert "from the inputs" not in command(f"compare {STORED}/format-1/stepwise.npz y1.bin", 1)
 
 
 @pytest.mark.parametrize("dtype", [BF16, F16], ids=str)

@@ -76,6 +76,15 @@ def test_a_golden_file_is_not_its_own_result(sides):
     command_fails(f"compare {sides}", "the golden file itself")
 
 
+def test_a_copy_of_a_golden_file_is_pointed_out():
+    np.save("a.npy", np.float32([3, 4]))
+    command("run norm a.npy -o golden.npz")
+    shutil.copy("golden.npz", "copy.npz")
+    assert "may be a copy" in command("compare golden.npz copy.npz")
+    np.savez("mine.npz", out=np.float32(5))
+    assert "may be a copy" not in command("compare golden.npz mine.npz")
+
+
 def test_two_sets_of_results_for_a_case_are_not_chosen_between(names):
     for name in names:
         write_right_result(name, f"back/{name}")
@@ -218,7 +227,7 @@ def test_a_disturbed_copy_of_a_case_never_matches(change, words):
     subprocess.run(change, shell=True, check=True, cwd=f"back/{QUANT_CASE}")
     failure, summary = command("compare suite back", 1).splitlines()
     assert words in failure
-    assert summary.startswith("11 of 12 cases match")
+    assert summary.startswith("12 of 13 cases match")
 
 
 def test_a_second_suite_may_have_more_cases():

@@ -21,6 +21,7 @@ from foothill.catalog.recipe import (
 )
 from foothill.catalog.record import Arguments, Golden, Peers, Race, Record
 from foothill.catalog.row_ranges import FEW_ROUNDINGS, rstd_of
+from foothill.catalog.summation import ROUNDING
 from foothill.catalog.tolerance import EXACT, Range, Ranges, Tolerance
 from foothill.catalog.workload import Workload, shape_label
 from foothill.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT8, LARGEST, QUANTIZED
@@ -77,17 +78,23 @@ def _accuracy_after_a_norm(results: Sequence[Array], **arguments: Any) -> Verdic
     return _verdict(results, exact, [*slacks, 0])
 
 
-def _code_ranges(arguments: Arguments) -> Iterator[Range]:
-    """Half of a row's largest value is a tie in int8, which a reciprocal may tip either way."""
+def _ranges(name: str, arguments: Arguments) -> Iterator[Range]:
+    """Half of a row's largest value is a tie in int8, which a reciprocal may tip either way.
+
+    A scale such as 1 / (127 * (1 / largest)) is rounded three times, and the reference's once.
+    """
     x = plain(arguments["x"])
     for place in lines_in_pieces(x.shape, -1):
         rows: Arguments = {"x": x[place]}
-        q, _ = reference.dynamic_quant(**arguments | rows, rounded=False)
-        yield Range.around(place, q, FEW_ROUNDINGS * np.abs(q))
+        q, scales = map(values_of, reference.dynamic_quant(**arguments | rows, rounded=False))
+        if name == "y":
+            yield Range.around(place, q, FEW_ROUNDINGS * np.abs(q))
+        else:
+            yield Range.around(place[:-1], scales, 4 * ROUNDING * scales + 2.0**-149)
 
 
-def _tolerance(name: str, arguments: Arguments) -> Tolerance | Ranges:
-    return Tolerance(1) if name == "scales" else Ranges(_code_ranges(arguments), cancels=False)
+def _tolerance(name: str, arguments: Arguments) -> Ranges:
+    return Ranges(_ranges(name, arguments), cancels=False)
 
 
 def _ranges_after_a_norm(name: str, arguments: Arguments) -> Iterator[Range]:

@@ -25,6 +25,11 @@ def _compare_files(
         raise AclError(
             f"{actual.path} is the golden file itself; give your kernel's results second"
         )
+    if results and all(result.is_of_a_twin for result in results):
+        output.warn(
+            f"foothill wrote the same values to both sides, so {actual.path} may be a copy of the "
+            "golden file, and not your kernel's results"
+        )
     if plot:
         differences.save([("", result) for result in results], plot)
     matches = all(result.matches for result in results)

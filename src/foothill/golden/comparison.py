@@ -55,6 +55,7 @@ class Comparison:
     far_but_allowed: int = 0  # by a floor that is not small beside the values
     why_not_ties: str | None = None  # of the differences that only a tie could excuse
     is_of_itself: bool = False  # whether both sides were read from one file
+    is_of_a_twin: bool = False  # whether both are golden values as written, with the same bytes
     is_recorded: bool = False  # whether foothill wrote the expected values as golden ones
     is_of_format_1: bool = False  # so the elements have no tolerances of their own
     has_open_bound: bool = False  # in the record, so the steps are an estimate

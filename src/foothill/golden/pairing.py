@@ -22,6 +22,7 @@ class Options:
     most_listed: int = 5
     types: dict[str, str] = field(default_factory=dict)
     checks_golden: bool = True
+    needs_every_tensor: bool = False  # even from a sequence of one tensor and None
 
 
 class BadGolden(AclError):
@@ -126,6 +127,9 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
     except AclError as refusal:
         raise BadGolden(f"{name} in {golden.origin} cannot be used: {refusal}") from None
     result.is_of_itself = Path(expected.origin).resolve() == Path(actual.origin).resolve()
+    result.is_of_a_twin = not result.different and all(
+        side.tolerance and side.is_as_written() for side in (expected, actual)
+    )
     result.is_of_format_1 = golden.floors is not None
     result.is_recorded = golden.tolerance is not None
     result.has_open_bound = "steps" not in options.changes and estimates.has_open_bound(golden)
@@ -133,10 +137,16 @@ def _compare_pair(name: str, expected: Stored, actual: Stored, options: Options)
 
 
 def _in_order(other: Contents, sequence: Archive) -> list[str]:
-    """Tensors that were saved as a sequence take the other side's names, in its order."""
+    """Tensors that were saved as a sequence take the other side's names, in its order.
+
+    A None stands for one of those names, or for an output that the other side lacks too.
+    """
+    length = len(sequence) + sequence.nones
+    if length == len(other.order) > len(sequence):
+        return [other.order[place] for place in sequence.places()]
     if len(sequence) != len(other.order):
         raise AclError(
-            f"{sequence.path} holds a sequence of {len(sequence)}, and {other.tensors.path} holds "
+            f"{sequence.path} holds a sequence of {length}, and {other.tensors.path} holds "
             f"{listing(other.order, 'and')}; save those in that order, or a dict of named tensors"
         )
     return list(other.order)
@@ -158,6 +168,8 @@ def compare_sources(
 ) -> tuple[list[Comparison], list[str]]:
     """Also returns the names in `expected` that were not compared."""
     golden, results = _read_both(expected, actual)
+    if len(results.tensors) == 1 and results.tensors.nones and not options.needs_every_tensor:
+        results = results._replace(is_single=True)
     lost = [name for name in golden.tensors.recorded if name not in golden.tensors]
     if lost and options.checks_golden and not results.is_single:
         raise _changed(f"{expected.path} has lost {lost[0]}, which its record lists")

@@ -23,7 +23,8 @@ def _count(number: int, noun: str) -> str:
 
 def _tolerance(result: Comparison) -> str:
     allowed = result.tolerance
-    bounds = ["each element's own, from the inputs"] * bool(allowed.leeway)
+    own = "each element's own, from the inputs"
+    bounds = ["estimated from the record" if result.is_of_format_1 else own] * bool(allowed.leeway)
     if allowed.steps and allowed.holds_everywhere("steps"):
         bounds.append(_count(allowed.steps, "step"))
     if allowed.floor and allowed.holds_everywhere("floor"):

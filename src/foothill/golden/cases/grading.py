@@ -133,7 +133,8 @@ def _grade_case(
             raise pairing.BadGolden(f"{record} is missing; make the suite again")
         types = {name: dtype for name, dtype in options.types.items() if case.has_output(name)}
         sources = Source(None, golden / EXPECTED), Source(None, found)
-        return Outcome(case, pairing.compare_sources(*sources, replace(options, types=types))[0])
+        options = replace(options, types=types, needs_every_tensor=True)
+        return Outcome(case, pairing.compare_sources(*sources, options)[0])
     except AclError as refusal:
         return Outcome(case, [], refusal)
 

@@ -100,7 +100,7 @@ def read(source: Source, naming: Callable[[Archive], Sequence[str]] = list) -> C
             others = [file.name for file in content.unread_files]
             why = f"; {FOLDER_RULE}, and not {spelling.some_of(others)}" if others else ""
             raise AclError(f"{path} holds no tensors{why}")
-        if content.places() and not (name and (name in content or len(content) == 1)):
+        if content.places() and not (name and (name in content or content.places() == [0])):
             content = content.renamed(naming(content))
         order = content.recorded or list(content)
         if not name and not details:

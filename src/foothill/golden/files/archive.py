@@ -23,8 +23,9 @@ UNNAMED = "arr_"
 class Archive(Mapping[str, Stored]):
     """A tensor is read each time that it is asked for, so one that is not wanted does no harm."""
 
-    def __init__(self, path: Path, readers: Mapping[str, Reader]) -> None:
+    def __init__(self, path: Path, readers: Mapping[str, Reader], nones: int = 0) -> None:
         self.path, self._readers = path, dict(readers)
+        self.nones = nones  # of a sequence: how many of its places hold None
         self.recorded: list[str] = []  # the names that the record lists, held or not
         self.is_annotated = False  # whether someone has edited the record, or added to it
         self.unread_files: list[Path] = []  # of a folder: those that are not among its tensors
@@ -60,7 +61,7 @@ class Archive(Mapping[str, Stored]):
         return [int(match[1]) for match in found if match] if all(found) else []
 
     def renamed(self, names: Sequence[str]) -> "Archive":
-        return Archive(self.path, dict(zip(names, self._readers.values(), strict=True)))
+        return Archive(self.path, dict(zip(names, self._readers.values(), strict=True)), self.nones)
 
     def amend(self, name: str, change: Callable[[Stored], Stored]) -> None:
         reader = self._readers[name]

@@ -96,14 +96,14 @@ def _load(path: Path) -> Any:
 
 
 def read(path: Path) -> Archive | Stored:
-    content = _load(path)
+    content, nones = _load(path), 0
     if _holds_tensors(content):
+        nones = sum(item is None for item in content)
         content = {f"{UNNAMED}{place}": item for place, item in enumerate(content)}
     if tensor.is_pytorch(content) or isinstance(content, list | tuple | int | float):
         return _converted(path.stem, content, str(path))
     if not isinstance(content, Mapping):
         raise ValueError(f"it holds a {type(content).__name__}; save a dict or a tuple of tensors")
     held = {str(name): value for name, value in content.items() if value is not None}
-    return Archive(
-        path, {n: functools.partial(_converted, n, v, str(path)) for n, v in held.items()}
-    )
+    readers = {n: functools.partial(_converted, n, v, str(path)) for n, v in held.items()}
+    return Archive(path, readers, nones)
