@@ -107,7 +107,8 @@ def _one_total(grad: NDArray[Any], decay: NDArray[Any]) -> Float64:
     share = np.zeros(batch)
     for k in (length // 4, length // 2, 3 * length // 4):
         terms = (grad[..., k:, :k].astype(np.float64) * decay[..., k:, :k]).reshape(*batch, -1)
-        share = np.maximum(share, share_of(sum_slack(terms), np.abs(terms).sum(-1)))
+        slack = sum_slack(terms, finds_outliers=False)
+        share = np.maximum(share, share_of(slack, np.abs(terms).sum(-1)))
     counts = np.arange(length) * (length - np.arange(length))
     sizes = ordinary(grad.astype(np.float64), _largest_ordinary_gradient(grad))
     magnitudes, without_outliers = (

@@ -83,8 +83,11 @@ def _squared_peak(terms: Float64) -> Float64:
     return np.asarray(np.maximum(*peaks))
 
 
-def sum_slack(terms: Float64, dtype: str = dtypes.FLOAT32) -> Float64:
-    """The slack of each sum along the last axis, without the errors of the terms themselves."""
+def sum_slack(terms: Float64, dtype: str = dtypes.FLOAT32, finds_outliers: bool = True) -> Float64:
+    """The slack of each sum along the last axis, without the errors of the terms themselves.
+
+    A caller that knows its outliers better may turn off `finds_outliers`, and set its own limit.
+    """
     rounding = float(dtypes.float_limits(dtype).eps) / 2
     magnitudes, counts = np.abs(terms).sum(-1), np.count_nonzero(terms, -1)
     worst = np.asarray(np.maximum(counts - 1, 0) * rounding * magnitudes)
@@ -92,7 +95,9 @@ def sum_slack(terms: Float64, dtype: str = dtypes.FLOAT32) -> Float64:
         return worst
     # A power of two changes no rounding, and keeps the squares and the totals in range.
     exponents = np.frexp(magnitudes)[1]
-    without_outliers = ordinary(terms, largest_ordinary(terms)).sum(-1)
+    without_outliers = (
+        ordinary(terms, largest_ordinary(terms)).sum(-1) if finds_outliers else magnitudes
+    )
     terms = np.ldexp(terms, -exponents[..., None])
     squares = counts * (_squared_peak(terms) + np.square(terms).sum(-1))
     shares = np.maximum(_largest_drift(terms, dtype), _largest_drift(terms[..., ::-1], dtype))
