@@ -59,10 +59,10 @@ def flags():
 
 def _key_paths(data, path=""):
     if isinstance(data, list):
-        return {found for each in data for found in _key_paths(each, path)}
+        return {found for item in data for found in _key_paths(item, path)}
     if not isinstance(data, dict):
         return {path}
-    return {found for key, each in data.items() for found in _key_paths(each, f"{path}.{key}")}
+    return {found for key, item in data.items() for found in _key_paths(item, f"{path}.{key}")}
 
 
 def json_keys():
