@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import thorough
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 NO_SPARSE_TENSORS = NotImplementedError, "(?i)sparse"
 # In bfloat16, PyTorch picks a more accurate algorithm for these on the CPU alone.
@@ -20,6 +20,8 @@ EXCEPTIONS = {
     "nn.functional.linear_cross_entropy.chunked": ROUNDS_DIFFERENTLY,
     "nn.functional.linear_cross_entropy.chunked_none": ROUNDS_DIFFERENTLY,
 }
+# The CPU adds these gradients up in bfloat16. The device adds them in float32 and rounds once.
+FLOAT32_SUMS = {"nn.functional.embedding_bag", "nn.functional.pad.replicate_negative"}
 
 
 def name_of(op):
@@ -56,7 +58,7 @@ def tensors_in(values):
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor)]
 
 
-def run(op, args, kwargs):
+def run(op, args, kwargs, weight_type=torch.float32):
     """Returns the results, and the gradients of a weighted sum of them."""
     results = op(*args, **kwargs)
     inputs = [tensor for tensor in tensors_in((args, kwargs)) if tensor.requires_grad]
@@ -65,8 +67,20 @@ def run(op, args, kwargs):
     outputs = [weigh(tensor) for tensor in tensors_in(results) if tensor.requires_grad]
     if not inputs or not outputs:
         return results, []
-    weights = [torch.linspace(1, 2, out.numel()).view(out.shape).to(out) for out in outputs]
+    weights = [
+        torch.linspace(1, 2, out.numel()).to(weight_type).view(out.shape).to(out) for out in outputs
+    ]
     return results, torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
+
+
+def run_with_float32_sums(op, args, kwargs):
+    """As `run` in bfloat16, but the gradients are computed in float32 and then rounded."""
+    results, _ = run(op, args, kwargs)
+    widened = tree_map_only(
+        torch.Tensor, lambda x: x.float() if x.is_floating_point() else x, (args, kwargs)
+    )
+    _, gradients = run(op, *widened, weight_type=torch.bfloat16)
+    return results, tree_map_only(torch.Tensor, torch.Tensor.bfloat16, gradients)
 
 
 def assert_agree(actual, expected, values_too):
@@ -101,7 +115,9 @@ def compare(op, call):
 
 
 def check(op, sample):
-    found = compare(op, lambda device: run(op, *arguments_on(device, op, sample)))
+    widens = name_of(op) in FLOAT32_SUMS and sample.input.dtype == torch.bfloat16
+    run_on = {"npu": run, "cpu": run_with_float32_sums if widens else run}
+    found = compare(op, lambda device: run_on[device](op, *arguments_on(device, op, sample)))
     if found and op.supports_out and tensors_in(found[0]):
         compare(
             op,
