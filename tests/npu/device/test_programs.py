@@ -59,7 +59,7 @@ def test_sends_receives_and_collectives_behave_alike(tmp_path):
 
 def test_a_lost_peer_is_an_error(tmp_path):
     survivor, _ = two_ranks("lost_peer", tmp_path, statuses=(1, 0))
-    assert survivor.stdout == "every error was raised\n"
+    assert survivor.stdout.endswith("every error was raised\n")  # some versions of gloo print too
     assert "hccl work that nobody waited for has failed" in survivor.stderr
 
 
