@@ -89,7 +89,7 @@ def main():
     parser.add_argument("commit")
     parser.add_argument("texts", nargs="*", default=[""], help="choose workloads by their labels")
     parser.add_argument("--rounds", type=int, default=11, help="timed samples of each call")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     versions = Version(built(options.commit)), Version()
     times = options.commit, "now", "speed-up"
     table = output.table(
