@@ -43,6 +43,11 @@ def listing(choices: Iterable[object], conjunction: str = "or") -> str:
     return f"{', '.join(most)} {conjunction} {last}" if most else last
 
 
+def counted(count: int, noun: str) -> str:
+    """'1 call', or '1,200 calls'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def describe(value: object) -> str:
     """A short value as it was written, and anything else by its type."""
     if isinstance(value, int) and value.bit_length() > 128:

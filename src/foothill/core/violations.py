@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import NamedTuple
 
-from foothill.core.errors import listing
+from foothill.core.errors import counted, listing
 
 
 class Violation(NamedTuple):
@@ -104,13 +104,9 @@ def _start_afresh() -> None:
 os.register_at_fork(after_in_child=_start_afresh)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _place_lines(place: Place | None, count: int, detail: str) -> list[str]:
     code = linecache.getline(place.file, place.line).strip() if place else ""
-    lines = [f"{place or _NO_PLACE} ({_counted(count, 'call')})"]
+    lines = [f"{place or _NO_PLACE} ({counted(count, 'call')})"]
     return lines + [f"    {text}" for text in (code, detail and f"-> {detail}") if text]
 
 
@@ -139,7 +135,7 @@ def report() -> str:
         ]
     who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else "this process"
     heading = (
-        f"foothill: {who} violated {_counted(len(sections), 'limit')} of {titles}, in "
-        f"{_counted(calls, 'call')}.\nThey were computed here, but a device would refuse them.\n"
+        f"foothill: {who} violated {counted(len(sections), 'limit')} of {titles}, in "
+        f"{counted(calls, 'call')}.\nThey were computed here, but a device would refuse them.\n"
     )
     return "\n" + "\n".join([heading, *sections])

@@ -7,6 +7,7 @@ from typing import Any
 
 from foothill.catalog.tolerance import EXACT
 from foothill.core import dtypes
+from foothill.core.errors import counted
 from foothill.golden import spelling
 from foothill.golden.comparison import Census, Comparison
 from foothill.golden.estimates import STEPWISE_STEPS
@@ -17,16 +18,12 @@ OPEN_BOUND = (
 )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _tolerance(result: Comparison) -> str:
     allowed = result.tolerance
     own = "each element's own, from the inputs"
     bounds = ["estimated from the record" if result.is_of_format_1 else own] * bool(allowed.leeway)
     if allowed.steps and allowed.holds_everywhere("steps"):
-        bounds.append(_count(allowed.steps, "step"))
+        bounds.append(counted(allowed.steps, "step"))
     if allowed.floor and allowed.holds_everywhere("floor"):
         bounds.append(f"a floor of {allowed.floor:.2g}")
     words = ", or ".join(bounds) or "exact"
@@ -40,7 +37,7 @@ def headline(result: Comparison) -> str:
     if not result.different:
         return f"{title}: match, every element is equal"
     verb = "differs" if result.different == 1 else "differ"
-    counts = f"{result.different:,} of {_count(result.grades.size, 'element')} {verb}"
+    counts = f"{result.different:,} of {counted(result.grades.size, 'element')} {verb}"
     if result.matches:
         return f"{title}: match, {counts}, within tolerance"
     reason = result.why_not_ties or "too many, if only slightly"
@@ -67,7 +64,7 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
     if result.has_open_bound:
         yield "warning", OPEN_BOUND
     if result.far_but_allowed:
-        count = _count(result.far_but_allowed, "element")
+        count = counted(result.far_but_allowed, "element")
         yield "warning", f"the floor lets {count} be off by over 1.5%; try a smaller --floor"
     extreme = "saturated" if result.dtype in dtypes.QUANTIZED else "infinite"
     for label, census in [("NaN", result.nans), (extreme, result.saturated)]:
@@ -75,7 +72,7 @@ def _details(result: Comparison) -> Iterator[tuple[str, str]]:
             yield label, _census(census)
     digits = 17 if dtypes.SIZES[result.dtype] == 8 else 10
     for rank, (position, expected, actual, steps) in enumerate(result.worst):
-        distance = "" if steps is None else f" ({_count(steps, 'step')})"
+        distance = "" if steps is None else f" ({counted(steps, 'step')})"
         values = f"expected {expected:.{digits}g}, found {actual:.{digits}g}"
         yield "" if rank else "worst", f"{list(position)} {values}{distance}"
 
