@@ -20,7 +20,7 @@ SATURATED = 1000.0
 def _halved(self: Tensor, dim: int) -> TensorMeta:
     rules.floats(self=self)
     rules.rank("self", self, 1)
-    rules.between("dim", dim, -self.ndim, self.ndim - 1)
+    rules.dimension("dim", dim, self.ndim)
     shape = list(self.shape)
     if shape[dim] % 2:
         raise AclError(f"self has shape {tuple(shape)}; its size along dim {dim} must be even")

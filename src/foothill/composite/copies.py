@@ -21,7 +21,7 @@ def _cat_rule(tensors: list[Tensor], dim: int, out_dtype: torch.dtype) -> Tensor
     joined = _joined(tensors)
     first_name, first = next(iter(joined.items()))
     rules.rank(first_name, first, 1)
-    rules.between("dim", dim, -first.ndim, first.ndim - 1)
+    rules.dimension("dim", dim, first.ndim)
     pattern = [None if axis == dim % first.ndim else size for axis, size in enumerate(first.shape)]
     for name, tensor in joined.items():
         rules.shape(name, tensor, pattern)

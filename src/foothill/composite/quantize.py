@@ -40,7 +40,7 @@ def _rule(a: _Quantize) -> TensorMeta:
     along = f"axis {axis}" if axis == a.axis else "the last axis since div_mode is false"
     for name, parameter in {"scales": a.scales, "zero_points": a.zero_points}.items():
         if parameter is not None and parameter.numel() != 1:
-            rules.between("axis", axis, -a.self.ndim, a.self.ndim - 1)
+            rules.dimension("axis", axis, a.self.ndim)
             padded = [1] * a.self.ndim
             padded[axis] = a.self.shape[axis]
             try:

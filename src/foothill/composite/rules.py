@@ -106,6 +106,11 @@ def indices(name: str, tensor: Tensor, lowest: int | None, end: int) -> None:
             raise AclError(f"{name} holds {value}; it must be {least}below {end}")
 
 
+def dimension(name: str, dim: int, ndim: int) -> None:
+    """`dim` must be one of `ndim` dimensions, counted from either end."""
+    between(name, dim, -ndim, ndim - 1)
+
+
 def counts(name: str, values: Sequence[int], *, cumulative: bool) -> list[int]:
     """The length of each run, from either the lengths or the cumulative ends."""
     if (least := min(values, default=0)) < 0:

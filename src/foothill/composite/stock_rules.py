@@ -33,7 +33,7 @@ def _rule(
 def _axis(name: str, dim: int, tensor: Tensor) -> int:
     """Counted from the front. As in PyTorch, a tensor with no dimensions counts as having one."""
     rank = max(tensor.ndim, 1)
-    rules.between(name, dim, -rank, rank - 1)
+    rules.dimension(name, dim, rank)
     return dim % rank
 
 
