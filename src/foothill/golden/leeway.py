@@ -49,8 +49,8 @@ def tolerance_from(ranges: Ranges, array: NDArray[Any], dtype: str) -> Tolerance
         low, high = (_rounded_end(end, golden, dtype) for end in ends)
         # Compare each end with the golden value, not with the other end: if a kernel computed the
         # golden value, both ends may agree and still differ from it.
-        is_free = np.isfinite(golden) & (steps.bits(low) != steps.bits(codes))
-        is_free |= np.isfinite(golden) & (steps.bits(high) != steps.bits(codes))
+        bits = steps.bits(codes)
+        is_free = np.isfinite(golden) & ((steps.bits(low) != bits) | (steps.bits(high) != bits))
         codes, golden, low, high = (values[is_free] for values in (codes, golden, low, high))
         below = np.maximum(golden - from_type(low, dtype), 0.0)
         above = np.maximum(from_type(high, dtype) - golden, 0.0)

@@ -51,10 +51,8 @@ def rms_norm_backward(operands: Sequence[Spec], row: Shape) -> Launch:
 
 
 def dynamic_quant(operands: DynamicOperands, epsilon: float) -> Launch:
-    matrices, largest = (
-        [spec and _matrix(spec) for spec in operands],
-        dtypes.LARGEST[operands.y.dtype],
-    )
+    matrices = [spec and _matrix(spec) for spec in operands]
+    largest = dtypes.LARGEST[operands.y.dtype]
     return Launch(_native.DynamicQuant(matrices, epsilon, largest), operands)
 
 

@@ -31,10 +31,8 @@ def _failure_lines(outcome: Outcome) -> Iterator[str]:
 
 def lines(grades: Grades) -> Iterator[str]:
     """Each case that fails, and then one line for the whole suite."""
-    failures, total = (
-        [outcome for outcome in grades.outcomes if not outcome.matches],
-        len(grades.outcomes),
-    )
+    failures = [outcome for outcome in grades.outcomes if not outcome.matches]
+    total = len(grades.outcomes)
     for outcome in failures:
         yield from _failure_lines(outcome)
     if any(tensor.has_open_bound for outcome in grades.outcomes for tensor in outcome.tensors):
