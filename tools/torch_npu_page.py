@@ -53,9 +53,7 @@ def describe(call):
         f"### {call.name}",
         "\n".join(f"    {overload.schema_text}" for overload in call.overloads),
         *from_docstring(composite.doc),
-        *bullets(
-            "Limits", list(map(limit_sentence, [*composite.limits, *composite.backward_limits]))
-        ),
+        *bullets("Limits", list(map(limit_sentence, [*first.limits, *composite.backward_limits]))),
         " ".join(notes),
     ]
 

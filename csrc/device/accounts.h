@@ -3,7 +3,9 @@
 
 #include <c10/core/CachingDeviceAllocator.h>
 
-#include "guard.h"
+#include <array>
+
+#include "devices.h"
 
 namespace foothill::npu {
 

@@ -16,6 +16,10 @@ inline bool is_defined_tensor(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined();
 }
 
+inline bool is_npu_tensor(const c10::IValue& value) {
+  return value.isTensor() && value.toTensor().is_privateuseone();
+}
+
 // Calls `visit` on each value in a list, at any depth, or on `value` itself if it is no list.
 template <class Visit>
 void for_each_leaf(const c10::IValue& value, const Visit& visit) {

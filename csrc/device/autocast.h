@@ -1,7 +1,8 @@
 // torch.autocast("npu"). autocast.py supplies the lists of operators.
 #pragma once
 
-#include "boxed_kernel.h"
+#include "arguments.h"
+#include "devices.h"
 
 // From ATen/autocast_mode.h, which is too slow to compile.
 namespace at::autocast {

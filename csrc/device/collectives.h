@@ -2,10 +2,10 @@
 // which a thread that is destroying the group holds while it waits for them.
 #pragma once
 
-#include <torch/csrc/distributed/c10d/Types.hpp>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
+#include "lanes.h"
 #include "transfers.h"
-#include "twins.h"
 
 namespace foothill::npu {
 
@@ -32,26 +32,28 @@ inline void wait_for_earlier_results(Tensors operands) {
   });
 }
 
-// The work object of every send, receive and collective. Its future is its only state.
+// The work object of every send, receive and collective. `ends` are where it ends in its lanes.
+// Its `wait` really blocks the host, but for the checks only the current stream has waited.
 class DeviceWork final : public c10d::Work {
  public:
-  DeviceWork(Communication communication, Tensors results, WorkPtr gloo)
+  DeviceWork(Communication communication, Tensors results, WorkPtr gloo,
+             std::vector<MomentPtr> ends)
       : Work(-1, gloo ? gloo->retrieveOpType() : c10d::OpType::COALESCED),
         own_(std::move(communication)),
         results_(std::move(results)),
-        gloo_(std::move(gloo)) {
+        gloo_(std::move(gloo)),
+        ends_(std::move(ends)) {
     unfinished->add(own_);
   }
 
   bool isCompleted() override {
     if (!own_.future->completed()) return false;
     unfinished->note_seen_to_end(own_.number);
-    return true;
+    return host_sees_the_end();
   }
   bool isSuccess() const override { return !own_.future->hasError(); }
   std::exception_ptr exception() const override { return own_.future->exception_ptr(); }
   Tensors result() override { return results_; }
-  c10::intrusive_ptr<Future> getFuture() override { return own_.future; }
   uint64_t getSequencenumber() const override { return gloo_ ? gloo_->getSequencenumber() : 0; }
   int sourceRank() const override { return gloo_ ? gloo_->sourceRank() : Work::sourceRank(); }
 
@@ -59,11 +61,44 @@ class DeviceWork final : public c10d::Work {
     const auto is_due = [&](const Communication& other) { return is_finished_by_wait(other); };
     unfinished->wait(is_due, timeout == kNoTimeout ? std::nullopt : std::optional(timeout));
     own_.future->waitAndThrow();
+    for (const MomentPtr& end : ends_) stream_waits_for(current_stream(end->device), end);
+    if (timeout != kNoTimeout) host_sees_the_end();
+    if (own_.kind == Kind::kBarrier) {
+      for (c10::DeviceIndex device = 0; device < device_count; ++device)
+        host_waits_for_device(device, "barrier");
+    }
     synchronize();
     return true;
   }
 
+  // A future that knows its device makes its waiters' and its callbacks' streams wait for the
+  // stream on which it was completed.
+  c10::intrusive_ptr<Future> getFuture() override {
+    const c10::DeviceIndex device = ends_.empty() ? current_device : ends_[0]->device;
+    auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors(),
+                                              std::vector<c10::Device>{{kNpu, device}});
+    own_.future->addCallback([future, device, ends = ends_, results = results_](Future& done) {
+      if (done.hasError()) return future->setError(done.exception_ptr());
+      Stream& stream = draw_stream(device, Pool::kCallbacks);
+      for (const MomentPtr& end : ends) stream_waits_for(stream, end);
+      const OnStream scope(stream);
+      // A future orders only the devices of its storages, and a batch has no results to name one.
+      const c10::Storage marker = storage_over({}, 0, {kNpu, device});
+      std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> storages{marker.getWeakStorageImpl()};
+      for (const at::Tensor& result : results)
+        storages.push_back(result.storage().getWeakStorageImpl());
+      future->markCompleted(c10::IValue(results), std::move(storages));
+    });
+    return future;
+  }
+
  private:
+  bool host_sees_the_end() const {
+    return std::ranges::all_of(ends_, [](const MomentPtr& end) {
+      return host_waits_for(end, "Work.is_completed", Wait::kPerhaps);
+    });
+  }
+
   // A program may wait for only the last work on a stream. A barrier waits for the whole device.
   bool is_finished_by_wait(const Communication& other) const {
     if (other.number > own_.number) return false;
@@ -73,33 +108,47 @@ class DeviceWork final : public c10d::Work {
 
   Communication own_;
   Tensors results_;
-  WorkPtr gloo_;  // null for a batch
+  WorkPtr gloo_;  // null for a batch, and for work that is kept for later
+  std::vector<MomentPtr> ends_;
 };
+
+// gloo only sees a connection close. If the peer closed it over a disagreement, that is the cause.
+inline std::exception_ptr explained(std::exception_ptr failure, c10d::Store* store,
+                                    const std::string& key) try {
+  if (!store || !store->check({key})) return failure;
+  const std::vector<uint8_t> message = store->get(key);
+  return std::make_exception_ptr(std::runtime_error(std::string(message.begin(), message.end())));
+} catch (const std::exception&) {
+  return failure;
+}
 
 // A future of `results`, which completes once `source` has and `last_step` has run.
 template <class Step>
-c10::intrusive_ptr<Future> followed_by(Future& source, Step last_step, const Tensors& results) {
+c10::intrusive_ptr<Future> followed_by(Future& source, Step last_step, const Tensors& results,
+                                       c10::intrusive_ptr<c10d::Store> store = {},
+                                       std::string verdict_key = {}) {
   auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors());
-  source.addCallback([future, results, last_step = std::move(last_step)](Future& done) {
+  source.addCallback([=, last_step = std::move(last_step)](Future& done) {
     try {
       done.waitAndThrow();
       last_step();
     } catch (...) {
-      return future->setError(std::current_exception());
+      return future->setError(explained(std::current_exception(), store.get(), verdict_key));
     }
     future->markCompleted(c10::IValue(results));
   });
   return future;
 }
 
-// Once `gloo` is done, each of `sums` is divided by `ranks`, and then each of `sources` is copied
-// to its target. All those are CPU tensors. `operands` are the call's npu tensors, and `results`
-// the ones that it returns.
-inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, std::string lane,
-                           int64_t timeout_ms, Tensors operands, Tensors results, Tensors sums,
-                           int64_t ranks, Tensors targets, Tensors sources) {
+// Once `gloo` is done, each of `sums` is divided by the number of ranks, and then each of `sources`
+// is copied to its target. All those are CPU tensors. `operands` are the call's npu tensors, and
+// `results` the ones that it returns. agreement.py explains `verdict_key`.
+inline WorkPtr device_work(WorkPtr gloo, c10::intrusive_ptr<c10d::ProcessGroup> group, int64_t kind,
+                           std::string lane, c10::Device device, int64_t stream_id,
+                           int64_t timeout_ms, std::string verdict_key, Tensors operands,
+                           Tensors results, Tensors sums, Tensors targets, Tensors sources) {
   TORCH_CHECK(targets.size() == sources.size(), "each target needs one source");
-  auto last_step = [=] {
+  auto last_step = [=, ranks = group->getSize()] {
     const c10::InferenceMode may_write_any_tensor;
     for (const at::Tensor& sum : sums) {
       c10::isIntegralType(sum.scalar_type(), true) ? sum.div_(ranks, "trunc") : sum.div_(ranks);
@@ -108,14 +157,29 @@ inline WorkPtr device_work(WorkPtr gloo, int64_t kind, std::string group, std::s
   };
   const auto source =
       c10d::isP2POp(gloo->retrieveOpType()) ? transfers->future_of(gloo) : gloo->getFuture();
+  Stream& stream = stream_of(checked_index(device), stream_id);
+  const MomentPtr end = record(stream);
+  // A graph's step runs on a branch that stands for the lane.
+  if (is_running_step) stream_waits_for(current_stream(end->device), end);
   Communication communication{static_cast<Kind>(kind),
-                              std::move(group),
+                              group->getGroupName(),
                               std::move(lane),
                               memory_of(operands),
-                              followed_by(*source, std::move(last_step), results),
-                              std::chrono::milliseconds(timeout_ms)};
+                              followed_by(*source, std::move(last_step), results, group->getStore(),
+                                          std::move(verdict_key)),
+                              std::chrono::milliseconds(timeout_ms),
+                              {stream.index, end->clock.tick_of(stream.index)}};
   return c10::make_intrusive<DeviceWork>(std::move(communication), std::move(results),
-                                         std::move(gloo));
+                                         std::move(gloo), std::vector{end});
+}
+
+// For a collective that is kept for later. Waiting for it orders the current stream after that.
+inline WorkPtr deferred_work(c10::Device device, int64_t stream_id, Tensors results) {
+  auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors());
+  future->markCompleted(c10::IValue(results));
+  const MomentPtr end = record(stream_of(checked_index(device), stream_id));
+  return c10::make_intrusive<DeviceWork>(Communication{Kind::kCollective, "", "", {}, future, {}},
+                                         std::move(results), nullptr, std::vector{end});
 }
 
 // Stands for a transfer that gloo refused to start, since it knew that the peer had gone.
@@ -145,7 +209,9 @@ inline WorkPtr batch_work(std::string group, int64_t after, int64_t timeout_ms) 
   });
   Communication batch{
       Kind::kCollective, group, "", {}, future, std::chrono::milliseconds(timeout_ms)};
-  return c10::make_intrusive<DeviceWork>(std::move(batch), Tensors{}, nullptr);
+  std::vector<MomentPtr> ends;
+  for (Stream* lane : lanes->used_since(group, after)) ends.push_back(record(*lane));
+  return c10::make_intrusive<DeviceWork>(std::move(batch), Tensors{}, nullptr, std::move(ends));
 }
 
 // Nothing will match the receives of a group that has been destroyed.
@@ -168,6 +234,10 @@ inline std::string finish_communication(int64_t seconds) {
     unfinished->forget_all(matters);
     return failure.what();
   }
+}
+
+inline int64_t reduction_kind(c10::intrusive_ptr<c10d::ReduceOp> reduction) {
+  return reduction->op_;
 }
 
 // Turns the two reductions that gloo lacks into a sum. It also returns whether to divide

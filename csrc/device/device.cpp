@@ -15,12 +15,10 @@
 #include "autocast.h"
 #include "boxed_kernel.h"
 #include "collectives.h"
-#include "direct_kernels.h"
-#include "fused_calls.h"
+#include "graph_handles.h"
+#include "guard.h"
 #include "profiler.h"
-
-// From Python.h, which a user's machine may lack.
-extern "C" __attribute__((visibility("default"))) PyObject* PyObject_CallNoArgs(PyObject* function);
+#include "python_launches.h"
 
 namespace foothill::npu {
 namespace {
@@ -30,7 +28,11 @@ using Key = c10::DispatchKey;
 struct Hooks final : at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return device_count > 0; }
-  bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
+  // Autograd asks this of each device as a pass begins, on the thread that called backward().
+  bool hasPrimaryContext(c10::DeviceIndex index) const override {
+    if (index == 0 && torch::autograd::get_current_graph_task_id() < 0) note_backward_pass();
+    return true;
+  }
 
   c10::DeviceIndex deviceCount() const override { return device_count; }
   c10::DeviceIndex getCurrentDevice() const override { return current_device; }
@@ -54,7 +56,9 @@ struct Hooks final : at::PrivateUse1HooksInterface {
   }
   c10::Allocator* getPinnedMemoryAllocator() const override { return PinnedAllocator::instance(); }
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
+    const size_t old_bytes = storage.nbytes();
     resize_storage(storage, bytes);
+    poison(storage, old_bytes, at::kFloat, "resize_");  // a storage has no type
   }
 };
 
@@ -65,17 +69,21 @@ torch::Library& library(const char* name, std::optional<Key> key = std::nullopt)
 }
 
 // A composite kernel outranks a fallback, so each operator with a CPU kernel is registered by name.
-// So are the composites that choose their work by device.
+// So are the composites that choose their work by device, and `sort`, which would otherwise become
+// a stable sort and take on its limit.
 void route_to_cpu_kernels() {
-  const std::string_view composites[] = {"aten::copy_", "aten::convolution", "aten::_convolution",
-                                         "aten::convolution_backward", "aten::mode"};
+  const std::string_view composites[] = {"aten::copy_",        "aten::convolution",
+                                         "aten::_convolution", "aten::convolution_backward",
+                                         "aten::mode",         "aten::sort"};
   torch::Library& aten = library("aten", Key::PrivateUse1);
   for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
     const auto op = c10::Dispatcher::singleton().findSchema(name);
     if (!op || !name.name.starts_with("aten::")) continue;
     if (op->hasKernelForDispatchKey(Key::PrivateUse1)) continue;
+    if (op->hasKernelForDispatchKey(Key::CompositeImplicitAutograd) && name.name == "aten::sort")
+      continue;
     if (op->hasKernelForDispatchKey(Key::CPU) || std::ranges::count(composites, name.name)) {
-      auto kernel = std::make_unique<BoxedKernel>(op->schema());
+      auto kernel = std::make_unique<BoxedKernel>(*op);
       aten.impl(c10::toString(name).c_str(),
                 torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
     }
@@ -88,13 +96,6 @@ void autocast_operator(std::string name, int64_t policy) {
   aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
 }
 
-at::Tensor host_twin(const at::Tensor& tensor) {
-  TORCH_CHECK(tensor.is_privateuseone(), "expected an npu tensor, but got one on ",
-              tensor.device());
-  check_has_memory(tensor);
-  return view_over(twin_storage(tensor.storage(), allocator_for_out), tensor);
-}
-
 at::Generator generator_of(int64_t index) { return default_generator(index); }
 
 void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
@@ -102,11 +103,43 @@ void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
   move_into(tensor.storage(), host.storage());
 }
 
+void ignore_frames(std::string prefix) { library_prefixes->push_back(std::move(prefix)); }
+
+// Tensor.tolist and Tensor.numpy reach a CPU tensor's memory without an operator.
+void note_host_method(const at::Tensor& host, bool is_view) {
+  if (!is_pinned(host)) return;
+  is_view ? pinned_copies->note_numpy_view(host)
+          : pinned_copies->check_host_access(host, "tolist", /*writes=*/false);
+}
+
+void report_download_never_waited_for(bool needs_a_view) {
+  if (const auto fault = pinned_copies->never_waited_for(needs_a_view)) fault->report();
+}
+
 void define_private_operators() {
   torch::Library& ours = library("_foothill_npu");
+  // These have their kernels in Python.
   ours.def("report_violation(str limit, str detail) -> ()");
+  ours.def("report_fault(str kind, str[] facts) -> ()");
+  ours.def("mode() -> int");
+  ours.def("replaces_float64() -> bool");
+  ours.def("seconds_to_wait_for_update() -> int");
+  ours.def("watch_host_methods() -> ()");
+  ours.def("run_later(Tensor token, Tensor[] tensors) -> Tensor[]");
+
+  define_graph_operators(ours);
+  ours.def("start", TORCH_FN(start));
+  ours.def("empty_cache", TORCH_FN(empty_cache));
+  ours.def("ignore_frames", TORCH_FN(ignore_frames));
+  ours.def("note_host_method", TORCH_FN(note_host_method));
+  ours.def("report_download_never_waited_for", TORCH_FN(report_download_never_waited_for));
+  ours.def("admit", TORCH_FN(admit));
+  ours.def("finish", TORCH_FN(finish));
+  ours.def("defer", TORCH_FN(defer_python));
+  ours.def("placeholder", TORCH_FN(placeholder));
+  ours.def("enter_lane", TORCH_FN(enter_lane));
+  ours.def("deferred_work", TORCH_FN(deferred_work));
   ours.def("check_room", TORCH_FN(check_room));
-  ours.def("charge_results", TORCH_FN(charge_results));
   ours.def("widen_operator", TORCH_FN(widen_operator));
   ours.def("route_to_cpu_kernels", TORCH_FN(route_to_cpu_kernels));
   ours.def("autocast_operator", TORCH_FN(autocast_operator));
@@ -115,6 +148,7 @@ void define_private_operators() {
   ours.def("move_into", TORCH_FN(move_tensor_into));
   ours.def("wait_for_earlier_results", TORCH_FN(wait_for_earlier_results));
   ours.def("read_reduction", TORCH_FN(read_reduction));
+  ours.def("reduction_kind", TORCH_FN(reduction_kind));
   ours.def("device_work", TORCH_FN(device_work));
   ours.def("failed_work", TORCH_FN(failed_work));
   ours.def("last_work_number", TORCH_FN(last_work_number));
@@ -133,11 +167,14 @@ void register_device() {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   torch::profiler::impl::registerPrivateUse1Methods(new Profiler);
   // A forked child has none of the threads that would finish its parent's work.
-  pthread_atfork(nullptr, nullptr, [] {
-    unfinished = new Unfinished;
-    transfers = new Transfers;
-    memory_stays_put = new std::shared_mutex;
-  });
+  pthread_atfork([] { order_mutex->lock(); }, [] { order_mutex->unlock(); },
+                 [] {
+                   order_mutex->unlock();
+                   note_fork();
+                   unfinished = new Unfinished;
+                   transfers = new Transfers;
+                   memory_stays_put = new std::shared_mutex;
+                 });
 
   define_private_operators();
   register_direct_kernels(library("aten", Key::PrivateUse1),
@@ -165,7 +202,8 @@ struct EngineState : torch::autograd::Engine {
 // which needs the GIL. If Python is finalizing by then, it ends the thread inside a destructor, and
 // the process aborts. So each thread is given one more pass, which holds no Python objects.
 void drain_autograd_threads() {
-  if (!EngineState::has_started()) return;
+  if (!EngineState::has_started() || state == State::kForked) return;
+  const FusedCall unseen;
   for (c10::DeviceIndex index = 0; index < device_count; ++index) {
     const at::Tensor leaf = empty({0}, at::kFloat, {}, c10::Device(kNpu, index), {}, {});
     const at::Tensor gradient = leaf.clone();
@@ -195,6 +233,11 @@ PyObject* foothill_npu_run_fused(PyObject* function) {
   const FusedCall scope;
   return PyObject_CallNoArgs(function);
 }
+
+bool foothill_npu_is_in_fused_call() noexcept { return inside_fused_call; }
+bool foothill_npu_is_capturing() noexcept { return current_stream().capture; }
+int foothill_npu_state() noexcept { return static_cast<int>(state.load()); }
+void foothill_npu_release(int64_t handle) noexcept { handles->release(handle); }
 
 bool foothill_npu_backward_has_run() noexcept { return EngineState::has_started(); }
 

@@ -8,7 +8,7 @@
 #include <torch/library.h>
 
 #include "limits.h"
-#include "memory.h"
+#include "poison.h"
 
 namespace foothill::npu {
 
@@ -22,26 +22,42 @@ inline at::ScalarType checked_type(std::optional<at::ScalarType> dtype,
   return type;
 }
 
+inline at::Tensor poisoned(at::Tensor tensor) {
+  if (!is_about_to_overwrite) poison(tensor.storage(), 0, tensor.scalar_type(), "empty");
+  return tensor;
+}
+
 inline at::Tensor empty(c10::IntArrayRef size, std::optional<at::ScalarType> dtype,
                         std::optional<at::Layout>, std::optional<at::Device> device,
                         std::optional<bool> pin_memory, std::optional<at::MemoryFormat> format) {
   const OnDevice scope(device.value_or(kNpu));
-  return at::detail::empty_generic(size, device_allocator, kNpuKeys,
-                                   checked_type(dtype, pin_memory), format);
+  return poisoned(at::detail::empty_generic(size, device_allocator, kNpuKeys,
+                                            checked_type(dtype, pin_memory), format));
 }
 
 inline at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride,
                                 std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
                                 std::optional<at::Device> device, std::optional<bool> pin_memory) {
   const OnDevice scope(device.value_or(kNpu));
-  return at::detail::empty_strided_generic(size, stride, device_allocator, kNpuKeys,
-                                           checked_type(dtype, pin_memory));
+  return poisoned(at::detail::empty_strided_generic(size, stride, device_allocator, kNpuKeys,
+                                                    checked_type(dtype, pin_memory)));
 }
 
-// Nothing runs after a call has returned, so no stream can still be using a freed tensor.
-inline void record_stream(const c10::OperatorHandle&, torch::jit::Stack* stack) {
-  checked_index(stack->back().toStream().device());
-  torch::jit::drop(*stack, 2);
+// For a composite that calls `empty` and overwrites it, where poison would only cost time and
+// pages.
+inline void without_poison(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const Scoped scope(is_about_to_overwrite, true);
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
+}
+
+inline void to_copy(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  check_to_copy(torch::jit::last(*stack, op.schema().arguments().size()));
+  without_poison(op, stack);
+}
+
+inline void record_tensor_on_stream(const c10::OperatorHandle&, torch::jit::Stack* stack) {
+  const c10::Stream stream = torch::jit::pop(*stack).toStream();
+  record_stream(torch::jit::pop(*stack).toTensor().storage().data_ptr(), stream);
 }
 
 // If this is false, Module.to replaces its parameters, and an optimizer is left with the old ones.
@@ -68,18 +84,26 @@ inline void register_direct_kernels(torch::Library& device, torch::Library& auto
   device.impl("view", TORCH_FN(at::native::view));
   device.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
   device.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
-  device.impl("record_stream", boxed<record_stream>());
+  device.impl("record_stream", boxed<record_tensor_on_stream>());
+  device.impl("_to_copy", boxed<to_copy>());
+  for (const char* name : {"clone", "zeros", "zeros_like", "new_zeros", "ones", "ones_like",
+                           "new_ones", "full", "full_like", "new_full", "rand", "rand_like",
+                           "randn", "randn_like", "repeat", "constant_pad_nd"}) {
+    device.impl(name, boxed<without_poison>());
+  }
   device.impl("view.dtype",
               boxed<check_then_decompose<check_view_as_type, Key::CompositeExplicitAutograd>>());
 
   // These decompose above autograd, or below it in inference mode.
   for (torch::Library* library : {&device, &autograd}) {
     library->impl("_has_compatible_shallow_copy_type", boxed<has_compatible_shallow_copy_type>());
-    for (const char* name : {"repeat_interleave.self_int", "repeat_interleave.self_Tensor"}) {
-      library->impl(
-          name,
-          boxed<check_then_decompose<check_repeat_interleave, Key::CompositeImplicitAutograd>>());
-    }
+    constexpr Key kImplicit = Key::CompositeImplicitAutograd;
+    library->impl("repeat_interleave.self_int",
+                  boxed<check_then_decompose<check_repeat_by_number, kImplicit>>());
+    library->impl("repeat_interleave.self_Tensor",
+                  boxed<check_then_decompose<check_repeat_by_tensor, kImplicit>>());
+    library->impl("contiguous", boxed<check_then_decompose<check_contiguous, kImplicit>>());
+    library->impl("to.dtype", boxed<to_type>());
   }
 }
 

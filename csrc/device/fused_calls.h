@@ -29,7 +29,6 @@ inline void check_room(c10::Device device, int64_t bytes) {
 }
 
 inline void charge_results(at::TensorList results) {
-  if (inside_fused_call) return;
   for (const at::Tensor& result : results) {
     const OnDevice scope(result.device());
     Block* block = block_of(result.storage());

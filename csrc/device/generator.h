@@ -8,7 +8,7 @@
 
 #include <cstring>
 
-#include "guard.h"
+#include "waits.h"
 
 namespace foothill::npu {
 
@@ -21,9 +21,16 @@ class Generator final : public c10::GeneratorImpl {
 
   uint64_t current_seed() const override { return state_.seed; }
   void set_current_seed(uint64_t seed) override { state_ = {seed, 0}; }
-  uint64_t get_offset() const override { return state_.offset; }
-  void set_offset(uint64_t offset) override { state_.offset = offset; }
+  uint64_t get_offset() const override {
+    refuse_in_capture("get_offset");
+    return state_.offset;
+  }
+  void set_offset(uint64_t offset) override {
+    refuse_in_capture("set_offset");
+    state_.offset = offset;
+  }
   uint64_t seed() override {
+    refuse_in_capture("seed");
     set_current_seed(c10::detail::getNonDeterministicRandom());
     return state_.seed;
   }
@@ -59,6 +66,15 @@ class Generator final : public c10::GeneratorImpl {
   }
 
  private:
+  static void refuse_in_capture(const char* method) {
+    if (const Graph* graph = current_stream().capture; graph && !is_running_step) {
+      Fault{"generator in a capture",
+            {"First: the capture begins at " + graph->began_at.text(),
+             c10::str("Then: a generator's ", method, " is called at ", here().text())}}
+          .report();
+    }
+  }
+
   // SplitMix64's hash.
   static uint64_t mix(uint64_t x) {
     x += 0x9e3779b97f4a7c15;

@@ -1,55 +1,15 @@
-// The current device and stream, and events. Every kernel finishes before it returns, so a stream
-// is only a number, and an event only holds the time at which it was recorded.
+// PyTorch's interface to devices, streams and events. waits.h says what each wait means.
 #pragma once
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include <array>
-#include <atomic>
-#include <chrono>
-
-#include "unfinished.h"
+#include "waits.h"
 
 namespace foothill::npu {
 
-constexpr auto kNpu = c10::DeviceType::PrivateUse1;
-constexpr int kMaxDevices = 64;  // MOST_DEVICES in options.py
-
-inline std::atomic<c10::DeviceIndex> device_count{0};
-inline thread_local c10::DeviceIndex current_device = 0;
-inline thread_local std::array<c10::StreamId, kMaxDevices> current_streams{};
-// Non-zero while a torch_npu call runs the PyTorch operators that stand in for its one kernel.
-inline thread_local int inside_fused_call = 0;
-
-// An index of -1 means the current device.
-inline c10::DeviceIndex checked_index(c10::DeviceIndex index) {
-  if (index == -1) index = current_device;
-  TORCH_CHECK(index >= 0 && index < device_count, "npu:", +index,
-              " does not exist; the device count is ", +device_count.load(),
-              " (see `foothill npu --devices` and ASCEND_RT_VISIBLE_DEVICES)");
-  return index;
-}
-
-inline c10::DeviceIndex checked_index(c10::Device device) {
-  TORCH_CHECK(device.type() == kNpu, "expected an npu device, but got ", device);
-  return checked_index(device.index());
-}
-
-// Makes a device current until the end of the scope.
-class OnDevice {
- public:
-  explicit OnDevice(c10::Device device)
-      : previous_(std::exchange(current_device, checked_index(device))) {}
-  OnDevice(const OnDevice&) = delete;
-  ~OnDevice() { current_device = previous_; }
-
- private:
-  c10::DeviceIndex previous_;
-};
+inline void empty_cache() { host_waits_for_device(current_device, "empty_cache", Wait::kPerhaps); }
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
-  using Clock = std::chrono::steady_clock;
-
  public:
   c10::DeviceType type() const override { return kNpu; }
   c10::DeviceIndex deviceCount() const noexcept override { return device_count; }
@@ -63,7 +23,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return {kNpu, std::exchange(current_device, checked_index(device))};
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
-    checked_index(index);
+    start();
+    host_waits_for_device(checked_index(index), "synchronize");
     unfinished->synchronize();
   }
 
@@ -72,39 +33,65 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
   c10::Stream getDefaultStream(c10::Device device) const override { return stream(device, 0); }
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
-    static std::atomic<c10::StreamId> last{0};
-    return stream(device, ++last);
+    return draw_stream(checked_index(device), Pool::kProgram).id;
   }
+  // A future runs each of its callbacks on one of these.
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*urgent*/) const override {
-    return getNewStream(device, 0);
+    return draw_stream(checked_index(device), Pool::kCallbacks).id;
   }
   c10::Stream exchangeStream(c10::Stream next) const override {
     auto& current = current_streams[checked_index(next.device())];
     return stream(next.device(), std::exchange(current, next.id()));
   }
-  bool queryStream(const c10::Stream&) const override { return true; }
-  void synchronizeStream(const c10::Stream&) const override {}
+  bool queryStream(const c10::Stream& id) const override {
+    if (backlog->is_stalled(stream_of(id))) return false;
+    host_waits_for(stream_of(id), "Stream.query");
+    return true;
+  }
+  void synchronizeStream(const c10::Stream& id) const override {
+    host_waits_for(stream_of(id), "Stream.synchronize");
+  }
+  // An override in recent versions of PyTorch.
+  bool isStreamCapturing(const c10::Stream& id) const { return stream_of(id).capture; }
+  void recordDataPtrOnStream(const c10::DataPtr& memory, const c10::Stream& id) const override {
+    record_stream(memory, id);
+  }
 
-  void record(void** event, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {
-    if (!*event) *event = new Clock::time_point;
-    time_of(*event) = Clock::now();
+  // An event is its latest moment, or null if it has never been recorded.
+  void record(void** event, const c10::Stream& id, c10::DeviceIndex,
+              c10::EventFlag) const override {
+    MomentPtr moment = npu::record(stream_of(id));
+    const std::lock_guard lock(*order_mutex);
+    if (!*event) *event = new MomentPtr;
+    *static_cast<MomentPtr*>(*event) = std::move(moment);
   }
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
-    delete static_cast<Clock::time_point*>(event);
+    delete static_cast<MomentPtr*>(event);
   }
-  void block(void*, const c10::Stream&) const override {}
-  bool queryEvent(void*) const override { return true; }
-  void synchronizeEvent(void*) const override {}
+  void block(void* event, const c10::Stream& id) const override {
+    if (event) stream_waits_for(stream_of(id), moment_of(event));
+  }
+  bool queryEvent(void* event) const override {
+    return !event || host_waits_for(moment_of(event), "Event.query", Wait::kPerhaps);
+  }
+  void synchronizeEvent(void* event) const override {
+    if (event) host_waits_for(moment_of(event), "Event.synchronize");
+  }
   double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
     TORCH_CHECK(start && end, "both events must be recorded before their time is read");
-    return std::chrono::duration<double, std::milli>(time_of(end) - time_of(start)).count();
+    for (void* event : {start, end}) host_waits_for(moment_of(event), "Event.elapsed_time");
+    const auto time = moment_of(end)->time - moment_of(start)->time;
+    return std::chrono::duration<double, std::milli>(time).count();
   }
 
  private:
   static c10::Stream stream(c10::Device device, c10::StreamId id) {
     return c10::Stream(c10::Stream::UNSAFE, {kNpu, checked_index(device)}, id);
   }
-  static Clock::time_point& time_of(void* event) { return *static_cast<Clock::time_point*>(event); }
+  static MomentPtr moment_of(void* event) {
+    const std::lock_guard lock(*order_mutex);
+    return *static_cast<MomentPtr*>(event);
+  }
 };
 
 }  // namespace foothill::npu

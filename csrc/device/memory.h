@@ -2,64 +2,41 @@
 // Allocators are never freed, since tensors can outlive static destructors.
 #pragma once
 
-#include <c10/core/Storage.h>
-#if FOOTHILL_TORCH >= 209
-#include <ATen/core/CachingHostAllocator.h>
-#endif
-
 #include <cstring>
-#include <map>
-#include <mutex>
-#include <optional>
 #include <shared_mutex>
 
-#include "accounts.h"
-#include "host_memory.h"
+#include "block.h"
+#include "starting.h"
 
 namespace foothill::npu {
 
-// One allocation. An npu storage shares it with its CPU twins, so resizing the storage cannot free
-// memory that a kernel or a collective is still using.
-struct Block final : c10::intrusive_ptr_target {
-  explicit Block(size_t bytes) {
-    if (!inside_fused_call) charge.emplace(bytes);
-  }
-
-  std::optional<Charge> charge;
-  c10::DataPtr memory;
-  // False for memory that came from elsewhere, which may be a file or another process's too.
-  bool is_anonymous = false;
-};
-
-template <class T>
-void drop_reference(void* owner) {
-  c10::intrusive_ptr<T>::reclaim(static_cast<T*>(owner));
-}
-
-// Null for memory that came from elsewhere, through DLPack for example.
-inline Block* block_of(const c10::Storage& storage) {
-  return storage.data_ptr().cast_context<Block>(&drop_reference<Block>);
-}
+// Set while an operator allocates what it will overwrite at once, as `clone` does.
+inline thread_local bool is_about_to_overwrite = false;
 
 inline c10::intrusive_ptr<c10::StorageImpl> reference_to(const c10::Storage& storage) {
   return c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage.unsafeGetStorageImpl());
 }
 
-// A pointer to `data` that keeps `owner` alive.
-template <class T>
-c10::DataPtr pointer_owned_by(c10::intrusive_ptr<T> owner, void* data, c10::Device device) {
-  return {data, owner.release(), &drop_reference<T>, device};
-}
-
 inline c10::DataPtr allocate_on_current_device(size_t bytes, c10::Device label,
                                                bool will_be_written) {
+  start();
   if (bytes == 0) return {nullptr, label};
-  auto block = c10::make_intrusive<Block>(bytes);
-  block->memory = will_be_written ? allocate_on_host(bytes) : reserve_on_host(bytes);
-  block->is_anonymous = true;
-  void* data = block->memory.get();
-  return pointer_owned_by(std::move(block), data, label);
+  GraphMemory* const graph = inside_fused_call ? nullptr : current_stream().graph_memory.load();
+  return pointer_to(graph ? graph->allocate(bytes, /*may_reuse=*/is_about_to_overwrite)
+                          : new_block(bytes, will_be_written),
+                    label);
 }
+
+// Tensor.record_stream.
+inline void record_stream(const c10::DataPtr& memory, c10::Stream id) {
+  const Stream& stream = stream_of(id);
+  Block* const block = block_of(memory);
+  const std::lock_guard lock(*order_mutex);
+  if (block) block->history.record_stream(stream);
+}
+
+// Emptying a device's cache waits for the device. It is defined in guard.h.
+inline void empty_cache();
 
 template <class Base>
 struct HostBacked : Base {
@@ -72,8 +49,10 @@ struct HostBacked : Base {
 // Serves the memory functions of torch.accelerator.
 struct DeviceAllocatorBase : c10::DeviceAllocator {
   bool initialized() override { return true; }
-  void emptyCache(c10::MempoolId_t) override {}
-  void recordStream(const c10::DataPtr&, c10::Stream) override {}
+  void emptyCache(c10::MempoolId_t) override { empty_cache(); }
+  void recordStream(const c10::DataPtr& memory, c10::Stream id) override {
+    record_stream(memory, id);
+  }
   void resetPeakStats(c10::DeviceIndex index) override { account(index).reset_peaks(); }
   void resetAccumulatedStats(c10::DeviceIndex index) override { account(index).reset_totals(); }
 
@@ -97,18 +76,8 @@ struct DeviceAllocatorBase : c10::DeviceAllocator {
 
   static Account& account(c10::DeviceIndex index) { return accounts[checked_index(index)]; }
 };
-
-// torch.accelerator.empty_host_cache needs these. Nothing is cached, so they have no work to do.
-struct PinnedAllocatorBase : at::HostAllocator {
-  bool record_event(void*, void*, c10::Stream) override { return true; }
-  void empty_cache() override {}
-  at::HostStats get_stats() override { return {}; }
-  void reset_accumulated_stats() override {}
-  void reset_peak_stats() override {}
-};
 #else
 using DeviceAllocatorBase = c10::Allocator;
-using PinnedAllocatorBase = c10::Allocator;
 #endif
 
 struct DeviceAllocator final : HostBacked<DeviceAllocatorBase> {
@@ -129,46 +98,11 @@ struct TwinAllocator final : HostBacked<c10::Allocator> {
 inline c10::Allocator* const allocator_for_out = new TwinAllocator<true>;
 inline c10::Allocator* const allocator_for_resize = new TwinAllocator<false>;
 
-// Pinned memory is ordinary memory whose address is on record.
-class PinnedAllocator final : public HostBacked<PinnedAllocatorBase> {
- public:
-  static PinnedAllocator* instance() {
-    static auto* const allocator = new PinnedAllocator;
-    return allocator;
-  }
-
-  c10::DataPtr allocate(size_t bytes) override {
-    c10::DataPtr memory = host_allocator->allocate(bytes);
-    void* data = memory.get();
-    if (!data) return memory;
-    const std::lock_guard lock(mutex_);
-    live_.emplace(address(data), Range{bytes, std::move(memory)});
-    return {data, data, &release, c10::kCPU};
-  }
-
-  bool holds(const void* data) {
-    const std::lock_guard lock(mutex_);
-    auto after = live_.upper_bound(address(data));
-    if (after == live_.begin()) return false;
-    const auto& [start, range] = *--after;
-    return address(data) - start < range.bytes;
-  }
-
- private:
-  struct Range {
-    size_t bytes;
-    c10::DataPtr memory;
-  };
-
-  static uintptr_t address(const void* data) { return reinterpret_cast<uintptr_t>(data); }
-  static void release(void* data) {
-    const std::lock_guard lock(instance()->mutex_);
-    instance()->live_.erase(address(data));
-  }
-
-  std::mutex mutex_;
-  std::map<uintptr_t, Range> live_;
-};
+// A storage of a fixed size. Without a block, it has no memory.
+inline c10::Storage storage_over(BlockPtr block, size_t bytes, c10::Device device) {
+  return {c10::Storage::use_byte_size_t(), bytes,
+          block ? pointer_to(std::move(block), device) : c10::DataPtr(nullptr, device)};
+}
 
 inline void resize_storage(const c10::Storage& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
@@ -196,9 +130,8 @@ inline void move_into(const c10::Storage& storage, const c10::Storage& host) {
   }
   if (Block* old = block_of(storage)) old->charge.reset();
   auto block = c10::make_intrusive<Block>(host.nbytes());
-  void* data = host.mutable_data();
-  block->memory = pointer_owned_by(reference_to(host), data, c10::kCPU);
-  storage.set_data_ptr_noswap(pointer_owned_by(std::move(block), data, storage.device()));
+  block->memory = pointer_owned_by(reference_to(host), host.mutable_data(), c10::kCPU);
+  storage.set_data_ptr_noswap(pointer_to(std::move(block), storage.device()));
   storage.set_nbytes(host.nbytes());
 }
 

@@ -5,7 +5,7 @@
 #include <c10/util/ApproximateClock.h>
 #include <torch/csrc/profiler/stubs/base.h>
 
-#include "guard.h"
+#include "waits.h"
 
 namespace foothill::npu {
 
@@ -28,7 +28,9 @@ class Profiler final : public torch::profiler::impl::ProfilerStubs {
   void onEachDevice(std::function<void(int)> work) const override {
     for (int index = 0; index < device_count; ++index) work(index);
   }
-  void synchronize() const override {}
+  void synchronize() const override {
+    host_waits_for_device(current_device, "the profiler", Wait::kPerhaps);
+  }
 
   // These would mark the timeline of a vendor's own tool.
   void mark(const char*) const override {}

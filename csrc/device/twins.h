@@ -27,9 +27,8 @@ inline at::Tensor view_over(c10::Storage storage, const at::Tensor& like) {
 inline c10::Storage twin_storage(const c10::Storage& storage, c10::Allocator* allocator) {
   void* data = storage.mutable_data();
   Block* block = block_of(storage);
-  c10::DataPtr pointer =
-      block ? pointer_owned_by(c10::intrusive_ptr<Block>::reclaim_copy(block), data, c10::kCPU)
-            : pointer_owned_by(reference_to(storage), data, c10::kCPU);
+  c10::DataPtr pointer = block ? pointer_owned_by(BlockPtr::reclaim_copy(block), data, c10::kCPU)
+                               : pointer_owned_by(reference_to(storage), data, c10::kCPU);
   return {c10::Storage::use_byte_size_t(), storage.nbytes(), std::move(pointer), allocator,
           storage.resizable()};
 }
@@ -51,13 +50,20 @@ inline void check_has_memory(const at::Tensor& tensor) {
               " bytes, but its storage has been resized to ", held);
 }
 
+inline at::Tensor host_twin(const at::Tensor& tensor) {
+  TORCH_CHECK(tensor.is_privateuseone(), "expected an npu tensor, but got one on ",
+              tensor.device());
+  check_has_memory(tensor);
+  return view_over(twin_storage(tensor.storage(), allocator_for_out), tensor);
+}
+
 // Moves a CPU storage that nobody else holds to the current device, without copying.
 inline void adopt(const c10::Storage& storage) {
   const c10::Device device(kNpu, current_device);
-  if (void* data = storage.mutable_data()) {
+  if (storage.data()) {
     auto block = c10::make_intrusive<Block>(storage.nbytes());
     block->memory = storage.set_data_ptr({});
-    storage.set_data_ptr_noswap(pointer_owned_by(std::move(block), data, device));
+    storage.set_data_ptr_noswap(pointer_to(std::move(block), device));
   } else {
     storage.set_data_ptr_noswap({nullptr, device});
   }

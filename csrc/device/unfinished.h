@@ -10,6 +10,8 @@
 #include <map>
 #include <mutex>
 
+#include "ordering.h"
+
 namespace foothill::npu {
 
 using Future = c10::ivalue::Future;
@@ -31,6 +33,7 @@ struct Communication {
   std::vector<ByteRange> memory;  // what it reads or writes
   c10::intrusive_ptr<Future> future;
   std::chrono::milliseconds timeout;  // for each wait
+  Stamp stamp = {};                   // its place in its lane's stream
   int64_t number = 0;                 // later ones have higher numbers
   bool was_seen_to_end = false;       // whether is_completed() has said so
 

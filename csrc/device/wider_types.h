@@ -96,7 +96,7 @@ class Widening {
   }
 
   static at::ScalarType wider(at::ScalarType type) {
-    if (type == at::kBool) return at::kLong;
+    if (type == at::kBool || c10::isBarebonesUnsignedType(type)) return at::kLong;
     if (c10::isComplexType(type)) return at::kComplexFloat;
     return c10::isFloatingType(type) ? at::kFloat : at::kDouble;
   }

@@ -1,4 +1,4 @@
-"""The one way from a plain function to PyTorch's dispatcher.
+"""The ways from a plain function to PyTorch's dispatcher, and to the virtual device.
 
 foothill.torch is imported late, and only here, so that foothill never loads PyTorch itself.
 """
@@ -6,10 +6,21 @@ foothill.torch is imported late, and only here, so that foothill never loads PyT
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class Device(NamedTuple):
+    """Lets the virtual device's checks and graphs see a plain function's kernel."""
+
+    is_in_fused_call: Callable[[], bool]  # if so, they have seen the call around it
+    run: Callable[..., Any]
+
+
+# Set when the device starts.
+device: Device | None = None
 
 
 def is_being_compiled() -> bool:

@@ -2,7 +2,7 @@
 
 Kernel operators, composites and PyTorch's own operators all report their violations here.
 FOOTHILL_NPU_LIMITS says what happens then: `refuse` raises, `off` computes, and `warn` computes and
-keeps a log, which violations.py prints.
+keeps a log, which violations.py prints. The faults that the npu device finds follow it too.
 """
 
 import os
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from foothill.core import products
 from foothill.core.errors import AclError, describe, listing
 from foothill.core.products import Product
-from foothill.core.violations import Place, Violation, caller, log
+from foothill.core.violations import Fault, Place, Violation, caller, log, log_fault
 
 MODES = ("refuse", "warn", "off")
 
@@ -85,3 +85,14 @@ def report_violation(
     if action == "refuse":
         raise AclError(limit.refusal(violation, detail))
     log(violation, detail, place or caller())
+
+
+def report_fault(fault: Fault, facts: list[str]) -> None:
+    """Raises, or returns so that the program goes on. Each fact is a line of the message."""
+    if (action := mode()) == "refuse" and fault.is_certain:
+        message = fault.explained("\n".join(facts))
+        raise AclError(
+            f"{message}\n  To list every fault in one run, use `foothill npu --limits warn`."
+        )
+    if action != "off":
+        log_fault(fault, facts)

@@ -64,6 +64,8 @@ def shortcut(
         if (results := divert(arguments)) is not None:
             return results, None
         call = prepare(*arguments)
+        if hook.device and tensor.is_virtual(call.like) and not hook.device.is_in_fused_call():
+            return hook.device.run(prepare, arguments, call), None
         # A call that violates a limit must report it each time, so it gets no recipe.
         if not arrays or call.plan.objection:
             return call.run(), None

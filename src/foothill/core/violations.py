@@ -1,6 +1,7 @@
 """The log that FOOTHILL_NPU_LIMITS=warn keeps.
 
-Each limit is printed when it is first violated, and all are counted when the process exits.
+Each limit is printed when it is first violated, and each fault when it is first found at a line.
+All are counted when the process exits.
 """
 
 import functools
@@ -32,6 +33,18 @@ class Violation(NamedTuple):
         )
 
 
+class Fault(NamedTuple):
+    """A kind of mistake that a device shows only on some runs, such as a missing wait."""
+
+    title: str
+    cure: str
+    is_certain: bool = True  # if not, it is only ever printed, since a right program may do this
+
+    def explained(self, facts: str) -> str:
+        """`facts` has a line for the tensor, and one for each of the two accesses."""
+        return f"{self.title}\n{textwrap.indent(facts, '  ')}\n  Cure: {self.cure}."
+
+
 class Place(NamedTuple):
     """A line of the program."""
 
@@ -52,10 +65,13 @@ class _Tally:
 
 
 _tallies: dict[Violation, _Tally] = {}
+# The first message of each, and how often it has been found.
+_faults: dict[tuple[Fault, tuple[str, ...]], tuple[str, int]] = {}
 _lock = threading.Lock()
 
 # Frames in these packages lie between a program's own line and the limit.
-_LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "threading")
+LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "threading")
+TRACED_GRAPH = "<eval_with_key>"  # how the file name of its code begins
 _NO_PLACE = "a backward pass, or another thread of PyTorch's"
 _PLACES_IN_FULL = 5
 _WIDTH = 100
@@ -66,8 +82,7 @@ def caller() -> Place | None:
     frame: FrameType | None = sys._getframe()
     while frame:
         package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
-        is_generated = code.co_filename.startswith("<eval_with_key>")  # a traced graph
-        if package not in _LIBRARIES and not is_generated:
+        if package not in LIBRARIES and not code.co_filename.startswith(TRACED_GRAPH):
             return Place(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None
@@ -86,6 +101,19 @@ def log(violation: Violation, detail: str, place: Place | None) -> None:
         print(line, file=sys.stderr, flush=True)
 
 
+def log_fault(fault: Fault, facts: list[str]) -> None:
+    # One for each pair of lines, however many shapes and streams they are run with.
+    key = fault, tuple(fact.rpartition(" at ")[2] for fact in facts if " at " in fact)
+    with _lock:
+        if fault.is_certain:
+            _report_at_exit(os.getpid())
+        is_new = key not in _faults
+        message, count = _faults.get(key, (fault.explained("\n".join(facts)), 0))
+        _faults[key] = message, count + 1
+    if is_new:
+        print(f"foothill: {message}", file=sys.stderr, flush=True)
+
+
 @functools.cache
 def _report_at_exit(process: int) -> None:
     """Registers once in each process. atexit would miss multiprocessing's forked children."""
@@ -99,6 +127,7 @@ def _start_afresh() -> None:
     global _lock
     _lock = threading.Lock()
     _tallies.clear()
+    _faults.clear()
 
 
 os.register_at_fork(after_in_child=_start_afresh)
@@ -124,6 +153,22 @@ def _section(number: int, violation: Violation, tally: _Tally) -> str:
 
 def report() -> str:
     """All that this process has logged, in order. It is empty if nothing has been."""
+    who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else "this process"
+    return _report_of_limits(who) + _report_of_faults(who)
+
+
+def _report_of_faults(who: str) -> str:
+    with _lock:
+        found = [entry for (fault, _), entry in _faults.items() if fault.is_certain]
+    sections = [
+        f"{number}. ({counted(count, 'time')}) {message}\n"
+        for number, (message, count) in enumerate(found, 1)
+    ]
+    heading = f"foothill: {who} has {counted(len(found), 'fault')} that a device may show.\n"
+    return "\n" + "\n".join([heading, *sections]) if found else ""
+
+
+def _report_of_limits(who: str) -> str:
     with _lock:
         if not _tallies:
             return ""
@@ -133,7 +178,6 @@ def report() -> str:
             _section(number, violation, tally)
             for number, (violation, tally) in enumerate(_tallies.items(), 1)
         ]
-    who = f"rank {os.environ['RANK']}" if "RANK" in os.environ else "this process"
     heading = (
         f"foothill: {who} violated {counted(len(sections), 'limit')} of {titles}, in "
         f"{counted(calls, 'call')}.\nThey were computed here, but a device would refuse them.\n"

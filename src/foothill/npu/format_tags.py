@@ -53,6 +53,13 @@ def format_of(tensor: Tensor) -> Format:
     return _OF_NEW_TENSORS.get(tensor.ndim, Format.ND) if number is None else Format(number)
 
 
+def is_private(tensor: Tensor) -> bool:
+    """Whether it is in one of a device's own layouts, in which elements are not in order."""
+    return _tag_of(tensor) is not None and format_of(tensor).name.startswith(
+        ("FRACTAL", "NC1", "NDC1")
+    )
+
+
 def tagged(tensor: Tensor, acl_format: int) -> Tensor:
     """Tags the tensor's storage, and returns the tensor. NZ tiles a matrix, so a vector gets ND."""
     is_untiled = "NZ" in Format(acl_format).name and tensor.ndim < 2

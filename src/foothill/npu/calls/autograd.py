@@ -20,6 +20,7 @@ from foothill.core import limits, products, violations
 from foothill.core.errors import AclError
 from foothill.npu.calls.overload import OVERLOADS, Overload
 from foothill.npu.device import fused
+from foothill.npu.device.launches import Kernel
 from foothill.torch.autograd import refuse_forward_mode
 
 # For helper operators that torch_npu does not have.
@@ -126,14 +127,27 @@ class _Differentiated(_SingleLevelFunction):
         if torch.is_grad_enabled():
             _refuse_derivatives_of_results(overload.name, arguments)
 
-        def steps() -> list[Tensor | None]:
-            if is_fake(grad):
-                arguments["grad"] = _reporting_when_run(overload, arguments)
+        if is_fake(grad):
+            arguments["grad"] = _reporting_when_run(overload, arguments)
+
+        def steps(arguments: Arguments) -> list[Tensor | None]:
+            grad = arguments["grad"]
             overload.obey(overload.composite.backward_limits, arguments, grad.device, ctx.place)
             with torch._C._DisableAutocast():
                 return _gradients(ctx, grad, overload.composite.backward(arguments))
 
-        return None, None, None, *ctx.context.copy().run(fused.run, steps, grad.device)
+        def placeholders() -> list[Tensor | None]:
+            return [
+                torch.empty(shape, dtype=dtype, device="meta") if name in wanted else None
+                for name, shape, dtype, _ in ctx.inputs
+            ]
+
+        kernel = Kernel(
+            f"the backward of {overload.name}",
+            lambda arguments: ctx.context.copy().run(steps, arguments),
+            placeholders,
+        )
+        return None, None, None, *fused.run(kernel, arguments, grad.device)
 
 
 def _refuse_derivatives_of_results(name: str, arguments: Arguments) -> None:

@@ -18,6 +18,7 @@ from foothill.core.errors import AclError, require
 from foothill.core.modules import declaring_module
 from foothill.core.violations import Place
 from foothill.npu.device import fused
+from foothill.npu.device.launches import Kernel, Use
 
 # Every declared overload, by its full name: "npu_swiglu", "npu_grouped_matmul.List".
 OVERLOADS: dict[str, "Overload"] = {}
@@ -36,6 +37,10 @@ class Overload:
         composite: what it computes.
         on_host: the tensor arguments that belong on the CPU, wherever the others are.
         no_effect: arguments that change no result here. Any value that the rule passes will do.
+        by_index: the tensors of which it touches only a part, such as a cache's chosen slots.
+        reads_no_values: whether it needs only its tensors' shapes and formats.
+        is_updatable: whether NPUGraph.update can change its arguments.
+        limits: those that only this door has, as they concern a tensor's format.
         wrapper: takes the call's function in the torch_npu module, and returns one that does more.
         namespace: where in torch.ops the call lives.
     """
@@ -47,6 +52,10 @@ class Overload:
         *,
         on_host: Sequence[str] = (),
         no_effect: Sequence[str] = (),
+        by_index: Sequence[str] = (),
+        reads_no_values: bool = False,
+        is_updatable: bool = False,
+        limits: Sequence[ArgumentLimit] = (),
         wrapper: Callable[[Function], Function] = lambda function: function,
         namespace: str = "npu",
     ) -> None:
@@ -55,6 +64,9 @@ class Overload:
         self.key = self.schema.overload_name or "default"  # as in torch.ops.npu.NAME.default
         self.composite, self.on_host, self.no_effect = composite, on_host, no_effect
         self.wrapper, self.namespace = wrapper, namespace
+        self.limits = [*composite.limits, *limits]
+        self._limits_on_shapes = [limit for limit in self.limits if not limit.reads_values]
+        self._limits_on_values = [limit for limit in self.limits if limit.reads_values]
         self.module = declaring_module("foothill.npu.schemas")
 
         declared = self.schema.arguments
@@ -64,12 +76,25 @@ class Overload:
         self.required = [arg.name for arg in declared if str(arg.type) == "Tensor"]
         self.written = [arg.name for arg in declared if arg.alias_info and arg.alias_info.is_write]
         self.returns_written = bool(self.written and self.schema.returns)
+        self._reads_no_values = reads_no_values
+        self._uses = {name: self._use_of(name, by_index) for name in self.tensor_names}
+        self._updatable = (
+            [arg.name for arg in declared if arg.kwarg_only or arg.name in on_host]
+            if is_updatable
+            else None
+        )
         used = {*composite.names, *no_effect}
         self.unimplemented = [name for name in self.names if name not in used]
         unknown = composite.names - set(self.names)
         if strays := unknown | (set(self.unimplemented) - set(self.defaults)):
             raise TypeError(f"only one of {self.full_name} and its composite has {sorted(strays)}")
         OVERLOADS[self.full_name] = self
+
+    def _use_of(self, name: str, by_index: Sequence[str]) -> Use:
+        if name in self.no_effect:
+            return Use.NONE
+        use = Use.WRITES if name in self.written else Use.READS
+        return use | Use.BY_INDEX if name in by_index else use
 
     def bind(self, args: Sequence[Any], kwargs: Arguments) -> dict[str, Any]:
         return {**self.defaults, **dict(zip(self.names, args, strict=False)), **kwargs}
@@ -85,24 +110,36 @@ class Overload:
     def run(self, arguments: Arguments) -> Any:
         """The kernel."""
         device, expected = self.check(arguments)
-        steps = functools.partial(self.composite.compute, arguments, expected)
-        results = fused.run(steps, device, _bytes_of(expected))
+        steps = functools.partial(self._compute, arguments, device, expected)
+        updatable = self._updatable and [
+            name for name in self._updatable if not self._has_default(name, arguments[name])
+        ]
+        placeholders = functools.partial(_allocated, expected, torch.device("meta"))
+        kernel = Kernel(self.name, self._check_and_compute, placeholders, self._uses, updatable)
+        seen = {} if self._reads_no_values else arguments
+        results = fused.run(kernel, seen, device, steps, _bytes_of(expected))
         if not self.written:
             return results
         for name in self.written:
             torch.autograd.graph.increment_version(arguments[name])
         return self.written_results(arguments)
 
+    def _compute(self, arguments: Arguments, device: torch.device, expected: Any) -> Any:
+        self.obey(self._limits_on_values, arguments, device)
+        return self.composite.compute(arguments, expected)
+
+    def _check_and_compute(self, arguments: Arguments) -> Any:
+        """For a graph's replay, in which an update may have changed the arguments."""
+        return self._compute(arguments, *self.check(arguments))
+
+    def _has_default(self, name: str, value: Any) -> bool:
+        default = self.defaults.get(name)
+        return value is default or (default is not None and value == default)
+
     def fake(self, arguments: Arguments) -> Any:
         """The kernel for meta and fake tensors."""
         device, expected = self.check(arguments)
-        if self.written:
-            return self.written_results(arguments)
-        return map_results(
-            lambda meta, _: torch.empty(meta.shape, dtype=meta.dtype, device=device),
-            expected,
-            expected,
-        )
+        return self.written_results(arguments) if self.written else _allocated(expected, device)
 
     def written_results(self, arguments: Arguments) -> Any:
         """What a call that works in place returns."""
@@ -110,17 +147,17 @@ class Overload:
         return None if not self.returns_written else written if len(written) > 1 else written[0]
 
     def check(self, arguments: Arguments) -> tuple[torch.device, Any]:
-        """Makes every check, and returns the call's device and what the composite's rule gave."""
+        """Makes every check that reads no values. Returns the device, and what the rule gave."""
         require(**{name: arguments[name] for name in self.required})
         for name in self.unimplemented:
-            value, default = arguments[name], self.defaults[name]
-            if value is not default and (default is None or value != default):
+            if not self._has_default(name, arguments[name]):
+                default = self.defaults[name]
                 raise AclError(f"{self.name}'s {name} is not implemented; leave it as {default!r}")
         device = self._device(arguments)
         for name in self.written:
             _refuse_broadcast(name, arguments[name])
         expected = self.composite.check(arguments)
-        self.obey(self.composite.limits, arguments, device)
+        self.obey(self._limits_on_shapes, arguments, device)
         return device, expected
 
     def _device(self, arguments: Arguments) -> torch.device:
@@ -164,6 +201,13 @@ def _refuse_broadcast(name: str, tensor: Tensor) -> None:
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     if any(step == 0 and size > 1 for size, step in steps) and tensor.numel():
         raise AclError(f"{name} overlaps itself; a tensor that is written needs memory of its own")
+
+
+def _allocated(expected: Any, device: torch.device) -> Any:
+    """The results that a rule gave, with no values."""
+    return map_results(
+        lambda meta, _: torch.empty(meta.shape, dtype=meta.dtype, device=device), expected, expected
+    )
 
 
 def _bytes_of(expected: Any) -> int:

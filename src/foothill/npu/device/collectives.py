@@ -1,4 +1,4 @@
-"""Starts each collective on gloo. Those that gloo lacks or gets wrong, in any supported PyTorch,
+"""Prepares each collective for gloo. Those that gloo lacks or gets wrong, in any supported PyTorch,
 are built from its others. All the tensors here are contiguous CPU tensors.
 """
 
@@ -16,16 +16,19 @@ from foothill.npu.device import native
 # A c10d operator's arguments, by their names in its schema.
 Arguments = dict[str, Any]
 
-# gloo lacks int16, and a device reduces bool and uint8 in a wider type.
-_REDUCED_AS_INT32 = torch.bool, torch.uint8, torch.int16
+# A device reduces bool and uint8 in a wider type, and gloo lacks the rest.
+_REDUCED_AS = {
+    **dict.fromkeys([torch.bool, torch.uint8, torch.int16, torch.uint16], torch.int32),
+    **dict.fromkeys([torch.uint32, torch.uint64], torch.int64),
+}
 # For each element size, a type that gloo can move.
 _MOVED_AS = {1: torch.uint8, 2: torch.float16, 4: torch.int32, 8: torch.int64}
 
 
-class Started(NamedTuple):
-    """What gloo has begun, and what is left to do when that ends."""
+class Prepared(NamedTuple):
+    """What gloo is to do, and what is left to do when that ends."""
 
-    work: Any
+    start: Callable[[], Any]  # returns gloo's work
     targets: Sequence[Tensor] = ()  # each is then overwritten with its source
     sources: Sequence[Tensor] = ()
     sums: Sequence[Tensor] = ()  # these are first divided by the number of ranks
@@ -39,14 +42,24 @@ def group_of(arguments: Arguments) -> "dist.ProcessGroup":
     return dist.ProcessGroup.unbox(arguments["process_group"])
 
 
-def _on_gloo(name: str, arguments: Arguments, **changes: Any) -> Any:
-    """Calls the group's npu back end, which is gloo, and returns its work."""
+def _on_gloo(name: str, arguments: Arguments, **changes: Any) -> Callable[[], Any]:
+    """A call of the group's npu back end, which is gloo."""
     operator, given = operator_named(name), {**arguments, **changes}
     # The last arguments differ between operators and versions. Any that is not given may default.
     defaults = {"async_op": True, "asyncOp": True, "timeout": -1}
     values = [given.get(arg.name, defaults.get(arg.name)) for arg in operator._schema.arguments]
-    result = operator.redispatch(DispatchKeySet(DispatchKey.PrivateUse1), *values)
-    return result[-1] if isinstance(result, tuple) else result
+
+    def start() -> Any:
+        try:
+            result = operator.redispatch(DispatchKeySet(DispatchKey.PrivateUse1), *values)
+        except RuntimeError as failure:
+            if "gloo/transport" not in str(failure):
+                raise
+            # A transfer's lost peer shows when the work is waited for, as a collective's does.
+            return native.operators.failed_work(str(failure))
+        return result[-1] if isinstance(result, tuple) else result
+
+    return start
 
 
 def _check_one_type(tensors: Any, collective: str) -> None:
@@ -83,9 +96,14 @@ def _bytes(tensor: Tensor) -> Tensor:
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
 
 
+def reduction_name(reduction: Any) -> str:
+    """Such as "SUM"."""
+    return dist.ReduceOp.RedOpType(native.operators.reduction_kind(reduction)).name
+
+
 def _reduce_into(
     targets: list[Tensor], parts: list[Tensor], kept: slice, arguments: Arguments
-) -> Started:
+) -> Prepared:
     """All-reduces `parts`, and writes the results that `kept` selects to `targets`."""
     _check_one_type([targets, parts], "a reduction")
     reduction, is_average, factor = native.operators.read_reduction(arguments["reduce_op"])
@@ -95,19 +113,23 @@ def _reduce_into(
         if not total.is_floating_point():
             raise TypeError(f"PREMUL_SUM needs a floating-point tensor, not {total.dtype}")
         total *= factor
-    if total.dtype in _REDUCED_AS_INT32:
-        total = total.int()
+    needs_the_sign = is_average or reduction_name(reduction) in ("MIN", "MAX")
+    if total.dtype == torch.uint64 and needs_the_sign and (total.long() < 0).any():
+        raise ValueError(
+            "the virtual npu device can only add or multiply uint64 values from 2**63 on"
+        )
+    total = total.to(_REDUCED_AS.get(total.dtype, total.dtype))
     pieces = _pieces(total, parts)[kept]
     sources = [piece.view(target.shape) for piece, target in zip(pieces, targets, strict=True)]
-    work = _on_gloo("allreduce_", arguments, tensors=[total], reduce_op=reduction)
-    return Started(work, targets, sources, sources if is_average else ())
+    start = _on_gloo("allreduce_", arguments, tensors=[total], reduce_op=reduction)
+    return Prepared(start, targets, sources, sources if is_average else ())
 
 
-def _all_reduce(tensors: list[Tensor], _: Any, arguments: Arguments) -> Started:
+def _all_reduce(tensors: list[Tensor], _: Any, arguments: Arguments) -> Prepared:
     return _reduce_into(tensors, tensors, slice(None), arguments)
 
 
-def _reduce(tensors: list[Tensor], _: Any, arguments: Arguments) -> Started:
+def _reduce(tensors: list[Tensor], _: Any, arguments: Arguments) -> Prepared:
     """gloo's own overwrites the tensors of the other ranks too."""
     _check_rank(arguments["root_rank"], arguments, "reduce")
     kept = slice(None if group_of(arguments).rank() == arguments["root_rank"] else 0)
@@ -116,7 +138,7 @@ def _reduce(tensors: list[Tensor], _: Any, arguments: Arguments) -> Started:
 
 def _reduce_scatter(
     outputs: list[Tensor], inputs: list[list[Tensor]], arguments: Arguments
-) -> Started:
+) -> Prepared:
     """Each of `inputs` has a share for each rank. Until PyTorch 2.9, gloo's own always sums."""
     rank, ranks = group_of(arguments).rank(), group_of(arguments).size()
     for output, shares in zip(outputs, inputs, strict=True):
@@ -127,7 +149,7 @@ def _reduce_scatter(
 
 def _reduce_scatter_tensors(
     outputs: list[Tensor], inputs: list[Tensor], arguments: Arguments
-) -> Started:
+) -> Prepared:
     ranks = group_of(arguments).size()
     for output, whole in zip(outputs, inputs, strict=True):
         _check_size(whole, output, ranks * output.numel(), "reduce_scatter_tensor")
@@ -135,13 +157,13 @@ def _reduce_scatter_tensors(
     return _reduce_scatter(outputs, shares, arguments)
 
 
-def _all_to_all(outputs: list[Tensor], inputs: list[Tensor], arguments: Arguments) -> Started:
+def _all_to_all(outputs: list[Tensor], inputs: list[Tensor], arguments: Arguments) -> Prepared:
     """Lists of tensors of any sizes go as one tensor, with split sizes."""
     for tensors in (outputs, inputs):
         _check_one_for_each_rank(tensors, arguments, "all_to_all or all_gather")
     _check_one_type([outputs, inputs], "all_to_all or all_gather")
     received = inputs[0].new_empty(sum(output.numel() for output in outputs))
-    work = _on_gloo(
+    start = _on_gloo(
         "alltoall_base_",
         arguments,
         output=_bytes(received),
@@ -149,10 +171,12 @@ def _all_to_all(outputs: list[Tensor], inputs: list[Tensor], arguments: Argument
         output_split_sizes=[tensor.nbytes for tensor in outputs],
         input_split_sizes=[tensor.nbytes for tensor in inputs],
     )
-    return Started(work, outputs, _pieces(received, outputs))
+    return Prepared(start, outputs, _pieces(received, outputs))
 
 
-def _all_gather(outputs: list[list[Tensor]], inputs: list[Tensor], arguments: Arguments) -> Started:
+def _all_gather(
+    outputs: list[list[Tensor]], inputs: list[Tensor], arguments: Arguments
+) -> Prepared:
     """gloo gathers only tensors of one shape."""
     if len(outputs) == 1 and len({output.shape for output in outputs[0]}) > 1:
         _check_one_for_each_rank(outputs[0], arguments, "all_gather")
@@ -164,23 +188,23 @@ def _all_gather(outputs: list[list[Tensor]], inputs: list[Tensor], arguments: Ar
 
 def _all_gather_tensors(
     outputs: list[Tensor], inputs: list[Tensor], arguments: Arguments
-) -> Started:
+) -> Prepared:
     """Goes by bytes, so that an output may be stacked or concatenated, and have any type."""
     ranks = group_of(arguments).size()
     for output, part in zip(outputs, inputs, strict=True):
         _check_size(output, part, ranks * part.numel(), "all_gather_into_tensor")
     sent = _joined([_bytes(part) for part in inputs])
     received = sent.new_empty(ranks, len(sent))
-    work = _on_gloo("allgather_", arguments, output_tensors=[list(received)], input_tensors=[sent])
+    start = _on_gloo("allgather_", arguments, output_tensors=[list(received)], input_tensors=[sent])
     targets = [_bytes(output).view(ranks, output.nbytes // ranks) for output in outputs]
-    return Started(work, targets, received.split([part.nbytes for part in inputs], dim=1))
+    return Prepared(start, targets, received.split([part.nbytes for part in inputs], dim=1))
 
 
-def _move(name: str, arguments: Arguments) -> Started:
+def _move(name: str, arguments: Arguments) -> Prepared:
     """A collective of gloo's own that only moves data, and so can serve every type."""
     _check_one_type(arguments, name.rstrip("_"))
     retyped = tree_map_only(Tensor, lambda x: x.view(_MOVED_AS.get(x.itemsize, x.dtype)), arguments)
-    return Started(_on_gloo(name, retyped))
+    return Prepared(_on_gloo(name, retyped))
 
 
 def peer_of(arguments: Arguments) -> int:
@@ -188,26 +212,20 @@ def peer_of(arguments: Arguments) -> int:
     return next((arguments[name] for name in ("dst", "src") if name in arguments), -1)
 
 
-def _transfer(name: str, arguments: Arguments) -> Started:
+def _transfer(name: str, arguments: Arguments) -> Prepared:
     if name != "recv_any_source_":
         _check_rank(peer_of(arguments), arguments, name.rstrip("_"))
         if peer_of(arguments) == group_of(arguments).rank():
             raise ValueError(f"{name.rstrip('_')}: the peer is this rank; it must be another")
-    try:
-        return Started(_on_gloo(name, arguments))
-    except RuntimeError as failure:
-        if "gloo/transport" not in str(failure):
-            raise
-        # A lost peer shows when the work is waited for, as it does for a collective.
-        return Started(native.operators.failed_work(str(failure)))
+    return Prepared(_on_gloo(name, arguments))
 
 
-def _of_single_tensors(rebuilt: Callable[..., Started]) -> Callable[..., Started]:
+def _of_single_tensors(rebuilt: Callable[..., Prepared]) -> Callable[..., Prepared]:
     return lambda output, input, arguments: rebuilt([output], [input], arguments)
 
 
 # Each takes the operator's first two arguments, mostly outputs and inputs, and then all of them.
-_REBUILT: dict[str, Callable[..., Started]] = {
+_REBUILT: dict[str, Callable[..., Prepared]] = {
     "allreduce_": _all_reduce,
     "allreduce_coalesced_": _all_reduce,
     "reduce_": _reduce,
@@ -225,8 +243,8 @@ _TRANSFERS = "send", "recv_", "recv_any_source_"
 NAMES = (*_REBUILT, *_MOVING, *_TRANSFERS)
 
 
-def start(name: str, arguments: Arguments) -> Started:
-    """Starts the c10d operator of that name, which is one of `NAMES`."""
+def prepare(name: str, arguments: Arguments) -> Prepared:
+    """Checks the c10d operator of that name, which is one of `NAMES`."""
     if name in _REBUILT:
         first, second, *_ = arguments.values()
         return _REBUILT[name](first, second, arguments)

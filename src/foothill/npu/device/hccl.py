@@ -1,6 +1,6 @@
 """The `hccl` back end of torch.distributed: a gloo group that works on CPU twins.
 
-Each c10d operator gets a kernel just above the device's, which checks the tensors, makes twins and
+Each c10d operator gets a kernel just above the device's, which checks the call, makes twins and
 hands them to collectives.py. Every send, receive and collective returns the one kind of work object
 in csrc/device/collectives.h.
 """
@@ -19,10 +19,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
-from foothill.core.errors import listing
-from foothill.npu.device import collectives, native, operator_limits
+from foothill.npu.device import agreement, collective_checks, collectives, faults, native
+from foothill.npu.device.collective_checks import PUBLIC_NAMES, tensors_in
+from foothill.npu.device.collectives import Arguments
+from foothill.npu.device.launches import Kernel, Launch, Use
 
 # How long an exiting process waits for its peers to take what it has sent.
 _SECONDS_AT_EXIT = 60
@@ -41,43 +43,6 @@ _KINDS = {
     "recv_any_source_": Kind.RECEIVE,
 }
 
-# The limit on the tensors of an operator's first argument, and on those of its second.
-_LAYOUTS: dict[str, tuple[str | None, ...]] = {
-    **dict.fromkeys(["allreduce_", "reduce_", "broadcast_", "scatter_"], ("contiguous",)),
-    **dict.fromkeys(["send", "recv_", "recv_any_source_"], ("contiguous",)),
-    **dict.fromkeys(["alltoall_", "alltoall_base_", "_allgather_base_"], ("contiguous",) * 2),
-    **dict.fromkeys(["gather_", "_reduce_scatter_base_"], (None, "contiguous")),
-    "allgather_into_tensor_coalesced_": ("contiguous", "contiguous"),
-    "reduce_scatter_tensor_coalesced_": (None, "contiguous"),
-    "allgather_": ("dense", "contiguous"),
-    "reduce_scatter_": ("contiguous", "dense"),
-    "allreduce_coalesced_": ("dense",),
-}
-_MEMORY_FORMATS = torch.contiguous_format, torch.channels_last, torch.channels_last_3d
-
-
-def _tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
-
-
-def _has_layout(tensor: Tensor, limit: str) -> bool:
-    if limit == "dense":
-        return bool(torch.ops.aten.is_non_overlapping_and_dense(tensor))
-    return any(tensor.is_contiguous(memory_format=order) for order in _MEMORY_FORMATS)
-
-
-def _check_tensors(name: str, values: tuple[Any, ...]) -> None:
-    if len(devices := {tensor.device for tensor in _tensors_in(values)}) > 1:
-        found = listing(sorted(map(str, devices)), "and")
-        raise RuntimeError(f"Expected all tensors to be on the same device, but found {found}")
-    for limit, value in zip(_LAYOUTS.get(name, ()), values, strict=False):
-        for tensor in _tensors_in(value):
-            if limit and not _has_layout(tensor, limit):
-                layout = f"shape {tuple(tensor.shape)} and strides {tensor.stride()}"
-                operator_limits.report_violation(
-                    limit, f"{name.strip('_')} has a tensor of {layout}"
-                )
-
 
 def _timeout_ms(group: Any) -> int:
     backend = group._get_backend(torch.device("npu"))
@@ -86,42 +51,72 @@ def _timeout_ms(group: Any) -> int:
     return timeout // timedelta(milliseconds=1)
 
 
-def _communicate(name: str, values: tuple[Any, ...]) -> Any:
-    """Runs one operator on npu tensors."""
-    schema, kind = collectives.operator_named(name)._schema, _KINDS.get(name, Kind.COLLECTIVE)
-    _check_tensors(name, values)
-    operands, results = _tensors_in(values), _tensors_in(values[0])
+def _lane_of(kind: Kind, arguments: Arguments) -> str:
+    """A group's collectives keep their order, and so do its transfers of one kind, peer and tag."""
+    is_transfer = "tag" in arguments
+    return f"{kind} {collectives.peer_of(arguments)} {arguments['tag']}" if is_transfer else ""
+
+
+def _compare_with_peers(name: str, arguments: Arguments) -> None:
+    group, channel = collectives.group_of(arguments), "collectives"
+    calls = agreement.of(group)
+    calls.has_lost_count |= name == "recv_any_source_"
+    if name == "send":
+        channel = f"{group.rank()} to {arguments['dst']} with {arguments['tag']}"
+    elif name.startswith("recv"):
+        if calls.has_lost_count:
+            return
+        channel = f"{arguments['src']} to {group.rank()} with {arguments['tag']}"
+    if group.size() > 1:
+        calls.check(group, channel, collective_checks.described(name, arguments))
+
+
+def _communicate(name: str, arguments: Arguments) -> Any:
+    """Runs one operator on npu tensors, or keeps it for a graph. Returns its work."""
+    kind, group = _KINDS.get(name, Kind.COLLECTIVE), collectives.group_of(arguments)
+    collective_checks.check_limits(name, arguments)
+    first = next(iter(arguments))
+    operands, results = tensors_in(arguments), tensors_in(arguments[first])
+    lane, device = _lane_of(kind, arguments), operands[0].device
+    stream = native.operators.enter_lane(group.group_name, lane, device)
+    uses = collective_checks.uses_of(name, arguments)
+    kernel = Kernel(PUBLIC_NAMES[name], functools.partial(_communicate, name), None, uses)
+    launch = Launch(kernel, arguments, device, stream)
+    if not launch.admit():
+        launch.defer()
+        if kind is Kind.BARRIER:
+            torch.accelerator.synchronize(device)
+        return native.operators.deferred_work(device, stream, results)
     native.operators.wait_for_earlier_results(operands)
 
     # gloo takes every tensor for a plain run of memory, so any other goes through a copy.
-    twins = tree_map_only(Tensor, native.operators.host_twin, list(values))
+    twins = tree_map_only(Tensor, native.operators.host_twin, arguments)
     plain = tree_map_only(Tensor, Tensor.contiguous, twins)
-    arguments = {arg.name: value for arg, value in zip(schema.arguments, plain, strict=False)}
-    started = collectives.start(name, arguments)
-    targets, sources = [*started.targets], [*started.sources]
-    # Every other schema begins with the tensors that it writes.
-    if kind is not Kind.SEND:
-        for twin, copy in zip(_tensors_in(twins[0]), _tensors_in(plain[0]), strict=True):
+    prepared = collectives.prepare(name, plain)
+    targets, sources = [*prepared.targets], [*prepared.sources]
+    if Use.WRITES in uses[first]:
+        for twin, copy in zip(tensors_in(twins[first]), tensors_in(plain[first]), strict=True):
             if copy is not twin:
                 targets.append(twin)
                 sources.append(copy)
 
-    group = collectives.group_of(arguments)
-    # A group's collectives keep their order, and so do its transfers of one kind, peer and tag.
-    lane = (
-        f"{kind} {collectives.peer_of(arguments)} {arguments['tag']}" if "tag" in arguments else ""
+    _compare_with_peers(name, arguments)
+    launch.finish()
+    place = arguments["process_group"], kind, lane, device, stream
+    failing = _timeout_ms(group), agreement.of(group).verdict_key
+    last_step = list(prepared.sums), targets, sources
+    return native.operators.device_work(
+        prepared.start(), *place, *failing, operands, results, *last_step
     )
-    place = kind, group.group_name, lane, _timeout_ms(group)
-    last_step = list(started.sums), group.size(), targets, sources
-    work = native.operators.device_work(started.work, *place, operands, results, *last_step)
-    return (values[0], work) if len(schema.returns) == 2 else work
 
 
 def _kernel(name: str, keys: DispatchKeySet, *values: Any) -> Any:
-    if keys.has(DispatchKey.PrivateUse1):
-        return _communicate(name, values)
     operator = collectives.operator_named(name)
-    return operator.redispatch(keys.remove(DispatchKey.BackendSelect), *values)
+    if not keys.has(DispatchKey.PrivateUse1):
+        return operator.redispatch(keys.remove(DispatchKey.BackendSelect), *values)
+    names = [argument.name for argument in operator._schema.arguments]
+    work = _communicate(name, dict(zip(names, values, strict=False)))
+    return (values[0], work) if len(operator._schema.returns) == 2 else work
 
 
 def _add_coalescing() -> None:
@@ -158,15 +153,11 @@ def _abandon_receives_at_shutdown() -> None:
     group_class.shutdown = abandon_and_shut_down
 
 
-def _is_failing() -> bool:
-    """Whether an error is ending the process. Python hides sys.exit's status from atexit."""
-    error = sys.exc_info()[1]
-    return hasattr(sys, "last_value") or bool(getattr(error, "code", error))
-
-
 def _has_finished_sending() -> bool:
     """A program need not wait for what it sends. If it is failing anyway, it exits at once."""
-    if _is_failing() or not (problem := native.operators.finish_communication(_SECONDS_AT_EXIT)):
+    if faults.is_failing() or not (
+        problem := native.operators.finish_communication(_SECONDS_AT_EXIT)
+    ):
         return True
     print(f"foothill: hccl work that nobody waited for has failed: {problem}", file=sys.stderr)
     return False

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,12 +19,20 @@ AccountValues = ctypes.c_int64 * 7
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "register": (ctypes.c_char_p, [ctypes.c_int64]),
     "backward_has_run": (ctypes.c_bool, []),
+    "is_capturing": (ctypes.c_bool, []),
+    "state": (ctypes.c_int, []),
+    "release": (None, [ctypes.c_int64]),
     "fail_at_exit": (None, []),
     "drain": (None, []),
     "set_device_count": (None, [ctypes.c_int]),
     "read_account": (None, [ctypes.c_int, AccountValues]),
     "reset_peaks": (None, [ctypes.c_int]),
     "reset_totals": (None, [ctypes.c_int]),
+}
+# These keep the GIL. The first calls back into Python, and the second is quicker than releasing it.
+_WITH_THE_GIL: dict[str, tuple[Any, ...]] = {
+    "run_fused": (ctypes.py_object, ctypes.py_object),
+    "is_in_fused_call": (ctypes.c_bool,),
 }
 
 
@@ -42,9 +51,8 @@ def functions() -> ctypes.CDLL:
         function = library[f"foothill_npu_{name}"]
         function.restype, function.argtypes = result, arguments
         setattr(library, name, function)
-    # This one calls back into Python, so it keeps the GIL.
-    with_the_gil = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
-    vars(library)["run_fused"] = with_the_gil(("foothill_npu_run_fused", library))
+    for name, types in _WITH_THE_GIL.items():
+        setattr(library, name, ctypes.PYFUNCTYPE(*types)((f"foothill_npu_{name}", library)))
     return library
 
 
@@ -52,3 +60,8 @@ def functions() -> ctypes.CDLL:
 def library_for(namespace: str) -> torch.library.Library:
     """Where Python kernels are registered. Cached, since they last only as long as it does."""
     return torch.library.Library(namespace, "IMPL")
+
+
+def implement(name: str, kernel: Callable[..., Any]) -> None:
+    """Gives a kernel to one of the private operators that C++ calls."""
+    library_for("_foothill_npu").impl(name, kernel, "CompositeExplicitAutograd")

@@ -8,6 +8,7 @@ from types import ModuleType
 import torch
 from torch.utils import backend_registration
 
+from foothill.core import hook
 from foothill.core.errors import AclError
 from foothill.core.tensor import spec
 from foothill.npu import format_tags
@@ -15,8 +16,11 @@ from foothill.npu.device import (
     autocast,
     build,
     compiling,
+    faults,
+    fused,
     hccl,
     kernels,
+    launches,
     native,
     operator_limits,
     options,
@@ -73,6 +77,8 @@ def start(module: ModuleType) -> None:
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
 
     operator_limits.register()
+    faults.register()
+    launches.register()
     kernels.register()
     wider_types.register()
     # After every other kernel of the device, since it takes each operator that still has none.
@@ -81,6 +87,7 @@ def start(module: ModuleType) -> None:
     hccl.register()
     # foothill's own functions may now read npu tensors by address.
     spec.VIRTUAL_DEVICES.add("npu")
+    hook.device = hook.Device(native.functions().is_in_fused_call, fused.run_plain_function)
     compiling.register()
     sharing.register()
     format_tags.register()

@@ -29,6 +29,7 @@ _KERNELS = {
     """,
     (torch.float16,): "polygamma round rrelu_with_noise",
     (torch.bool,): "abs trace",
+    (torch.uint16, torch.uint32, torch.uint64): "add",
     (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64): "histc",
 }
 
@@ -50,16 +51,18 @@ def _transform(operator: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     if x.dtype not in (torch.float16, torch.complex32):
         return decomposed(x, *args, **kwargs)
 
-    def steps() -> Any:
+    def steps(x: Tensor) -> Any:
         result = decomposed(x.to(torch.promote_types(x.dtype, torch.float32)), *args, **kwargs)
         return result.to(torch.complex32 if result.is_complex() else torch.float16)
 
-    return fused.run(steps, x.device)
+    return fused.run_operators(operator.__name__.partition(".")[0], steps, x)
 
 
 def _nansum(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The CPU's kernel takes no complex type."""
-    return fused.run(lambda: x.masked_fill(x.isnan(), 0).sum(dim, keepdim, dtype=dtype), x.device)
+    return fused.run_operators(
+        "nansum", lambda x: x.masked_fill(x.isnan(), 0).sum(dim, keepdim, dtype=dtype), x
+    )
 
 
 def _widen(names: str, types: tuple[torch.dtype, ...], only_in_backward: bool) -> None:

@@ -3,6 +3,10 @@
 from foothill.composite.attention import caches, inference, paged, training
 from foothill.npu.calls.overload import Overload
 
+# Lengths, slots and block tables say which part of these a call touches.
+_KEYS = "key", "value", "key_rope", "block_table"
+_CACHES = "key_cache", "value_cache", "block_table"
+
 Overload(
     "npu_fusion_attention(Tensor query, Tensor key, Tensor value, int head_num, str input_layout, "
     "Tensor? pse=None, Tensor? padding_mask=None, Tensor? atten_mask=None, float scale=1., "
@@ -49,17 +53,22 @@ _INFERENCE_ARGUMENTS = (
 Overload(
     f"npu_fused_infer_attention_score({_INFERENCE_ARGUMENTS}) -> (Tensor, Tensor)",
     inference.fused_infer_attention_score,
+    by_index=_KEYS,
+    is_updatable=True,
     no_effect=("inner_precise",),
 )
 Overload(
     f"npu_fused_infer_attention_score.out({_INFERENCE_ARGUMENTS}, Tensor? workspace=None, "
     "Tensor(a!) attention_out, Tensor(b!) softmax_lse) -> (Tensor(a!), Tensor(b!))",
     inference.fused_infer_attention_score_out,
+    by_index=_KEYS,
+    is_updatable=True,
     no_effect=("inner_precise", "workspace"),
 )
 Overload(
     f"_npu_fused_infer_attention_score_get_max_workspace({_INFERENCE_ARGUMENTS}) -> Tensor",
     inference.fused_infer_attention_score_get_max_workspace,
+    reads_no_values=True,
     no_effect=("inner_precise",),
 )
 
@@ -72,6 +81,8 @@ _DECODE_ARGUMENTS = (
 Overload(
     f"_npu_paged_attention({_DECODE_ARGUMENTS}, *,Tensor? workspace=None) -> ()",
     paged.paged_attention,
+    by_index=_CACHES,
+    is_updatable=True,
     on_host=("context_lens",),
     no_effect=("workspace",),
     namespace="atb",
@@ -79,6 +90,7 @@ Overload(
 Overload(
     f"_npu_paged_attention_get_workspace({_DECODE_ARGUMENTS.replace('(a!)', '')}) -> Tensor",
     paged.paged_attention_get_workspace,
+    reads_no_values=True,
     on_host=("context_lens",),
     namespace="atb",
 )
@@ -87,6 +99,7 @@ Overload(
     "Tensor block_table, Tensor mask, Tensor seq_len, Tensor context_lens, int num_kv_heads, "
     "int num_heads, float scale_value, Tensor(a!) out) -> ()",
     paged.flash_attention_qlens,
+    by_index=_CACHES,
     on_host=("seq_len", "context_lens"),
     namespace="atb",
 )
@@ -96,14 +109,17 @@ Overload(
     "Tensor(b!) value_cache, Tensor slot_mapping, *, Tensor? compress_lens=None, "
     "Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, str? cache_mode='PA_NZ') -> ()",
     caches.scatter_pa_kv_cache,
+    by_index=_CACHES,
 )
 Overload(
     "_npu_reshape_and_cache(Tensor key, Tensor value, Tensor(a!) key_cache, "
     "Tensor(b!) value_cache, Tensor slot_indices) -> ()",
     caches.reshape_and_cache,
+    by_index=_CACHES,
     namespace="atb",
 )
 Overload(
     "npu_scatter_nd_update_(Tensor(a!) self, Tensor indices, Tensor updates) -> Tensor(a!)",
     caches.scatter_nd_update_,
+    by_index=("self",),
 )

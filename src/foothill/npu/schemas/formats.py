@@ -45,7 +45,10 @@ class _Cast(Overload):
         tensor, target = arguments["self"], arguments[self.names[1]]
         if device_is_on() and _has_format(tensor, target):
             return tensor
-        return super().run(arguments)
+        # A graph's replay copies only values to its result, so the tag is set here too.
+        return tagged(
+            super().run(arguments), target if isinstance(target, int) else format_of(target)
+        )
 
 
 def _is_tracing() -> bool:
@@ -156,11 +159,18 @@ _Cast(
 Overload(
     f"npu_format_cast_(Tensor(a!) self, Tensor src, {_KEYWORDS}) -> Tensor(a!)",
     format_cast_like_,
+    reads_no_values=True,
     no_effect=_TILING,
 )
 Overload(
     f"npu_format_cast_.acl_format(Tensor(a!) self, int acl_format, {_KEYWORDS}) -> Tensor(a!)",
     format_cast_,
+    reads_no_values=True,
     no_effect=_TILING,
 )
-Overload("get_npu_format(Tensor self) -> int", get_format, wrapper=_returning_a_member)
+Overload(
+    "get_npu_format(Tensor self) -> int",
+    get_format,
+    reads_no_values=True,
+    wrapper=_returning_a_member,
+)

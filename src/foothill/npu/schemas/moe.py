@@ -24,6 +24,7 @@ Overload(
     "npu_moe_token_unpermute(Tensor permuted_tokens, Tensor sorted_indices, Tensor? probs=None, "
     "bool padded_mode=False, int[]? restore_shape=None) -> Tensor",
     permutation.token_unpermute,
+    by_index=("permuted_tokens",),
     no_effect=("restore_shape",),
 )
 Overload(
@@ -40,4 +41,5 @@ Overload(
     "Tensor? bias, Tensor? scales, Tensor expanded_src_to_dst_row, Tensor? export_for_source_row, "
     "int? drop_pad_mode=0, int? k=1) -> Tensor",
     routing.finalize_routing,
+    by_index=("expanded_permuted_rows",),
 )

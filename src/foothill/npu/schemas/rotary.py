@@ -13,4 +13,5 @@ Overload(
     "int[]? mrope_section=None, str? rotary_mode='half', str? cache_mode='default') "
     "-> (Tensor, Tensor)",
     rotary.mrope,
+    by_index=("cos_sin_cache",),
 )

@@ -4,16 +4,18 @@ import functools
 import sys
 
 from .._missing import missing
-from . import amp, config, devices, memory, random, streams
+from . import amp, config, devices, graphs, memory, random, streams
 from .devices import *
+from .devices import _is_in_bad_fork as _is_in_bad_fork
 from .devices import _lazy_init as _lazy_init
+from .graphs import *
 from .memory import *
 from .mstx import mstx
 from .random import *
 from .streams import *
 
-__all__ = [*devices.__all__, *memory.__all__, *random.__all__, *streams.__all__]
-__all__ += ["amp", "config", "memory", "mstx", "random"]
+__all__ = [*devices.__all__, *graphs.__all__, *memory.__all__, *random.__all__, *streams.__all__]
+__all__ += ["amp", "config", "graphs", "memory", "mstx", "random"]
 
 __getattr__ = functools.partial(missing, "torch.npu")
 
@@ -22,13 +24,9 @@ __getattr__ = functools.partial(missing, "torch.npu")
 _initialized = True
 
 
-def _is_in_bad_fork() -> bool:
-    return False
-
-
 def _attach() -> None:
     """Finishes the module, once the device is registered."""
     random._adopt_generators()
     # Otherwise `import torch.npu.amp` would load a second copy.
-    for name in ("amp", "config", "devices", "memory", "mstx", "random", "streams"):
+    for name in ("amp", "config", "devices", "graphs", "memory", "mstx", "random", "streams"):
         sys.modules[f"torch.npu.{name}"] = sys.modules[f"torch_npu.npu.{name}"]

@@ -1,5 +1,6 @@
 """Which devices there are, and which one is current."""
 
+import enum
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -49,17 +50,29 @@ def device_count() -> int:
     return count
 
 
+class State(enum.IntEnum):
+    """In the order of `State` in starting.h."""
+
+    NOT_STARTED, STARTED, FORKED = range(3)
+
+
 def init() -> None:
-    """Fixes the number of devices. PyTorch calls it before it first uses one."""
+    """Starts the device, and fixes their number. PyTorch calls it before it first uses one."""
     global _fixed_count
-    _fixed_count = device_count()
+    if _fixed_count is None or (not torch.compiler.is_compiling() and not is_initialized()):
+        _fixed_count = device_count()
+        native.operators.start()
 
 
 _lazy_init = init
 
 
 def is_initialized() -> bool:
-    return True
+    return bool(native.functions().state() == State.STARTED)
+
+
+def _is_in_bad_fork() -> bool:
+    return bool(native.functions().state() == State.FORKED)
 
 
 def is_available() -> bool:
@@ -67,12 +80,17 @@ def is_available() -> bool:
 
 
 def current_device() -> int:
+    init()
     return torch.accelerator.current_device_index()
 
 
 def index_of(device: Device) -> int:
-    """Checks that the device exists."""
+    """Starts the device, and checks that it exists."""
     init()
+    return existing_index(device)
+
+
+def existing_index(device: Device) -> int:
     if isinstance(device, str):
         device = torch.device(device)
     if isinstance(device, torch.device):
@@ -80,7 +98,7 @@ def index_of(device: Device) -> int:
             raise ValueError(f"expected an npu device, but got {device}")
         device = device.index
     if device is None:
-        device = current_device()
+        device = torch._C._accelerator_hooks_get_current_device()
     if not isinstance(device, int):
         raise TypeError(f"a device is an int, a str or a torch.device, not {type(device).__name__}")
     if not 0 <= device < device_count():
@@ -120,7 +138,7 @@ class device_of(device):
 
 
 def synchronize(device: Device = None) -> None:
-    """Waits for all communication, and raises if any has failed. Nothing else outlasts its call."""
+    """Waits for a device's streams, and for all communication. Raises if any of that has failed."""
     torch.accelerator.synchronize(index_of(device))
 
 
@@ -139,14 +157,17 @@ def get_device_properties(device: Device = None) -> DeviceProperties:
 
 
 def get_device_name(device: Device = None) -> str:
-    return get_device_properties(device).name
+    existing_index(device)  # whether this starts a device depends on torch_npu's version
+    return options.chip().name
 
 
 def get_soc_version() -> int:
+    init()
     return options.chip().soc_version
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
+    init()
     return options.chip().has_bfloat16
 
 

@@ -5,7 +5,7 @@ import functools
 from foothill.npu.device import native
 
 from .._missing import missing
-from .devices import Device, index_of, started_with
+from .devices import Device, existing_index, init, started_with
 
 __all__ = [
     "empty_cache",
@@ -30,7 +30,7 @@ _IN_BLOCKS = ("allocation", "segment", "active")
 def memory_stats(device: Device = None) -> dict[str, int]:
     """Figures under torch.cuda's keys, such as "allocated_bytes.all.peak"."""
     values = native.AccountValues()
-    native.functions().read_account(index_of(device), values)
+    native.functions().read_account(existing_index(device), values)
     stats = {"num_alloc_retries": 0, "num_ooms": values[6]}
     for names, (current, peak, freed) in [(_IN_BYTES, values[:3]), (_IN_BLOCKS, values[3:6])]:
         figures = {"current": current, "peak": peak, "allocated": current + freed, "freed": freed}
@@ -50,24 +50,27 @@ def max_memory_allocated(device: Device = None) -> int:
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     """The free and the total bytes."""
+    init()
     total = started_with().memory
     return total - memory_allocated(device), total
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
-    native.functions().reset_peaks(index_of(device))
+    native.functions().reset_peaks(existing_index(device))
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
-    native.functions().reset_totals(index_of(device))
+    native.functions().reset_totals(existing_index(device))
 
 
 def empty_cache() -> None:
-    """Has no effect, since a tensor's memory is released with it."""
+    """It only waits for the device, since a tensor's memory is released with it."""
+    native.operators.empty_cache()
 
 
 def ipc_collect() -> None:
-    """Has no effect, since processes share no device memory."""
+    """It only starts the device, since shared memory is released with its last tensor."""
+    init()
 
 
 memory_reserved = memory_allocated

@@ -1,4 +1,4 @@
-"""Streams and events. Work is done at once, so a stream is a number, and an event holds a time."""
+"""Streams and events. csrc/device/waits.h says what each wait means to the checks."""
 
 from typing import Any, NoReturn
 
@@ -9,13 +9,9 @@ from .devices import Device, current_device, index_of, set_device
 
 __all__ = [
     "Event",
-    "ExternalEvent",
-    "NPUGraph",
     "Stream",
     "current_stream",
     "default_stream",
-    "graph",
-    "is_current_stream_capturing",
     "set_stream",
     "stream",
 ]
@@ -81,8 +77,7 @@ class Event(torch.Event):
             self._clock = torch.Event("npu", enable_timing=True)
 
     def record(self, stream: torch.Stream | None = None) -> None:
-        stream = current_stream() if stream is None else stream
-        _check(stream, torch.Stream)
+        stream = given_or_current(stream)
         super().record(stream)
         self._clock.record(stream)
 
@@ -97,6 +92,12 @@ def _numbered(number: int, like: torch.Stream) -> Stream:
 def current_stream(device: Device = None) -> Stream:
     plain = torch.accelerator.current_stream(index_of(device))
     return _numbered(plain.stream_id, plain)
+
+
+def given_or_current(stream: torch.Stream | None) -> torch.Stream:
+    stream = current_stream() if stream is None else stream
+    _check(stream, torch.Stream)
+    return stream
 
 
 def default_stream(device: Device = None) -> Stream:
@@ -130,31 +131,3 @@ class stream:
             device, previous = self._previous.pop()
             set_stream(previous)
             set_device(device)
-
-
-def is_current_stream_capturing() -> bool:
-    return False
-
-
-def _cannot_capture() -> NoReturn:
-    raise NotImplementedError("the virtual npu device cannot capture graphs; run the model eagerly")
-
-
-class NPUGraph:
-    """It exists for annotations. Capturing raises."""
-
-    def capture_begin(self, *args: Any, **kwargs: Any) -> None:
-        _cannot_capture()
-
-    capture_end = replay = capture_begin
-
-
-class ExternalEvent:
-    """It exists for annotations. It belongs to a captured graph, so making one raises."""
-
-    def __init__(self) -> None:
-        _cannot_capture()
-
-
-def graph(npu_graph: NPUGraph, *args: Any, **kwargs: Any) -> NoReturn:
-    _cannot_capture()

@@ -1,0 +1,123 @@
+"""Checks that a group's ranks make the same calls, before gloo can hang or abort on them.
+
+Each call has a number in its group. The first rank to come posts a description in the group's
+store, and the others compare theirs with it. Nobody waits for anybody.
+"""
+
+import contextlib
+import json
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+
+from foothill.core import violations
+from foothill.core.errors import AclError
+from foothill.npu.device import faults
+
+# The store's keys are reused in turn. A rank that is further behind than this is not checked.
+_KEYS = 1024
+# No program sends with this tag, so a receive with it times out.
+_UNUSED_TAG = 2**31 - 2
+
+
+class Description(NamedTuple):
+    """One rank's side of a call."""
+
+    rank: int
+    text: str  # for a message
+    essence: str  # ranks that differ in this cannot compute anything
+    detail: str = ""  # a device needs this to be equal too
+    # For an exchange: the bytes that it sends to each rank, and that it expects from each.
+    sends: dict[str, int] | None = None
+    expects: dict[str, int] | None = None
+    place: str = ""
+
+    def overfills(self, other: "Description") -> bool:
+        if self.sends is None or other.expects is None:
+            return False
+        sent, expected = self.sends.get(str(other.rank), 0), other.expects.get(str(self.rank), 0)
+        # gloo lets a receive have room to spare.
+        return sent > expected if self.essence == "transfer" else sent != expected
+
+    def breaks(self, other: "Description") -> bool:
+        return self.essence != other.essence or self.overfills(other) or other.overfills(self)
+
+
+class Agreement:
+    """The calls of one group."""
+
+    def __init__(self, group: Any) -> None:
+        self._store, self._numbers = group.get_group_store(), Counter[str]()
+        # A group that is made again has the same name, and finds the old one's keys.
+        generation = (self._store.add("foothill/ranks", 1) - 1) // group.size()
+        self._prefix = f"foothill/{generation}/"
+        # Where a rank that finds a disagreement leaves its message, for the ranks that are waiting.
+        self.verdict_key = self._prefix + "verdict"
+        self._verdict: str | None = None
+        # After a receive from any source, this rank no longer knows each sender's count.
+        self.has_lost_count = False
+
+    def _posted_before(self, channel: str, mine: Description) -> Iterator[Description]:
+        """Yields what others have posted. If the caller goes on to the end, this posts its own."""
+        number = self._numbers[channel]
+        self._numbers[channel] += 1
+        key, seen = f"{self._prefix}{channel}/{number % _KEYS}", b""
+        posts: list[Any] = []
+        while True:
+            wanted = json.dumps([number, [*posts, mine]]).encode()
+            if (seen := self._store.compare_set(key, seen, wanted)) == wanted:
+                return
+            posted_number, posts = json.loads(seen)
+            if posted_number > number:
+                return
+            posts = posts if posted_number == number else []
+            yield from (Description(*post) for post in posts)
+            # In an exchange, each pair of ranks has sizes of its own to compare.
+            if posts and (mine.sends is None or mine.essence == "transfer"):
+                return
+
+    def check(self, group: Any, channel: str, mine: Description) -> None:
+        """`channel` names a sequence of calls that the ranks must make in one order."""
+        if self._verdict:
+            raise AclError(self._verdict)
+        mine = mine._replace(place=str(violations.caller() or "a backward pass"))
+        try:
+            others = list(self._posted_before(channel, mine))
+        except dist.DistError:  # the store's host may exit before a group that it is not in
+            return
+        for other in others:
+            facts = [f"Rank {side.rank}: {side.text}, at {side.place}" for side in (other, mine)]
+            if mine.breaks(other):
+                self._break_off(group, faults.FAULTS["disagreement"].explained("\n".join(facts)))
+            if mine.detail != other.detail:
+                try:
+                    faults.report("disagreement", facts)
+                except AclError as refusal:
+                    self._break_off(group, str(refusal))
+                return
+
+    def _break_off(self, group: Any, message: str) -> None:
+        """Raises here, and ends the other ranks' waits. The group is of no more use."""
+        self._verdict = message
+        self._store.set(self.verdict_key, message)
+        # gloo has no call that closes a group's connections, but it does so at a timeout.
+        backend = group._get_backend(torch.device("npu"))
+        for peer in set(range(group.size())) - {group.rank()}:
+            with contextlib.suppress(RuntimeError):
+                work = backend.recv([torch.empty(1, device="cpu")], peer, _UNUSED_TAG)
+                work.wait(timedelta(milliseconds=1))
+        raise AclError(message) from None
+
+
+_agreements: "weakref.WeakKeyDictionary[Any, Agreement]" = weakref.WeakKeyDictionary()
+
+
+def of(group: Any) -> Agreement:
+    if group not in _agreements:
+        _agreements[group] = Agreement(group)
+    return _agreements[group]
