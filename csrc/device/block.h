@@ -67,7 +67,7 @@ inline Block* block_of(const c10::Storage& storage) { return block_of(storage.da
 
 // Null too for a tensor with no elements.
 inline Block* block_under(const at::Tensor& tensor) {
-  return tensor.numel() ? block_of(tensor.storage()) : nullptr;
+  return tensor.numel() ? block_of(tensor.unsafeGetTensorImpl()->unsafe_storage()) : nullptr;
 }
 
 inline BlockPtr new_block(size_t bytes, bool will_be_written, int64_t pool = 0) {

@@ -112,28 +112,51 @@ class DeviceWork final : public c10d::Work {
   std::vector<MomentPtr> ends_;
 };
 
-// gloo only sees a connection close. If the peer closed it over a disagreement, that is the cause.
-inline std::exception_ptr explained(std::exception_ptr failure, c10d::Store* store,
-                                    const std::string& key) try {
-  if (!store || !store->check({key})) return failure;
-  const std::vector<uint8_t> message = store->get(key);
-  return std::make_exception_ptr(std::runtime_error(std::string(message.begin(), message.end())));
-} catch (const std::exception&) {
-  return failure;
+// Closes a group's connections, which ends its peers' waits. gloo does that only at a timeout.
+inline void hang_up_on(c10d::Backend& gloo) {
+  constexpr int kUnusedTag = std::numeric_limits<int>::max() - 1;
+  Tensors nothing{at::detail::empty_cpu({1}, at::kByte)};
+  for (int peer = 0; peer < gloo.getSize(); ++peer) {
+    try {
+      if (peer != gloo.getRank())
+        gloo.recv(nothing, peer, kUnusedTag)->wait(std::chrono::milliseconds(1));
+    } catch (const std::exception&) {
+    }
+  }
 }
+
+inline void hang_up(c10::intrusive_ptr<c10d::ProcessGroup> group) {
+  hang_up_on(*group->getBackend(kNpu));
+}
+
+// Where a rank that hangs up over a disagreement leaves its message. See agreement.py.
+struct Verdict {
+  c10::intrusive_ptr<c10d::Store> store;
+  std::string key;
+  c10d::Backend* gloo;  // null for a transfer, whose thread may outlast it
+
+  // gloo only sees a connection close. Other ranks may be waiting for this one, so it hangs up too.
+  std::exception_ptr explain(std::exception_ptr failure) const try {
+    if (!store || !store->check({key})) return failure;
+    const std::vector<uint8_t> message = store->get(key);
+    if (gloo) hang_up_on(*gloo);
+    return std::make_exception_ptr(std::runtime_error(std::string(message.begin(), message.end())));
+  } catch (const std::exception&) {
+    return failure;
+  }
+};
 
 // A future of `results`, which completes once `source` has and `last_step` has run.
 template <class Step>
 c10::intrusive_ptr<Future> followed_by(Future& source, Step last_step, const Tensors& results,
-                                       c10::intrusive_ptr<c10d::Store> store = {},
-                                       std::string verdict_key = {}) {
+                                       Verdict verdict = {}) {
   auto future = c10::make_intrusive<Future>(c10::ListType::ofTensors());
   source.addCallback([=, last_step = std::move(last_step)](Future& done) {
     try {
       done.waitAndThrow();
       last_step();
     } catch (...) {
-      return future->setError(explained(std::current_exception(), store.get(), verdict_key));
+      return future->setError(verdict.explain(std::current_exception()));
     }
     future->markCompleted(c10::IValue(results));
   });
@@ -155,8 +178,10 @@ inline WorkPtr device_work(WorkPtr gloo, c10::intrusive_ptr<c10d::ProcessGroup> 
     }
     for (size_t index = 0; index < targets.size(); ++index) targets[index].copy_(sources[index]);
   };
-  const auto source =
-      c10d::isP2POp(gloo->retrieveOpType()) ? transfers->future_of(gloo) : gloo->getFuture();
+  const bool is_transfer = c10d::isP2POp(gloo->retrieveOpType());
+  const auto source = is_transfer ? transfers->future_of(gloo) : gloo->getFuture();
+  const Verdict verdict{group->getStore(), std::move(verdict_key),
+                        is_transfer ? nullptr : group->getBackend(kNpu).get()};
   Stream& stream = stream_of(checked_index(device), stream_id);
   const MomentPtr end = record(stream);
   // A graph's step runs on a branch that stands for the lane.
@@ -165,8 +190,7 @@ inline WorkPtr device_work(WorkPtr gloo, c10::intrusive_ptr<c10d::ProcessGroup> 
                               group->getGroupName(),
                               std::move(lane),
                               memory_of(operands),
-                              followed_by(*source, std::move(last_step), results, group->getStore(),
-                                          std::move(verdict_key)),
+                              followed_by(*source, std::move(last_step), results, verdict),
                               std::chrono::milliseconds(timeout_ms),
                               {stream.index, end->clock.tick_of(stream.index)}};
   return c10::make_intrusive<DeviceWork>(std::move(communication), std::move(results),

@@ -149,6 +149,7 @@ void define_private_operators() {
   ours.def("wait_for_earlier_results", TORCH_FN(wait_for_earlier_results));
   ours.def("read_reduction", TORCH_FN(read_reduction));
   ours.def("reduction_kind", TORCH_FN(reduction_kind));
+  ours.def("hang_up", TORCH_FN(hang_up));
   ours.def("device_work", TORCH_FN(device_work));
   ours.def("failed_work", TORCH_FN(failed_work));
   ours.def("last_work_number", TORCH_FN(last_work_number));

@@ -23,10 +23,10 @@ class Launch {
 
   // Reports a race with earlier work.
   void check() const {
+    if (stream_count == 1) return;
     std::optional<Fault> fault;
     {
       const std::lock_guard lock(*order_mutex);
-      if (all_streams->size() == 1) return;
       for (const Operand& operand : operands) {
         if ((fault = race_of(operand))) break;
       }

@@ -2,7 +2,7 @@
 //
 // A kernel runs as soon as it is launched, so nothing here affects a value. Each launch takes the
 // next tick of its stream. A clock has a tick for each stream, and covers all work up to those.
-// acl/runtime/queues.py is the same model for C programs, and tests/ordering.py tests both.
+// acl/runtime/queues.py is the same model for C programs, and tests/helpers/ordering.py tests both.
 #pragma once
 
 #include <c10/core/Stream.h>
@@ -95,6 +95,7 @@ struct Stream {
 // Streams are made at their first use, and never freed.
 inline std::array<std::array<std::atomic<Stream*>, kStreamIds>, kMaxDevices> streams_by_id;
 inline auto* const all_streams = new std::vector<Stream*>;
+inline std::atomic<size_t> stream_count{0};  // its size, which needs no mutex
 inline thread_local std::array<c10::StreamId, kMaxDevices> current_streams{};
 
 inline Stream& stream_of(c10::DeviceIndex device, c10::StreamId id) {
@@ -104,7 +105,7 @@ inline Stream& stream_of(c10::DeviceIndex device, c10::StreamId id) {
     const std::lock_guard lock(*order_mutex);
     if (!slot) {
       const c10::Stream handle(c10::Stream::UNSAFE, {kNpu, device}, id);
-      slot = all_streams->emplace_back(new Stream{all_streams->size(), handle});
+      slot = all_streams->emplace_back(new Stream{stream_count++, handle});
     }
   }
   return *slot;

@@ -18,6 +18,7 @@ struct Use {
   bool reads = true, writes = false;
   bool is_by_index = false;  // it touches a part of the tensor, and values decide which
 
+  bool operator==(const Use&) const = default;
   static Use from_bits(int64_t bits) { return {bool(bits & 1), bool(bits & 2), bool(bits & 4)}; }
 };
 constexpr Use kOverwrite{.reads = false, .writes = true};
@@ -88,8 +89,16 @@ class History {
     return nullptr;
   }
 
-  void add(Access next, const at::Tensor& tensor) {
+  void add(Access&& next, const at::Tensor& tensor) {
     const Stream& stream = *next.actor.stream;
+    // Most often a stream repeats its last access.
+    if (Access* last = accesses_.empty() ? nullptr : &accesses_.back();
+        last && last->actor.stream == &stream && last->use == next.use &&
+        last->footprint == next.footprint) {
+      last->actor = next.actor;
+      last->stamp = next.stamp;
+      return;
+    }
     const auto is_needless = [&](const Access& old) {
       return host_clock->covers(old.stamp) ||
              (stream.clock.covers(old.stamp) && next.includes(old));

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from foothill import hifloat8, ops
-from foothill.composite import limits, rules, type_numbers
+from foothill.composite import limits, rules, type_numbers, undefined
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import composite
 from foothill.composite.rules import HALVES, TensorMeta
@@ -298,13 +298,4 @@ def dequant_swiglu_quant(a: _DequantSwigluQuant) -> tuple[Tensor, Tensor]:
     codes, scales = (
         quantized_rows(y, dtype) if a.quant_mode else (to_codes(y, dtype), y.new_zeros(0))
     )
-    return padded_rows(codes, rows), padded_rows(scales, rows)
-
-
-def padded_rows(tensor: Tensor, rows: int) -> Tensor:
-    """Appends rows of zeros, in place of those that a device leaves undefined."""
-    if len(tensor) == rows:
-        return tensor
-    padded = tensor.new_zeros(rows, *tensor.shape[1:])
-    padded[: len(tensor)] = tensor
-    return padded
+    return undefined.padded(codes, rows), undefined.padded(scales, rows)

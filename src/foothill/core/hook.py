@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 class Device(NamedTuple):
     """Lets the virtual device's checks and graphs see a plain function's kernel."""
 
-    is_in_fused_call: Callable[[], bool]  # if so, they have seen the call around it
+    must_see: Callable[[Any], bool]  # takes the first array
     run: Callable[..., Any]
 
 

@@ -31,11 +31,19 @@ def entry(operator: type[Operator]) -> Run:
             return hook.through_dispatcher(operator, arguments)
         return None
 
-    direct = shortcut(lambda *given: reading.prepare(operator, given, given[-1]), divert)
+    def prepare(*given: Any) -> Call:
+        return reading.prepare(operator, given, given[-1])
+
+    plain = shortcut(prepare, divert)
+
+    def on_any_device(*arguments: Any) -> list[Array]:
+        if not (hook.device and hook.device.must_see(arguments[data_places[0]])):
+            return plain(*arguments)
+        return divert(arguments) or hook.device.run(operator, prepare, plain, arguments)
 
     @hook.never_compiled
     def outside_the_graph(*arguments: Any) -> list[Array]:
-        return direct(*arguments)
+        return on_any_device(*arguments)
 
     def run(*arguments: Any) -> list[Array]:
         # The first test spares most programs the call that makes the second.
@@ -47,7 +55,7 @@ def entry(operator: type[Operator]) -> Run:
                     results = hook.through_dispatcher(operator, arguments)
                 return results
             return outside_the_graph(*arguments)
-        return direct(*arguments)
+        return on_any_device(*arguments) if hook.device else plain(*arguments)
 
     return run
 
@@ -64,8 +72,6 @@ def shortcut(
         if (results := divert(arguments)) is not None:
             return results, None
         call = prepare(*arguments)
-        if hook.device and tensor.is_virtual(call.like) and not hook.device.is_in_fused_call():
-            return hook.device.run(prepare, arguments, call), None
         # A call that violates a limit must report it each time, so it gets no recipe.
         if not arrays or call.plan.objection:
             return call.run(), None

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from foothill import ops  # noqa: F401
-from foothill.core import plans, products, reading
+from foothill.core import hook, plans, products, reading
 from foothill.core.arguments import ParameterOrNumber
 from foothill.core.operator import DECLARED, Operator
 from foothill.core.shortcut import shortcut
@@ -46,7 +46,10 @@ def _returned(results: list[Any]) -> Any:
 
 
 def _kernel(operator: type[Operator]) -> Callable[..., Any]:
-    run = shortcut(lambda *args: reading.prepare(operator, args, obeys_product=args[-1]))
+    def prepare(*args: Any) -> plans.Call:
+        return reading.prepare(operator, args, obeys_product=args[-1])
+
+    run, first = shortcut(prepare), list(operator.arguments).index(operator.data[0])
     kinds = enumerate(operator.arguments.values())
     number_places = [place for place, kind in kinds if isinstance(kind, ParameterOrNumber)]
 
@@ -55,6 +58,8 @@ def _kernel(operator: type[Operator]) -> Callable[..., Any]:
         for place in number_places:  # as Python numbers, they can be part of the shortcut's key
             if (number := arguments[place]) is not None and number.dtype == torch.float64:
                 arguments[place] = number if number.ndim else number.item()
+        if hook.device and hook.device.must_see(arguments[first]):
+            return _returned(hook.device.run(operator, prepare, run, arguments))
         return _returned(run(*arguments))
 
     return kernel

@@ -63,6 +63,14 @@ def test_a_lost_peer_is_an_error(tmp_path):
     assert "hccl work that nobody waited for has failed" in survivor.stderr
 
 
+def test_faults_limits_and_graphs_of_collectives(tmp_path):
+    python_on_device(HERE / "programs/faulty_ranks.py", tmp_path / "ranks")
+
+
+def test_starting_and_forking():
+    python_on_device(HERE / "programs/starting.py")
+
+
 def test_tensors_are_shared_with_other_processes():
     python_on_device(HERE / "programs/sharing.py")
 
@@ -153,7 +161,7 @@ def test_enable(tmp_path):
 
         foothill.npu.enable(product="a2", devices=4, limits="warn")
         for _ in range(3):
-            x.double().repeat_interleave(2)
+            x.to(x.device, torch.float64).repeat_interleave(2)
         child = (
             "from foothill.torch import install_npu; import torch; "
             "print(torch.npu.device_count(), torch.ops.npu.npu_rms_norm)"

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from foothill.composite import limits
+from foothill.composite import limits, undefined
 from foothill.composite.activations import SATURATED
 from foothill.composite.declaration import Composite
 from foothill.composite.matmul import int8_product, quantized
@@ -114,7 +114,7 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
         xs, row_scales = split(xs[0]), row_scales and split(row_scales[0])
     outs = split(results[0]) if a.joins_results else [result.flatten(0, -2) for result in results]
     if a.joins_results:
-        outs[-1].zero_()
+        undefined.fill(outs[-1])
     weights = a.weight[0].unbind() if a.is_stacked else a.weight
     for index, (group, count) in enumerate(runs):
         if count:

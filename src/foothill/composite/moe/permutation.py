@@ -10,7 +10,6 @@ from torch import Tensor
 
 from foothill.composite import limits, rules
 from foothill.composite.declaration import Gradients, composite
-from foothill.composite.quantization import padded_rows
 from foothill.composite.rules import TensorMeta
 from foothill.core.products import PRODUCTS
 
@@ -38,7 +37,8 @@ def weighted_sum(rows: Tensor, index: Tensor, weights: Tensor | None) -> Tensor:
 def with_a_row_for_dropped(rows: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     """Appends a row of zeros, and points each index of -1, which marks a dropped route, at it."""
     count = rows.shape[0]
-    return padded_rows(rows, count + 1), index.masked_fill(index < 0, count)
+    zeros = rows.new_zeros(1, *rows.shape[1:])
+    return torch.cat([rows, zeros]), index.masked_fill(index < 0, count)
 
 
 def _choices(indices: Tensor) -> int:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from foothill.composite import limits, rules, type_numbers
+from foothill.composite import limits, rules, type_numbers, undefined
 from foothill.composite.declaration import composite
 from foothill.composite.moe.permutation import weighted_sum, with_a_row_for_dropped
-from foothill.composite.quantization import padded_rows, quantized_rows, to_codes
+from foothill.composite.quantization import quantized_rows, to_codes
 from foothill.composite.rules import FLOATS, TensorMeta
 from foothill.core import products
 from foothill.core.errors import AclError, require
@@ -129,7 +130,8 @@ def _token_counts(a: _Routing, counts: Tensor) -> Tensor:
     form, _ = a.token_count_form()
     if form == _PAIRS:
         used = counts.nonzero()[:, 0]
-        return padded_rows(torch.stack([used + a.active.start, counts[used]], 1), a.expert_num)
+        pairs = torch.stack([used + a.active.start, counts[used]], 1)
+        return functional.pad(pairs, (0, 0, 0, a.expert_num - len(pairs)))
     return counts.cumsum(0) if form == _ENDS else counts
 
 
@@ -201,7 +203,7 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
     rows, scales = (
         tensor.new_zeros(row_count, *tensor.shape[1:]).index_copy_(0, places, tensor)
         if a.drop_pad_mode
-        else padded_rows(tensor, row_count)
+        else undefined.padded(tensor, row_count)
         for tensor in _rows_and_scales(a, tokens, experts[:row_count])
     )
     return rows, row_idx, _token_counts(a, counts), scales

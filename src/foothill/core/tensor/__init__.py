@@ -43,10 +43,6 @@ def is_pytorch(array: Array) -> bool:
     return torch is not None and isinstance(array, getattr(torch, "Tensor", ()))
 
 
-def is_virtual(array: Array) -> bool:
-    return is_pytorch(array) and _pytorch().is_virtual(array)
-
-
 def needs_dispatcher(
     data: Sequence[Any], arguments: Sequence[Any], autocast_to: str | None
 ) -> bool:
@@ -136,7 +132,7 @@ def allocate(spec: Spec, like: Array) -> View:
     try:
         array = allocator(spec, like)()
     except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
-        if is_virtual(like):
+        if is_pytorch(like) and _pytorch().is_virtual(like):
             raise  # the device's own words: it is full, or the type is past a limit
         raise MemoryError(f"no memory for {spec.name} of shape {spec.shape}") from failure
     address = _native.buffer_address(array) if isinstance(array, np.ndarray) else array.data_ptr()

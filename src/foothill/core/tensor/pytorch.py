@@ -8,7 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 from foothill import _native
-from foothill.core import dtypes, hook
+from foothill.core import dtypes
 from foothill.core.errors import AclError
 from foothill.core.tensor.spec import VIRTUAL_DEVICES, Spec, View
 
@@ -109,18 +109,14 @@ def allocator(spec: Spec, device: torch.device) -> Callable[[], torch.Tensor]:
 
 
 def _mode() -> int | None:
-    """For the shortcut's key: grad mode, autocast, and whether a torch_npu call is running.
-
-    It is None while a tracer or transform is on.
-    """
+    """For the shortcut's key: grad mode and autocast. None while a tracer or transform is on."""
     if (
         _is_tracing()
         or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
     ):
         return None
-    mode = torch.is_grad_enabled() + 2 * torch._C._is_any_autocast_enabled()
-    return mode + 4 if hook.device and hook.device.is_in_fused_call() else mode
+    return torch.is_grad_enabled() + 2 * torch._C._is_any_autocast_enabled()
 
 
 _native.register_pytorch(

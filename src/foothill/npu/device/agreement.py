@@ -4,25 +4,20 @@ Each call has a number in its group. The first rank to come posts a description 
 store, and the others compare theirs with it. Nobody waits for anybody.
 """
 
-import contextlib
 import json
 import weakref
 from collections import Counter
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any, NamedTuple
 
-import torch
 import torch.distributed as dist
 
 from foothill.core import violations
 from foothill.core.errors import AclError
-from foothill.npu.device import faults
+from foothill.npu.device import faults, native
 
 # The store's keys are reused in turn. A rank that is further behind than this is not checked.
 _KEYS = 1024
-# No program sends with this tag, so a receive with it times out.
-_UNUSED_TAG = 2**31 - 2
 
 
 class Description(NamedTuple):
@@ -105,12 +100,7 @@ class Agreement:
         """Raises here, and ends the other ranks' waits. The group is of no more use."""
         self._verdict = message
         self._store.set(self.verdict_key, message)
-        # gloo has no call that closes a group's connections, but it does so at a timeout.
-        backend = group._get_backend(torch.device("npu"))
-        for peer in set(range(group.size())) - {group.rank()}:
-            with contextlib.suppress(RuntimeError):
-                work = backend.recv([torch.empty(1, device="cpu")], peer, _UNUSED_TAG)
-                work.wait(timedelta(milliseconds=1))
+        native.operators.hang_up(group.boxed())
         raise AclError(message) from None
 
 

@@ -80,7 +80,7 @@ def pytorch() -> PyTorch:
 def _flags() -> list[str]:
     major, minor, _ = pytorch().numbers
     return [
-        *["-O1", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG"],
+        *["-O2", "-fno-plt", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG"],
         f"-DFOOTHILL_TORCH={major * 100 + minor}",
         *os.environ.get("FOOTHILL_NPU_CXXFLAGS", "").split(),
     ]

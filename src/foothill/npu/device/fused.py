@@ -2,7 +2,7 @@
 function. csrc/device/fused_calls.h says what changes for the steps inside.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,6 +12,7 @@ from foothill.npu.device import native
 from foothill.npu.device.launches import Arguments, Kernel, Launch, Use
 
 if TYPE_CHECKING:
+    from foothill.core.operator import Operator
     from foothill.core.plans import Call
 
 # Smaller results cost the host little, and are refused when they are charged.
@@ -44,33 +45,42 @@ def run(
     return results
 
 
-def run_operators(name: str, compute: Callable[[Tensor], Any], x: Tensor) -> Any:
+def run_operators(name: str, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """For steps that read no value on the host, so that a graph can capture them one by one."""
-    return run(Kernel(name, lambda arguments: compute(arguments["self"])), {"self": x}, x.device)
+    kernel = Kernel(name, lambda arguments: compute(arguments["self"]))
+    result: Tensor = run(kernel, {"self": x}, x.device)
+    return result
+
+
+def is_outermost_on_device(array: Any) -> bool:
+    """A kernel that a torch_npu call runs is a part of that call."""
+    is_on_device = isinstance(array, Tensor) and not array.is_cpu and array.device.type == "npu"
+    return is_on_device and not native.functions().is_in_fused_call()
 
 
 def run_plain_function(
-    prepare: Callable[..., "Call"], values: tuple[Any, ...], call: "Call"
+    operator: "type[Operator]",
+    prepare: Callable[..., "Call"],
+    compute: Callable[..., Any],
+    values: Sequence[Any],
 ) -> Any:
-    """`call` is what `prepare` has made of `values`, the declared arguments and then `out`."""
+    """Both functions take `values`, which are the declared arguments and then `out`."""
 
     def placeholders() -> list[Any]:
         from foothill.core.tensor import pytorch  # which may be what is importing PyTorch, and us
 
+        call, meta = prepare(*values), torch.device("meta")
         given = {name: view.owner for name, view in call.given.items()}
         return [
-            given[name]
-            if name in given
-            else spec and pytorch.allocator(spec, torch.device("meta"))()
+            given[name] if name in given else spec and pytorch.allocator(spec, meta)()
             for name, spec in call.plan.outputs.items()
         ]
 
-    operator = call.plan.call
     kernel = Kernel(
         f"foothill.{operator.name}",
-        lambda arguments: prepare(*arguments.values()).run(),
+        lambda arguments: compute(*arguments.values()),
         placeholders,
         {"out": Use.WRITES},
     )
-    arguments = dict(zip([*operator.arguments, "out"], values, strict=False))
-    return run(kernel, arguments, call.like.device, call.run)
+    arguments = dict(zip([*operator.arguments, "out"], values, strict=True))
+    return run(kernel, arguments, arguments[operator.data[0]].device)

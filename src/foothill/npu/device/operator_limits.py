@@ -116,6 +116,10 @@ def report_violation(name: str, detail: str) -> None:
     limits.report_violation(*LIMITS[name], detail, product)
 
 
+# These parts of PyTorch cast to float64 for their own ends, and a program can do nothing about it.
+_KEEP_FLOAT64 = "torch._tensor_str", "torch.amp.grad_scaler", "torch.testing._comparison"
+
+
 @functools.cache
 def _warn_of_float32() -> None:
     warnings.warn(
@@ -129,9 +133,8 @@ def _replaces_float64() -> bool:
     product = limits.product_in_force(on_device=True)
     if limits.mode() == "off" or not product or product.name not in _TRAINING:
         return False
-    # torch_npu's own GradScaler makes no such cast, and ours is built on PyTorch's, which does.
     caller = sys._getframe().f_back
-    if caller and caller.f_globals.get("__name__") == "torch.amp.grad_scaler":
+    if caller and caller.f_globals.get("__name__") in _KEEP_FLOAT64:
         return False
     _warn_of_float32()
     return True

@@ -87,7 +87,7 @@ def start(module: ModuleType) -> None:
     hccl.register()
     # foothill's own functions may now read npu tensors by address.
     spec.VIRTUAL_DEVICES.add("npu")
-    hook.device = hook.Device(native.functions().is_in_fused_call, fused.run_plain_function)
+    hook.device = hook.Device(fused.is_outermost_on_device, fused.run_plain_function)
     compiling.register()
     sharing.register()
     format_tags.register()

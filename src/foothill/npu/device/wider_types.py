@@ -51,8 +51,10 @@ def _transform(operator: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     if x.dtype not in (torch.float16, torch.complex32):
         return decomposed(x, *args, **kwargs)
 
-    def steps(x: Tensor) -> Any:
-        result = decomposed(x.to(torch.promote_types(x.dtype, torch.float32)), *args, **kwargs)
+    def steps(x: Tensor) -> Tensor:
+        result: Tensor = decomposed(
+            x.to(torch.promote_types(x.dtype, torch.float32)), *args, **kwargs
+        )
         return result.to(torch.complex32 if result.is_complex() else torch.float16)
 
     return fused.run_operators(operator.__name__.partition(".")[0], steps, x)
@@ -60,9 +62,11 @@ def _transform(operator: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
 
 def _nansum(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The CPU's kernel takes no complex type."""
-    return fused.run_operators(
-        "nansum", lambda x: x.masked_fill(x.isnan(), 0).sum(dim, keepdim, dtype=dtype), x
-    )
+
+    def steps(x: Tensor) -> Tensor:
+        return x.masked_fill(x.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+
+    return fused.run_operators("nansum", steps, x)
 
 
 def _widen(names: str, types: tuple[torch.dtype, ...], only_in_backward: bool) -> None:

@@ -11,4 +11,5 @@ def default_settings(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     torch.manual_seed(0)
     yield
+    torch.npu.synchronize(0)
     torch.npu.set_device(0)

@@ -79,7 +79,7 @@ def test_autocast(low):
         assert y.exp().dtype == y.softmax(0).dtype == y.sum().dtype == torch.float32
         assert y.sum(dtype=low).dtype == torch.dot(y[0], y[0]).dtype == low
         assert torch.dot(y[0], x[0]).dtype == torch.float32
-        assert (x.double() @ x.double()).dtype == torch.float64
+        assert (x.to("npu", torch.float64) @ x.to("npu", torch.float64)).dtype == torch.float64
         assert (x.cpu() @ x.cpu()).dtype == torch.float32
     assert_close(y, F.linear(x.to(low), x.to(low)))
     assert torch.autograd.grad(y.sum(), x)[0].dtype == torch.float32

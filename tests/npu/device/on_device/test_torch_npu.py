@@ -126,14 +126,6 @@ def test_a_schedule_may_skip_its_first_wait():
     assert [schedule(step).name for step in range(3)] == ["WARMUP", "RECORD_AND_SAVE", "NONE"]
 
 
-def test_capturing_a_graph_raises():
-    graph = torch.npu.NPUGraph()
-    assert not torch.npu.is_current_stream_capturing()
-    for capture in (graph.capture_begin, lambda: torch.npu.graph(graph)):
-        with pytest.raises(NotImplementedError, match="cannot capture"):
-            capture()
-
-
 def test_the_profiler_writes_a_trace(tmp_path):
     @torch.npu.mstx.mstx_range("decorated")
     def step():
