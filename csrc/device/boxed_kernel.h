@@ -103,8 +103,22 @@ class BoxedKernel final : public c10::OperatorKernel {
   void resize(const c10::OperatorHandle& op, torch::jit::Stack* stack, c10::Device device) const {
     const at::Tensor self = torch::jit::last(*stack, kernel_.traits.roles.size())[0].toTensor();
     const size_t old_bytes = self.storage().nbytes();
+    // Growing copies the old values, which a capture does not have yet.
+    const bool is_deferred =
+        !inside_fused_call && old_bytes && defers(current_stream(device.index()));
+    const at::Tensor old = is_deferred ? first_bytes_of(self, old_bytes) : at::Tensor();
     kernel_.run(op, stack, device);
+    if (self.storage().nbytes() == old_bytes) return;
     poison(self.storage(), old_bytes, self.scalar_type(), "resize_");
+    if (old.defined()) first_bytes_of(self, old_bytes).copy_(old);
+  }
+
+  // They stay where they are when the storage grows.
+  static at::Tensor first_bytes_of(const at::Tensor& tensor, size_t bytes) {
+    Block* const block = block_of(tensor.storage());
+    if (!block) return {};
+    return view_over(storage_over(BlockPtr::reclaim_copy(block), bytes, tensor.device()),
+                     at::detail::empty_meta({static_cast<int64_t>(bytes)}, at::kByte));
   }
 
   CpuKernel kernel_;

@@ -129,6 +129,13 @@ inline void hang_up(c10::intrusive_ptr<c10d::ProcessGroup> group) {
   hang_up_on(*group->getBackend(kNpu));
 }
 
+// PyTorch 2.7 has no getStore.
+struct GroupState : c10d::ProcessGroup {
+  static c10::intrusive_ptr<c10d::Store> store_of(const c10d::ProcessGroup& group) {
+    return group.*&GroupState::store_;
+  }
+};
+
 // Where a rank that hangs up over a disagreement leaves its message. See agreement.py.
 struct Verdict {
   c10::intrusive_ptr<c10d::Store> store;
@@ -180,7 +187,7 @@ inline WorkPtr device_work(WorkPtr gloo, c10::intrusive_ptr<c10d::ProcessGroup> 
   };
   const bool is_transfer = c10d::isP2POp(gloo->retrieveOpType());
   const auto source = is_transfer ? transfers->future_of(gloo) : gloo->getFuture();
-  const Verdict verdict{group->getStore(), std::move(verdict_key),
+  const Verdict verdict{GroupState::store_of(*group), std::move(verdict_key),
                         is_transfer ? nullptr : group->getBackend(kNpu).get()};
   Stream& stream = stream_of(checked_index(device), stream_id);
   const MomentPtr end = record(stream);

@@ -19,7 +19,7 @@ inline at::Tensor placeholder(const at::Tensor& like, c10::Device device) {
   return result;
 }
 
-// Nothing of the program's is written, and integers are zeros, since they may be indices.
+// Every tensor gets a stand-in, since a few operators write more than their schemas say.
 inline torch::jit::Stack results_on_stand_ins(const CpuKernel& kernel,
                                               const c10::OperatorHandle& op, Arguments arguments,
                                               c10::Device device) {
@@ -33,7 +33,7 @@ inline torch::jit::Stack results_on_stand_ins(const CpuKernel& kernel,
       const at::Tensor tensor = value.toTensor();
       if (!tensor.is_privateuseone()) {
         if (role.use.writes) value = tensor.clone();
-      } else if (role.use.writes || !tensor.is_floating_point()) {
+      } else {
         value = zeros_in_place_of(tensor);
       }
     });

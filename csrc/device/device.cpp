@@ -105,17 +105,6 @@ void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
 
 void ignore_frames(std::string prefix) { library_prefixes->push_back(std::move(prefix)); }
 
-// Tensor.tolist and Tensor.numpy reach a CPU tensor's memory without an operator.
-void note_host_method(const at::Tensor& host, bool is_view) {
-  if (!is_pinned(host)) return;
-  is_view ? pinned_copies->note_numpy_view(host)
-          : pinned_copies->check_host_access(host, "tolist", /*writes=*/false);
-}
-
-void report_download_never_waited_for(bool needs_a_view) {
-  if (const auto fault = pinned_copies->never_waited_for(needs_a_view)) fault->report();
-}
-
 void define_private_operators() {
   torch::Library& ours = library("_foothill_npu");
   // These have their kernels in Python.
@@ -131,8 +120,9 @@ void define_private_operators() {
   ours.def("start", TORCH_FN(start));
   ours.def("empty_cache", TORCH_FN(empty_cache));
   ours.def("ignore_frames", TORCH_FN(ignore_frames));
-  ours.def("note_host_method", TORCH_FN(note_host_method));
-  ours.def("report_download_never_waited_for", TORCH_FN(report_download_never_waited_for));
+  ours.def("note_tolist", TORCH_FN(note_tolist));
+  ours.def("note_numpy_view", TORCH_FN(note_numpy_view));
+  ours.def("note_end_of_numpy_view", TORCH_FN(note_end_of_numpy_view));
   ours.def("admit", TORCH_FN(admit));
   ours.def("finish", TORCH_FN(finish));
   ours.def("defer", TORCH_FN(defer_python));

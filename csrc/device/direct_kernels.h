@@ -99,9 +99,7 @@ inline void register_direct_kernels(torch::Library& device, torch::Library& auto
     library->impl("_has_compatible_shallow_copy_type", boxed<has_compatible_shallow_copy_type>());
     constexpr Key kImplicit = Key::CompositeImplicitAutograd;
     library->impl("repeat_interleave.self_int",
-                  boxed<check_then_decompose<check_repeat_by_number, kImplicit>>());
-    library->impl("repeat_interleave.self_Tensor",
-                  boxed<check_then_decompose<check_repeat_by_tensor, kImplicit>>());
+                  boxed<check_then_decompose<check_repeat_interleave, kImplicit>>());
     library->impl("contiguous", boxed<check_then_decompose<check_contiguous, kImplicit>>());
     library->impl("to.dtype", boxed<to_type>());
   }

@@ -24,7 +24,7 @@ class HostWatch final : public c10::OperatorKernel {
     if (!pinned_copies->is_empty() && !is_devices_work) {
       const auto check = [&](const char*, const at::Tensor& tensor, Use use) {
         if (!(use.reads || use.writes) || !is_pinned(tensor)) return;
-        if (!use.is_by_index) pinned_copies->check_host_access(tensor, traits_.name, use.writes);
+        pinned_copies->check_host_access(tensor, traits_.name, use);
         if (use.writes) written.push_back(tensor);
       };
       traits_.for_each_operand(torch::jit::last(*stack, traits_.roles.size()), check);
@@ -57,5 +57,18 @@ class HostWatch final : public c10::OperatorKernel {
 
   Traits traits_;
 };
+
+// Tensor.tolist and Tensor.numpy reach a tensor's memory with no operator. host_watch.py calls
+// these.
+
+inline void note_tolist(const at::Tensor& host) {
+  if (is_pinned(host)) pinned_copies->check_host_access(host, "tolist", Use{});
+}
+inline int64_t note_numpy_view(const at::Tensor& host) {
+  return is_pinned(host) ? pinned_copies->note_view(host) : 0;
+}
+inline void note_end_of_numpy_view(const at::Tensor& host, int64_t download) {
+  pinned_copies->note_end_of_view(host, download);
+}
 
 }  // namespace foothill::npu

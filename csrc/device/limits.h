@@ -50,13 +50,9 @@ inline void refuse_types(const char* limit, Arguments arguments,
 constexpr auto kComplexTypes = {at::kComplexHalf, at::kComplexFloat, at::kComplexDouble};
 constexpr auto kWideUnsignedTypes = {at::kUInt16, at::kUInt32, at::kUInt64};
 
-inline void check_repeat_by_tensor(Arguments arguments) {
-  refuse_types("repeat_interleave", arguments, {at::kDouble});
-}
-
-inline void check_repeat_by_number(Arguments arguments) {
-  check_repeat_by_tensor(arguments);
-  refuse_types("repeat_interleave by a number", arguments, {at::kComplexFloat, at::kComplexDouble});
+inline void check_repeat_interleave(Arguments arguments) {
+  refuse_types("repeat_interleave", arguments,
+               {at::kDouble, at::kComplexFloat, at::kComplexDouble});
 }
 
 inline bool is_channels_last(const c10::IValue& format) {
@@ -68,7 +64,9 @@ inline void check_to_copy(Arguments arguments) {
   if (is_channels_last(arguments.back())) report_violation("to", "");
 }
 
+// A device may have kernels of its own for the gradients whose formulas ask for this.
 inline void check_contiguous(Arguments arguments) {
+  if (torch::autograd::get_current_graph_task_id() >= 0) return;
   if (is_channels_last(arguments[1]) &&
       !arguments[0].toTensor().is_contiguous(arguments[1].toMemoryFormat())) {
     report_violation("Tensor.contiguous", "");

@@ -16,19 +16,18 @@ class PinnedCopies {
  public:
   // Comes before any copy between the device and `host`.
   void check(const at::Tensor& host, const Actor& actor, bool is_download) {
-    report_first(host, [&](Copy& old, bool) -> std::optional<Fault> {
+    auto fault = first_fault(host, [&](Copy& old) {
       old.deliver();
-      if (old.has_changed())
-        return changed(old, "a copy finds it changed, at " + actor.site.text());
-      if (actor.stream->follows(old.stamp) || !(is_download || old.is_download)) {
-        if (is_download) old.hash.reset();  // the change that is coming is in order
-        return std::nullopt;
+      std::optional<Fault> found = old.find_change("another copy finds it changed");
+      if (!found && (is_download || old.is_download) && old.meets(host) &&
+          !actor.stream->follows(old.stamp)) {
+        found = old.fault(
+            "race", c10::str(actor.name, " ", verb(is_download), " on ", actor.stream->name()));
       }
-      old.hash.reset();
-      return Fault{
-          "race",
-          {old.tensor_fact(), "First: " + old.text(), "Then: " + actor.doing(verb(is_download))}};
+      if (is_download) old.hash.reset();  // the change that is coming is not the host's
+      return found;
     });
+    report_here(fault);
   }
 
   // Comes after a copy that does not make the host wait. `host` is contiguous.
@@ -38,6 +37,7 @@ class PinnedCopies {
     Copy next{actor, {}, bytes_of(host), described(host), is_download};
     if (!is_download) next.hash = std::hash<std::string_view>()(next.bytes);
     const std::lock_guard lock(*order_mutex);
+    next.number = ++last_number_;
     next.stamp = actor.stream->clock.advance(actor.stream->index);
     std::erase_if(copies_, [&](const Copy& old) { return next.replaces(old); });
     if (copies_.size() == kMostCopies) {
@@ -50,37 +50,44 @@ class PinnedCopies {
   }
 
   // Comes before the host itself reads or writes `host`, in the operator of that name.
-  void check_host_access(const at::Tensor& host, const char* name, bool writes) {
-    report_first(
-        host,
-        [&](Copy& old, bool is_certain) -> std::optional<Fault> {
-          if (!old.is_download || !is_certain) return std::nullopt;
-          old.was_reported = true;
-          return Fault{"early read",
-                       {old.tensor_fact(), "First: " + old.text(),
-                        c10::str("Then: ", name, " ", verb(writes), " on the host, at ")}};
-        },
-        /*ends_with_site=*/true);
+  void check_host_access(const at::Tensor& host, const char* name, Use use) {
+    auto fault = first_fault(host, [&](Copy& old) -> std::optional<Fault> {
+      if (!old.is_download || !(use.is_by_index ? old.covers(host) : old.meets(host))) return {};
+      return old.fault("early read", c10::str(name, " ", verb(use.writes), " on the host"));
+    });
+    report_here(fault);
   }
 
   // Comes after it has written. Writing the same values again does no harm.
   void check_host_write(const at::Tensor& host, const char* name) {
-    report_first(
-        host,
-        [&](Copy& old, bool) -> std::optional<Fault> {
-          if (!old.has_changed()) return std::nullopt;
-          return changed(old, c10::str(name, " changes it on the host, at "));
-        },
-        /*ends_with_site=*/true);
+    auto fault = first_fault(host, [&](Copy& old) {
+      return old.find_change(c10::str(name, " changes it on the host"));
+    });
+    report_here(fault);
   }
 
-  // Taking a NumPy view is no fault, as long as the host waits before it reads through it.
-  void note_numpy_view(const at::Tensor& host) {
+  // Taking a NumPy view is no fault, as long as the host waits before it reads through it. Returns
+  // the number of the download that is filling `host`, or 0.
+  int64_t note_view(const at::Tensor& host) {
     const Site site = here();
-    report_first(host, [&](Copy& old, bool) -> std::optional<Fault> {
-      old.viewed_at = site;
-      return std::nullopt;
+    int64_t number = 0;
+    first_fault(host, [&](Copy& old) -> std::optional<Fault> {
+      if (old.is_download && old.covers(host)) {
+        old.viewed_at = site;
+        number = old.number;
+      }
+      return {};
     });
+    return number;
+  }
+
+  // A view that ends before its download does can only have been read too early.
+  void note_end_of_view(const at::Tensor& host, int64_t number) {
+    const auto fault = first_fault(host, [&](Copy& old) -> std::optional<Fault> {
+      if (old.number != number) return {};
+      return old.fault("early view", "NumPy gets a view of it, at " + old.viewed_at.text());
+    });
+    if (fault) fault->report();
   }
 
   // Comes after each wait of the host's, and ends the copies that it covered.
@@ -92,14 +99,12 @@ class PinnedCopies {
       std::erase_if(copies_, [&](Copy& copy) {
         if (!host_clock->covers(copy.stamp)) return false;
         copy.deliver();
-        if (copy.has_changed()) fault = changed(copy, "the host changes it before it waits, at ");
+        if (auto found = copy.find_change("the host changes it before it waits")) fault = found;
         return true;
       });
       is_empty_ = copies_.empty();
     }
-    if (!fault) return;
-    fault->facts.back() += here().text();
-    fault->report();
+    report_here(fault);
   }
 
   // Comes before pinned memory is freed, which a device allows.
@@ -108,31 +113,11 @@ class PinnedCopies {
     const std::lock_guard lock(*order_mutex);
     std::erase_if(copies_, [&](Copy& copy) {
       if (!overlap(copy.bytes, freed)) return false;
-      if (copy.may_have_misled() && (!dropped_ || copy.viewed_at || !dropped_->viewed_at)) {
-        dropped_ = Copy{copy.actor, {}, {}, copy.tensor, true};
-        dropped_->viewed_at = copy.viewed_at;
-      }
       copy.was_changed = copy.has_changed();
       copy.bytes = {};
       copy.hash.reset();
       return !copy.was_changed;
     });
-  }
-
-  // For the end of the process: a download whose poison NumPy may have read.
-  std::optional<Fault> never_waited_for(bool needs_a_view) {
-    const std::lock_guard lock(*order_mutex);
-    const Copy* suspect = dropped_ ? &*dropped_ : nullptr;
-    for (const Copy& copy : copies_) {
-      if (copy.may_have_misled() && (!suspect || copy.viewed_at || !suspect->viewed_at))
-        suspect = &copy;
-    }
-    if (!suspect || (needs_a_view && !suspect->viewed_at)) return std::nullopt;
-    Fault fault{"never waited", {suspect->tensor_fact(), "First: " + suspect->text()}};
-    if (suspect->viewed_at) {
-      fault.facts.push_back("Then: NumPy gets a view of it, at " + suspect->viewed_at->text());
-    }
-    return fault;
   }
 
   bool is_empty() const { return is_empty_; }
@@ -149,13 +134,24 @@ class PinnedCopies {
     bool is_download;
 
     std::string withheld = {};  // a download's first values
-    std::optional<Site> viewed_at = {};
-    bool was_reported = false;
+    int64_t number = 0;
+    Site viewed_at = {};
     std::optional<size_t> hash = {};  // of an upload's source
     bool was_changed = false;         // before it was freed
 
-    std::string tensor_fact() const { return "Tensor: " + tensor + ", pinned"; }
-    std::string text() const { return actor.doing(is_download ? "downloads to it" : "uploads it"); }
+    Fault fault(const char* kind, const std::string& then) const {
+      const std::string first = actor.doing(is_download ? "downloads to it" : "uploads it");
+      return {kind, {"Tensor: " + tensor + ", pinned", "First: " + first, "Then: " + then}};
+    }
+
+    // Whether it is sure to share a byte with a tensor that lies around it, or to hold all of it.
+    bool meets(const at::Tensor& host) const {
+      const std::string_view span = bytes_of(host);
+      return host.is_non_overlapping_and_dense() || overlap(bytes, span.substr(0, 1)) ||
+             overlap(bytes, span.substr(span.size() - 1));
+    }
+    bool covers(const at::Tensor& host) const { return holds(bytes, bytes_of(host)); }
+
     char* data() const { return const_cast<char*>(bytes.data()); }
 
     void withhold(int poison) {
@@ -166,20 +162,20 @@ class PinnedCopies {
       const std::string values = std::exchange(withheld, {});
       values.copy(data(), values.size());
     }
-    bool may_have_misled() const { return !withheld.empty() && !was_reported; }
     bool has_changed() const {
       return was_changed || (hash && *hash != std::hash<std::string_view>()(bytes));
     }
+    // Each change is found once.
+    std::optional<Fault> find_change(const std::string& how) {
+      if (!has_changed()) return {};
+      hash.reset();
+      return fault("early write", how);
+    }
     bool replaces(const Copy& old) const {
-      return bytes.begin() <= old.bytes.begin() && old.bytes.end() <= bytes.end() &&
-             (is_download || !old.is_download) && actor.stream->follows(old.stamp);
+      return !old.was_changed && holds(bytes, old.bytes) && (is_download || !old.is_download) &&
+             actor.stream->follows(old.stamp);
     }
   };
-
-  static Fault changed(Copy& upload, const std::string& how) {
-    upload.hash.reset();  // so that it is reported once
-    return {"early write", {upload.tensor_fact(), "First: " + upload.text(), "Then: " + how}};
-  }
 
   // From a tensor's first byte to its last.
   static std::string_view bytes_of(const at::Tensor& host) {
@@ -191,32 +187,34 @@ class PinnedCopies {
     return a.begin() < b.end() && b.begin() < a.end();
   }
 
-  // Calls `look` on each copy that lies between the tensor's first byte and its last, with whether
-  // the two are sure to share a byte, and reports the first fault that it returns.
-  void report_first(const at::Tensor& host,
-                    c10::function_ref<std::optional<Fault>(Copy&, bool)> look,
-                    bool ends_with_site = false) {
-    if (is_empty_ || !host.numel()) return;
+  static bool holds(std::string_view whole, std::string_view part) {
+    return whole.begin() <= part.begin() && part.end() <= whole.end();
+  }
+
+  // Calls `look` on each copy that lies between the tensor's first byte and its last.
+  std::optional<Fault> first_fault(const at::Tensor& host,
+                                   c10::function_ref<std::optional<Fault>(Copy&)> look) {
+    if (is_empty_ || !host.numel()) return {};
     const std::string_view bytes = bytes_of(host);
     std::optional<Fault> first;
-    {
-      const std::lock_guard lock(*order_mutex);
-      for (Copy& copy : copies_) {
-        if (!overlap(copy.bytes, bytes)) continue;
-        const bool is_certain = host.is_non_overlapping_and_dense() ||
-                                overlap(copy.bytes, bytes.substr(0, 1)) ||
-                                overlap(copy.bytes, bytes.substr(bytes.size() - 1));
-        if (auto fault = look(copy, is_certain); !first) first = std::move(fault);
-      }
+    const std::lock_guard lock(*order_mutex);
+    for (Copy& copy : copies_) {
+      if (!overlap(copy.bytes, bytes)) continue;
+      if (auto fault = look(copy); !first) first = std::move(fault);
     }
-    if (!first) return;
-    if (ends_with_site) first->facts.back() += here().text();
-    first->report();
+    return first;
+  }
+
+  // The running line is found last, since that takes the GIL.
+  static void report_here(std::optional<Fault>& fault) {
+    if (!fault) return;
+    fault->facts.back() += ", at " + here().text();
+    fault->report();
   }
 
   std::list<Copy> copies_;
   std::atomic<bool> is_empty_{true};
-  std::optional<Copy> dropped_;  // a download whose target was freed with poison in it
+  int64_t last_number_ = 0;
 };
 inline auto* const pinned_copies = new PinnedCopies;
 

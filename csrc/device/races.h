@@ -141,8 +141,7 @@ class History {
     std::erase_if(*freed_in_use,
                   [](const auto& old) { return old.owner->follows(old.access.stamp); });
     const auto found = std::ranges::find_if(*freed_in_use, [&](const FreedInUse& old) {
-      return old.owner == owner_ && old.number <= made_after_ && bytes_ <= old.bytes &&
-             (bytes_ <= kSmallBlock) == (old.bytes <= kSmallBlock) &&
+      return old.owner == owner_ && old.number <= made_after_ && fits_in(old.bytes) &&
              !writer.stream->follows(old.access.stamp);
     });
     if (found == freed_in_use->end()) return std::nullopt;
@@ -156,8 +155,13 @@ class History {
 
  private:
   static constexpr size_t kMostAccesses = 256;
-  // A device's allocator keeps blocks up to this size apart from larger ones.
-  static constexpr size_t kSmallBlock = 1 << 20;
+
+  // A device's allocator rounds sizes up, and keeps small blocks apart from large ones.
+  bool fits_in(size_t freed_bytes) const {
+    constexpr size_t kSmallest = 256, kLargestSmall = 1 << 20;
+    return bytes_ <= std::max(freed_bytes, kSmallest) &&
+           (bytes_ <= kLargestSmall) == (freed_bytes <= kLargestSmall);
+  }
 
   // Collectives and their futures record their own tensors.
   bool needs_recording(const Stream& stream) const {

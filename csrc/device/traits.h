@@ -36,6 +36,8 @@ class Traits {
       beta_ = schema.argumentIndexWithName("beta");
     }
 
+    if (is_one_of({"native_batch_norm"})) training_ = schema.argumentIndexWithName("training");
+
     for (const c10::Argument& argument : schema.arguments()) {
       c10::TypePtr type = argument.type();
       if (auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
@@ -58,6 +60,10 @@ class Traits {
     for (size_t position = 0; position < roles.size(); ++position) {
       Use use = roles[position].use;
       if (position == 0 && beta_ && arguments[*beta_].toScalar().equal(0)) use.reads = false;
+      // Its schema does not say that it updates the running statistics.
+      if (training_ && arguments[*training_].toBool()) {
+        use.writes |= std::string_view(roles[position].name).starts_with("running_");
+      }
       for_each_leaf(arguments[position], [&](const c10::IValue& value) {
         if (is_defined_tensor(value)) visit(roles[position].name, value.toTensor(), use);
       });
@@ -106,7 +112,7 @@ class Traits {
   }
 
   bool has_dynamic_size_, may_wait_;
-  std::optional<int> output_size_, beta_;
+  std::optional<int> output_size_, beta_, training_;
 };
 
 }  // namespace foothill::npu

@@ -43,11 +43,17 @@ class Description(NamedTuple):
         return self.essence != other.essence or self.overfills(other) or other.overfills(self)
 
 
+def _store_of(group: Any) -> Any:
+    if hasattr(group, "get_group_store"):  # PyTorch 2.7 lacks it
+        return group.get_group_store()
+    return dist.distributed_c10d._get_process_group_store(group)
+
+
 class Agreement:
     """The calls of one group."""
 
     def __init__(self, group: Any) -> None:
-        self._store, self._numbers = group.get_group_store(), Counter[str]()
+        self._store, self._numbers = _store_of(group), Counter[str]()
         # A group that is made again has the same name, and finds the old one's keys.
         generation = (self._store.add("foothill/ranks", 1) - 1) // group.size()
         self._prefix = f"foothill/{generation}/"

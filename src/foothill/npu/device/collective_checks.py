@@ -136,6 +136,11 @@ def described(name: str, arguments: Arguments) -> Description:
 
     reduction, root = _reduction_of(arguments), arguments.get("root_rank")
     text += f" with {reduction}" * bool(reduction) + f", whose root is {root}" * (root is not None)
+    # A list of equal shares is the same call as one tensor that holds them all.
+    counts = [tensor.numel() for tensor in tensors]
+    has_shares = name in ("allgather_", "reduce_scatter_")
+    parts = counts if len(set(counts) if has_shares else counts) > 1 else ""
+    text += f", in parts of {parts}" * bool(parts)
     # Bytes can be moved whatever their type, but cannot be added.
-    essence = f"{public} {size} {root} {dtype if reduction else ''}"
+    essence = f"{public} {size} {parts} {root} {dtype if reduction else ''}"
     return Description(group.rank(), text, essence, f"{dtype} {reduction}")

@@ -3,12 +3,7 @@
 They are noticed in csrc/device, and in agreement.py, under the names used here.
 """
 
-import atexit
-import functools
 import sys
-from typing import Any
-
-import torch
 
 from foothill.core import limits, violations
 from foothill.core.violations import Fault
@@ -38,9 +33,9 @@ FAULTS = {
         "the host changes a non_blocking upload's source before it has been read",
         f"{_WAIT_FOR_THE_COPY}, or use a new buffer",
     ),
-    "never waited": Fault(
-        "the host never waited for a non_blocking download, so its tensor still held poison",
-        f"if NumPy read it, {_WAIT_FOR_THE_COPY}",
+    "early view": Fault(
+        "NumPy has used a non_blocking download before it arrived",
+        f"{_WAIT_FOR_THE_COPY}, or drop non_blocking",
         is_certain=False,
     ),
     "poison": Fault(
@@ -86,39 +81,11 @@ def report(kind: str, facts: list[str]) -> None:
     limits.report_fault(FAULTS[kind], facts)
 
 
-def is_failing() -> bool:
-    """Whether an error is ending the process. Python hides sys.exit's status from atexit."""
-    error = sys.exc_info()[1]
-    return hasattr(sys, "last_value") or bool(getattr(error, "code", error))
-
-
-def _watch_host_method(name: str, is_view: bool) -> None:
-    method = getattr(torch.Tensor, name)
-
-    @functools.wraps(method)
-    def watched(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        is_plain = type(self) in (torch.Tensor, torch.nn.Parameter) and self.is_cpu
-        if is_plain and not torch.compiler.is_compiling() and torch._C._has_storage(self):
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                native.operators.note_host_method(self, is_view)
-        return method(self, *args, **kwargs)
-
-    setattr(torch.Tensor, name, watched)
-
-
-def _watch_host_methods() -> None:
-    """host_watch.h calls this once, at the first copy that does not make the host wait."""
-    _watch_host_method("tolist", is_view=False)
-    _watch_host_method("numpy", is_view=True)
-    atexit.register(lambda: native.operators.report_download_never_waited_for(not is_failing()))
-
-
 def register() -> None:
     for prefix in [*(f"{package}." for package in violations.LIBRARIES), violations.TRACED_GRAPH]:
         native.operators.ignore_frames(prefix)
     native.implement("report_fault", report)
     native.implement("mode", lambda: limits.MODES.index(limits.mode()))
-    native.implement("watch_host_methods", _watch_host_methods)
     native.implement(
         "seconds_to_wait_for_update",
         lambda: _SECONDS_FOR_AN_UPDATE if len(sys._current_frames()) > 1 else 0,

@@ -11,6 +11,7 @@ import functools
 import multiprocessing.util
 import os
 import sys
+import time
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -21,13 +22,14 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_map_only
 
-from foothill.npu.device import agreement, collective_checks, collectives, faults, native
+from foothill.npu.device import agreement, collective_checks, collectives, native
 from foothill.npu.device.collective_checks import PUBLIC_NAMES, tensors_in
 from foothill.npu.device.collectives import Arguments
 from foothill.npu.device.launches import Kernel, Launch, Use
 
 # How long an exiting process waits for its peers to take what it has sent.
 _SECONDS_AT_EXIT = 60
+_SECONDS_TO_CLEAN_UP = 0.1
 
 
 class Kind(enum.IntEnum):
@@ -101,12 +103,13 @@ def _communicate(name: str, arguments: Arguments) -> Any:
                 sources.append(copy)
 
     _compare_with_peers(name, arguments)
+    work = prepared.start()
     launch.finish()
     place = arguments["process_group"], kind, lane, device, stream
     failing = _timeout_ms(group), agreement.of(group).verdict_key
     last_step = list(prepared.sums), targets, sources
     return native.operators.device_work(
-        prepared.start(), *place, *failing, operands, results, *last_step
+        work, *place, *failing, operands, results, *last_step
     )
 
 
@@ -153,11 +156,15 @@ def _abandon_receives_at_shutdown() -> None:
     group_class.shutdown = abandon_and_shut_down
 
 
+def _is_failing() -> bool:
+    """Whether an error is ending the process. Python hides sys.exit's status from atexit."""
+    error = sys.exc_info()[1]
+    return hasattr(sys, "last_value") or bool(getattr(error, "code", error))
+
+
 def _has_finished_sending() -> bool:
     """A program need not wait for what it sends. If it is failing anyway, it exits at once."""
-    if faults.is_failing() or not (
-        problem := native.operators.finish_communication(_SECONDS_AT_EXIT)
-    ):
+    if _is_failing() or not (problem := native.operators.finish_communication(_SECONDS_AT_EXIT)):
         return True
     print(f"foothill: hccl work that nobody waited for has failed: {problem}", file=sys.stderr)
     return False
@@ -169,9 +176,18 @@ def _finish_in_a_child() -> None:
         os._exit(1)
 
 
+def _let_gloo_clean_up() -> None:
+    """Its threads need the GIL to drop a call's tensors, which they do after waking the waiter.
+
+    If Python is finalizing by then, the process aborts. They cannot be joined from here.
+    """
+    time.sleep(_SECONDS_TO_CLEAN_UP)
+
+
 @functools.cache
 def _arrange_to_finish(process_id: int) -> None:
     """The argument is the cache's key, so that this happens once in each process."""
+    atexit.register(_let_gloo_clean_up)
     if multiprocessing.parent_process():  # such a child may never run atexit's handlers
         multiprocessing.util.Finalize(None, _finish_in_a_child, exitpriority=0)
     else:

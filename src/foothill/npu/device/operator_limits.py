@@ -29,12 +29,8 @@ LIMITS = {
         Limit("the tensor must not be complex", "vllm-omni#4911, vllm-omni#6571", _A2),
     ),
     "repeat_interleave": (
-        "torch.repeat_interleave",
-        Limit("the tensor must not be float64", "diffusers#10428", _A2),
-    ),
-    "repeat_interleave by a number": (
         "torch.repeat_interleave, by a number",
-        Limit("the tensor must not be complex64 or complex128", "diffusers#10428", _A2),
+        Limit("the tensor must not be float64, complex64 or complex128", "diffusers#10428", _A2),
     ),
     "sort": (
         "torch.sort with stable=",

@@ -19,6 +19,7 @@ from foothill.npu.device import (
     faults,
     fused,
     hccl,
+    host_watch,
     kernels,
     launches,
     native,
@@ -78,6 +79,7 @@ def start(module: ModuleType) -> None:
 
     operator_limits.register()
     faults.register()
+    host_watch.register()
     launches.register()
     kernels.register()
     wider_types.register()

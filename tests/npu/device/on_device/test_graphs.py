@@ -53,7 +53,7 @@ def test_a_capture_computes_nothing_and_a_replay_uses_the_same_memory():
         lambda x: (x.abs() * 9).long() // (x.abs().long() + 1),
         lambda x: torch.cat(torch._foreach_mul(x.unbind(), 2)),
         lambda x: x.clone().index_put_((x > 0,), x.new_zeros(())),
-        lambda x: x.clone().resize_(2, 8),
+        lambda x: (x + 1).resize_(8, 8)[:4],
         lambda x: torch.fft.rfft(x.half()).real,
         lambda x: nn.functional.scaled_dot_product_attention(*[x[None, None]] * 3),
         lambda x: torch_npu.npu_dynamic_quant(x.half()),
@@ -94,6 +94,16 @@ def test_a_whole_training_step():
         x.normal_()
         graph.replay(), steps[1]()
     assert_close(models[0].state_dict(), models[1].state_dict(), rtol=0, atol=0)
+
+
+def test_a_capture_leaves_running_statistics_alone():
+    norm, x = nn.BatchNorm1d(2).npu(), ones(4, 2)
+    graph, _ = captured(lambda: norm(x * 2))
+    assert norm.running_mean.tolist() == [0, 0]
+    graph.replay()
+    with torch.npu.stream(torch.npu.Stream()), pytest.raises(RuntimeError, match="race"):
+        norm.running_mean.sum()
+    assert norm.running_mean.tolist() == pytest.approx([0.2, 0.2])
 
 
 def test_a_graph_reuses_its_dropped_memory_and_frees_all_at_a_reset():

@@ -242,6 +242,34 @@ def test_what_makes_the_host_wait(wait, is_a_wait):
     assert (host.numpy() == 1).all() == is_a_wait
 
 
+def test_numpy_and_indexing_on_a_download_that_has_not_arrived(capsys, monkeypatch):
+    monkeypatch.setattr(violations, "_faults", {})
+    host = torch.zeros(8).pin_memory()
+    host[:4].copy_(ones(4), non_blocking=True)
+    assert accepted(lambda: host[torch.tensor([5])])
+    assert not accepted(lambda: host[:4][torch.tensor([1])])
+    view = host[:4].numpy()
+    host.numpy()[4:] = 2
+    torch.npu.synchronize()
+    assert view.tolist() == [1] * 4
+    del view
+    assert capsys.readouterr().err == ""
+    host.copy_(ones(8), non_blocking=True)
+    host.numpy().copy()
+    assert "NumPy has used" in capsys.readouterr().err
+
+
+def test_a_compiled_function_may_wait_for_a_stream():
+    side = torch.npu.Stream()
+
+    @torch.compile(backend="eager")
+    def doubled(x):
+        torch.npu.current_stream().wait_stream(side)
+        return x * 2
+
+    assert doubled(on(side, lambda: ones(4))).tolist() == [2] * 4
+
+
 def test_an_access_by_index_races_only_with_one_of_the_whole():
     cache, rows, side = ones(8, 4), torch.tensor([1]).npu(), torch.npu.Stream()
     for other, is_a_race in [

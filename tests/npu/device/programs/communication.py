@@ -137,8 +137,8 @@ def layouts():
 
     # These are within the limits.
     check([new(2, 2).T, new(2, 2).T], lambda x: dist.all_gather(x, both[RANK].contiguous()), both)
-    image = torch.arange(24.0, device="npu").view(1, 2, 3, 4)
-    check(image.contiguous(memory_format=torch.channels_last), dist.all_reduce, 2 * image)
+    image = torch.arange(24.0, device="npu").view(1, 3, 4, 2).permute(0, 3, 1, 2)
+    check(image, dist.all_reduce, 2 * image)
     with pytest.raises(RuntimeError, match="some order of their dimensions"):
         dist.all_gather(list(new(2, 2).T), new(2))
 

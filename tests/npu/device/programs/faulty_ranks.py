@@ -75,6 +75,7 @@ def limits(rank):
 def disagreements(rank):
     """The last rank is the odd one. Nobody exits, so only a report can end the others' waits."""
     odd = rank == RANKS - 1
+    sizes = [2, 1, 3] if odd else [1, 2, 3]
     for call in [
         lambda group: dist.all_reduce(ones(4 + odd), group=group),
         lambda group: dist.all_reduce(ones(4, torch.int32 if odd else None), group=group),
@@ -84,6 +85,8 @@ def disagreements(rank):
             dist.all_reduce(ones(4 + odd), group=group, async_op=True).get_future().wait()
         ),
         lambda group: dist.all_to_all_single(ones(3), ones(3 + odd), None, [1 + odd, 1, 1], group),
+        lambda group: dist.all_gather([*map(ones, sizes)], ones(sizes[rank]), group),
+        lambda group: dist.reduce_scatter(ones(sizes[rank]), [*map(ones, sizes)], group=group),
     ]:
         for late in (0, RANKS - 1):
             group = dist.new_group()

@@ -42,11 +42,11 @@ class Stream(torch.Stream):
 
     def wait_event(self, event: torch.Event) -> None:
         _check(event, torch.Event)
-        super().wait_event(event)
+        torch.Stream.wait_event(self, event)
 
     def wait_stream(self, stream: torch.Stream) -> None:
         _check(stream, torch.Stream)
-        super().wait_stream(stream)
+        torch.Stream.wait_stream(self, stream)
 
     def record_event(self, event: torch.Event | None = None) -> torch.Event:
         event = Event() if event is None else event
