@@ -108,9 +108,7 @@ def _communicate(name: str, arguments: Arguments) -> Any:
     place = arguments["process_group"], kind, lane, device, stream
     failing = _timeout_ms(group), agreement.of(group).verdict_key
     last_step = list(prepared.sums), targets, sources
-    return native.operators.device_work(
-        work, *place, *failing, operands, results, *last_step
-    )
+    return native.operators.device_work(work, *place, *failing, operands, results, *last_step)
 
 
 def _kernel(name: str, keys: DispatchKeySet, *values: Any) -> Any:

@@ -21,7 +21,11 @@ EXCEPTIONS = {
     "nn.functional.linear_cross_entropy.chunked_none": ROUNDS_DIFFERENTLY,
 }
 # The CPU adds these gradients up in bfloat16. The device adds them in float32 and rounds once.
-FLOAT32_SUMS = {"nn.functional.embedding_bag", "nn.functional.pad.replicate_negative"}
+FLOAT32_SUMS = {
+    "_unsafe_masked_index",
+    "nn.functional.embedding_bag",
+    "nn.functional.pad.replicate_negative",
+}
 
 
 def name_of(op):
