@@ -1,6 +1,8 @@
 // y = a * sigmoid(a) * b, and its gradients.
 #include "kernels/swiglu.h"
 
+#include <numeric>
+
 #include "rows.h"
 #include "threads.h"
 
@@ -25,6 +27,40 @@ INLINE F32 one_plus_exp_of_minus(const F32& x) {
   const F32 high = (square * 0.0013814467f + 0.041668393f) + r * 0.008368781f;
   const F32 series = (high * square + low) * square + r + 1.0f;
   return series * (rounded.as<uint32_t>() << 23).as<float>() + 1.0f;
+}
+
+INLINE F32 silu(const F32& a) { return a / one_plus_exp_of_minus(a); }
+
+// A 16-bit `a` has so few values that looking silu up beats computing it, unless vectors are wide.
+template <class Format>
+constexpr bool kLooksUp = Format::kSize == 2 && kIsa != Isa::avx512;
+
+template <class Format>
+OUTLINE const float* silu_table() {
+  static float values[1 << 16];
+  static const float* const filled = [] {
+    for (int first = 0; first < 1 << 16; first += kLanes) {
+      uint16_t codes[kLanes];
+      std::iota(codes, codes + kLanes, first);
+      silu(Format::load(reinterpret_cast<const char*>(codes))).store(values + first);
+    }
+    return values;
+  }();
+  return filled;
+}
+
+// table[code] for a vector of 16-bit codes. Plain loads are faster than a gather instruction.
+INLINE F32 look_up_codes(const float* table, const char* codes) {
+  return F32::from_parts([&](int part) {
+    F32::Part values{};
+#pragma GCC unroll 16
+    for (int lane = 0; lane < F32::kPartLanes; ++lane) {
+      uint16_t code;
+      std::memcpy(&code, codes + (part * F32::kPartLanes + lane) * sizeof code, sizeof code);
+      values[lane] = table[code];
+    }
+    return values;
+  });
 }
 
 // A tile on each half of x, or of its gradient.
@@ -54,11 +90,18 @@ class Forward {
   LOOP void run(Range rows, Range columns, bool streams) {
     x_.read(rows, columns);
     y_.place(rows, columns);
+    [[maybe_unused]] const float* table = nullptr;
+    if constexpr (kLooksUp<Format>) table = silu_table<Format>();
     for (int64_t i = 0; i < rows.size(); ++i) {
-      const RowReader<Format> as(x_.a.starts()[i], x_.ahead), bs(x_.b.starts()[i], x_.ahead);
+      const char* const row = x_.a.starts()[i];
+      const RowReader<Format> as(row, x_.ahead), bs(x_.b.starts()[i], x_.ahead);
       fill_rows<Format>({y_.starts()[i]}, columns.size(), streams, [&](int64_t j, auto lanes) {
-        const F32 a = as(j, lanes);
-        return std::array{a / one_plus_exp_of_minus(a) * bs(j, lanes)};
+        if constexpr (kLooksUp<Format> && std::is_same_v<decltype(lanes), AllLanes>) {
+          as.fetch_ahead(j);
+          return std::array{look_up_codes(table, row + j * Format::kSize) * bs(j, lanes)};
+        } else {
+          return std::array{silu(as(j, lanes)) * bs(j, lanes)};
+        }
       });
     }
     y_.write();
