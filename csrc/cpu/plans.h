@@ -5,6 +5,7 @@
 #include "kernels/dynamic_quant.h"
 #include "kernels/exp_segsum.h"
 #include "kernels/hifloat8.h"
+#include "kernels/int8_product.h"
 #include "kernels/norm.h"
 #include "kernels/rms_norm_backward.h"
 #include "kernels/rotary.h"

@@ -95,6 +95,7 @@ NB_MODULE(_native, module) {
   bind_plan<NormPlan, Matrix, Matrix>(module, "Norm");
   bind_plan<PrefixNormsPlan, Matrix, int64_t>(module, "PrefixNorms");
   bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
+  bind_plan<Int8ProductPlan, int64_t, int64_t, int64_t, int64_t, bool>(module, "Int8Product");
   bind_plan<TrafficPlan, std::vector<int64_t>, std::vector<int64_t>, bool>(module, "Traffic");
   bind_plan<MemcpyPlan, int64_t>(module, "Memcpy");
   nb::register_exception_translator(translate_refusal);

@@ -98,6 +98,11 @@ class PrefixNorms(Kernel):
 class HiFloat8(Kernel):
     def __init__(self, source: Matrix, target: Matrix, /) -> None: ...
 
+class Int8Product(Kernel):
+    def __init__(
+        self, rows: int, depth: int, width: int, weight_stride: int, is_transposed: bool, /
+    ) -> None: ...
+
 class Traffic(Kernel):
     def __init__(self, read: Sequence[int], written: Sequence[int], bypass: bool, /) -> None: ...
 

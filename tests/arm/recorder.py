@@ -20,6 +20,7 @@ from foothill.core import dtypes
 KERNELS = [
     *("AddRmsNormQuant", "Upsample", "ExpSegsum", "ExpSegsumBackward", "Norm", "PrefixNorms"),
     *("HiFloat8", "DynamicQuant", "RmsNormBackward", "Swiglu", "SwigluBackward", "Rotary"),
+    "Int8Product",
 ]
 
 
@@ -78,6 +79,10 @@ def extents(name, fields):
         ends = [span.fields[1] for span in spans]
         reads = volume_extent(source, *(int(end[-1]) for end in ends))
         return [reads, volume_extent(target, *map(len, ends))]
+    if name == "Int8Product":
+        rows, depth, width, stride, is_transposed = fields
+        lines, length = (width, depth) if is_transposed else (depth, width)
+        return [(0, rows * depth), (0, (lines - 1) * stride + length), (0, 4 * rows * width)]
     if name == "PrefixNorms":
         return [matrix_extent(fields[0]), (0, 8 * fields[1]), (0, 4 * fields[1])]
     matrices = (

@@ -145,6 +145,7 @@ int main() {
       case 9: replay(SwigluPlan{next, next}); break;
       case 10: replay(SwigluBackwardPlan{next, next, next}); break;
       case 11: replay(RotaryPlan{next, next, next, next, next, next}); break;
+      case 12: replay(Int8ProductPlan{next, next, next, next, next}); break;
       default: return 1;
     }
   }

@@ -327,7 +327,7 @@ def test_the_paged_calls_take_key_heads_first_and_lengths_that_are_not_cumulativ
 
 @pytest.mark.parametrize("rows", [1, 70])
 @pytest.mark.parametrize("is_transposed", [False, True])
-def test_an_int8_product_is_exact_past_what_float32_holds(rows, is_transposed):
+def test_an_int8_product_is_exact_past_what_float32_holds(rows, is_transposed, isa):
     x, weight = torch.full((rows, 2100), 127, dtype=int8), torch.full((2100, 1030), 127, dtype=int8)
     weight[7, -1] = -128
     weight = weight.T.contiguous().T if is_transposed else weight

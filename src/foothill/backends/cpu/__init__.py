@@ -16,7 +16,7 @@ _MOST_SCRATCH_ELEMENTS = 2**19
 
 
 def _type(spec: Spec) -> _native.Type:
-    settings.apply_environment()  # every kernel's operands pass through here
+    settings.apply_environment()  # nearly every kernel's operands pass through here
     return _native.Type[dtypes.FLOAT32 if spec.dtype == dtypes.NUMBER else spec.dtype]
 
 
@@ -121,3 +121,12 @@ def prefix_norms(a: Spec, n: Spec, out: Spec) -> Launch:
 def hifloat8(source: Spec, target: Spec) -> Launch:
     kernel = _native.HiFloat8(_matrix(source, source.rank), _matrix(target, target.rank))
     return Launch(kernel, (source, target))
+
+
+def int8_product(x: Spec, weight: Spec, sums: Spec) -> Launch:
+    """x and sums are contiguous, and so are the weight's rows or its columns. None is empty."""
+    settings.apply_environment()
+    is_transposed = weight.strides[1] != 1
+    stride = weight.strides[is_transposed]
+    kernel = _native.Int8Product(*x.shape, weight.shape[1], stride, is_transposed)
+    return Launch(kernel, (x, weight, sums))

@@ -1,0 +1,318 @@
+// The exact product of int8 matrices, for processors that cannot multiply bytes. With few rows of x
+// it is bound by memory, so the weight is read once, as it lies, and is never repacked.
+//
+// A word of the weight holds two bytes, as 256 * high + low. Shifting it gives `high`. Flipping the
+// low byte's sign bit gives 256 * high + low + 128, from whose sum the sum of `low` follows.
+#include "kernels/int8_product.h"
+
+#include "simd/word_pairs.h"
+#include "threads.h"
+
+namespace foothill {
+namespace {
+
+// So many rows of x share one pass over the weight, in groups whose sums fit in the registers.
+constexpr int64_t kRowsPerPass = 64, kRowsPerGroup = 2;
+
+INLINE Words high_bytes(Words words) { return words >> 8; }
+INLINE Words biased(Words words) { return words ^ 0x80; }
+INLINE uint32_t sum_of_low_bytes(uint32_t of_biased, uint32_t of_high, uint32_t of_factors) {
+  return of_biased - 256 * of_high - 128 * of_factors;
+}
+
+// Calls visit(row, count) for each group, with a `count` that is known when compiling.
+template <class F>
+INLINE void for_each_group(int64_t rows, F visit) {
+  int64_t row = 0;
+  for (; row + kRowsPerGroup <= rows; row += kRowsPerGroup) {
+    visit(row, std::integral_constant<int, kRowsPerGroup>{});
+  }
+  for (; row < rows; ++row) visit(row, std::integral_constant<int, 1>{});
+}
+
+// For a weight whose rows are contiguous. Each thread takes some of those, and has sums of its own.
+class ByRows {
+ public:
+  static constexpr int64_t kStep = 8;         // rows of the weight that are read side by side
+  static constexpr int64_t kPanel = 1 << 13;  // the most columns
+
+  explicit ByRows(const Int8ProductPlan& plan)
+      : plan_(plan),
+        registers_(ceil_div(std::min(plan.width, kPanel), kRegisterBytes) | 1),
+        sums_(std::min(plan.rows, kRowsPerPass) * registers_),
+        tile_(plan.rows > kFewRows ? kTileRegisters * (kTilePairs + 1) : 0) {}
+
+  void clear() { std::fill(sums_.begin(), sums_.end(), Sums{}); }
+
+  LOOP void add(const int8_t* x, int64_t rows, const char* weight, int64_t width, Range steps) {
+    if (rows > kFewRows) {
+      return add_by_tiles(x, rows, weight, width,
+                          {steps.begin * kStep, std::min(steps.end * kStep, plan_.depth)});
+    }
+    for (int64_t first = steps.begin * kStep; first < steps.end * kStep; first += kStep) {
+      // Past the end, the last row is read again, and multiplied by zero.
+      const int64_t depth = std::min(kStep, plan_.depth - first);
+      const char* lines[kStep];
+      for (int64_t i = 0; i < kStep; ++i) {
+        lines[i] = weight + (first + std::min(i, depth - 1)) * plan_.weight_stride;
+      }
+      for_each_group(rows, [&](int64_t row, auto count) {
+        add_lines<count>(x + row * plan_.depth + first, depth, lines, width,
+                         &sums_[row * registers_], row == 0);
+      });
+    }
+  }
+
+  void add(const ByRows& other, int64_t row) {
+    for (int64_t i = row * registers_; i < (row + 1) * registers_; ++i) {
+      for (int kind = 0; kind < 4; ++kind) sums_[i].of[kind] += other.sums_[i].of[kind];
+    }
+  }
+
+  void write(int64_t row, uint32_t sum_of_x, int64_t width, int32_t* out) const {
+    for (int64_t first = 0; first < width; first += kRegisterBytes) {
+      const Sums& sums = sums_[row * registers_ + first / kRegisterBytes];
+      uint32_t columns[kRegisterBytes];
+      for (int half = 0; half < 2; ++half) {
+        for (int lane = 0; lane < kPairs; ++lane) {
+          uint32_t* const pair = columns + lane / 4 * 16 + half * 8 + lane % 4 * 2;
+          pair[1] = sums.of[2 * half + 1][lane];
+          pair[0] = sum_of_low_bytes(sums.of[2 * half][lane], pair[1], sum_of_x);
+        }
+      }
+      std::memcpy(out + first, columns,
+                  std::min<int64_t>(kRegisterBytes, width - first) * sizeof *out);
+    }
+  }
+
+ private:
+  // With more rows of x than this, arithmetic is the limit, so a tile of the weight is split once.
+  static constexpr int64_t kFewRows = 4, kTilePairs = 32, kTileRegisters = 1024 / kRegisterBytes;
+
+  // A register of columns from two rows: `biased` and `high_bytes` of each half of `interleave`.
+  struct Split {
+    Words of[4];
+  };
+  struct Sums {
+    PairSums of[4];
+  };
+
+  static INLINE Split split(Words a, Words b) {
+    const Words first = interleave<0>(a, b), second = interleave<1>(a, b);
+    return {{biased(first), high_bytes(first), biased(second), high_bytes(second)}};
+  }
+
+  // x[index] and the next as two words, with zeros from `count` on.
+  static INLINE uint32_t pair_at(const int8_t* x, int64_t index, int64_t count) {
+    const auto word = [&](int64_t i) -> uint32_t { return i < count ? uint16_t(x[i]) : 0; };
+    return word(index) | word(index + 1) << 16;
+  }
+
+  // Adds split_of(pair) times each row's `pairs`, for a register of columns.
+  template <int kRows, class F>
+  INLINE void accumulate(Sums* sums, const uint32_t (*pairs)[kTilePairs], int64_t count,
+                         F split_of) const {
+    PairSums totals[kRows][4];
+#pragma GCC unroll 8
+    for (int i = 0; i < 4 * kRows; ++i) totals[i / 4][i % 4] = sums[i / 4 * registers_].of[i % 4];
+    // GCC unrolls this fully for a few rows. Unrolling it in part would spill the totals.
+    for (int64_t pair = 0; pair < count; ++pair) {
+      const Split& weights = split_of(pair);
+#pragma GCC unroll 8
+      for (int i = 0; i < 4 * kRows; ++i) {
+        const int row = i % kRows, kind = i / kRows;
+        totals[row][kind] +=
+            multiply_pairs(weights.of[kind], (Words)(PairSums{} + pairs[row][pair]));
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < 4 * kRows; ++i) sums[i / 4 * registers_].of[i % 4] = totals[i / 4][i % 4];
+  }
+
+  LOOP void add_by_tiles(const int8_t* x, int64_t rows, const char* weight, int64_t width,
+                         Range lines) {
+    uint32_t pairs[kRowsPerPass][kTilePairs];
+    for (int64_t first = lines.begin; first < lines.end; first += 2 * kTilePairs) {
+      const int64_t depth = std::min(2 * kTilePairs, lines.end - first), count = ceil_div(depth, 2);
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t pair = 0; pair < count; ++pair) {
+          pairs[row][pair] = pair_at(x + row * plan_.depth + first, 2 * pair, depth);
+        }
+      }
+      for (int64_t left = 0; left < width; left += kTileRegisters * kRegisterBytes) {
+        const int64_t bytes = std::min(kTileRegisters * kRegisterBytes, width - left);
+        fill_tile(weight + first * plan_.weight_stride + left, depth, bytes);
+        for (int64_t i = 0; i < ceil_div(bytes, kRegisterBytes); ++i) {
+          const Split* const column = &tile_[i * (kTilePairs + 1)];
+          Sums* const sums = &sums_[left / kRegisterBytes + i];
+          for_each_group(rows, [&](int64_t row, auto group) {
+            accumulate<group>(sums + row * registers_, pairs + row, count,
+                              [&](int64_t pair) -> const Split& { return column[pair]; });
+          });
+        }
+      }
+    }
+  }
+
+  // Its columns are one more than a power of two apart, so that they do not share sets of the
+  // cache.
+  INLINE void fill_tile(const char* weight, int64_t depth, int64_t bytes) {
+    for (int64_t line = 0; line < depth; line += 2) {
+      const char* const a = weight + line * plan_.weight_stride;
+      const char* const b = line + 1 < depth ? a + plan_.weight_stride : a;
+      for_each_register(bytes, [&](int64_t column, int64_t count) {
+        prefetch(a + column, 4 * plan_.weight_stride),
+            prefetch(b + column, 4 * plan_.weight_stride);
+        tile_[column / kRegisterBytes * (kTilePairs + 1) + line / 2] =
+            split(load_words(a + column, count), load_words(b + column, count));
+      });
+    }
+  }
+
+  template <int kRows>
+  INLINE void add_lines(const int8_t* x, int64_t depth, const char* const* lines, int64_t width,
+                        Sums* sums, bool fetches_ahead) const {
+    uint32_t pairs[kRows][kTilePairs];
+    for (int row = 0; row < kRows; ++row) {
+      for (int pair = 0; pair < kStep / 2; ++pair)
+        pairs[row][pair] = pair_at(x + row * plan_.depth, 2 * pair, depth);
+    }
+    // The next lines are fetched in the order of their addresses, which memory serves fastest.
+    const int64_t next = kStep * plan_.weight_stride;
+    const bool is_dense = fetches_ahead && width == plan_.weight_stride;
+    for_each_register(width, [&](int64_t column, int64_t bytes) {
+      for (int byte = 0; is_dense && byte < kStep * kRegisterBytes; byte += kCacheLine) {
+        prefetch(lines[0], next + column * kStep + byte);
+      }
+      accumulate<kRows>(sums + column / kRegisterBytes, pairs, kStep / 2, [&](int64_t pair) {
+        return split(load_words(lines[2 * pair] + column, bytes),
+                     load_words(lines[2 * pair + 1] + column, bytes));
+      });
+    });
+  }
+
+  const Int8ProductPlan& plan_;
+  int64_t registers_;  // in a row of sums: an odd number, for the same reason
+  std::vector<Sums> sums_;
+  std::vector<Split> tile_;
+};
+
+uint32_t sum_of(const int8_t* values, int64_t count) {
+  uint32_t total = 0;
+  for (int64_t i = 0; i < count; ++i) total += values[i];
+  return total;
+}
+
+void multiply_by_rows(const Int8ProductPlan& plan, int threads, const int8_t* x, const char* weight,
+                      int32_t* out) {
+  const int64_t steps = ceil_div(plan.depth, ByRows::kStep);
+  Team<ByRows> team(std::min<int64_t>(threads, steps), plan);
+  for (int64_t column = 0; column < plan.width; column += ByRows::kPanel) {
+    for (int64_t first = 0; first < plan.rows; first += kRowsPerPass) {
+      const int64_t width = std::min(ByRows::kPanel, plan.width - column);
+      const int64_t rows = std::min(kRowsPerPass, plan.rows - first);
+      team.split({0, steps}, [&](ByRows& worker, Range share) {
+        worker.clear();
+        worker.add(x + first * plan.depth, rows, weight + column, width, share);
+      });
+      team.split({0, rows}, [&](ByRows&, Range share) {
+        for (int64_t row = share.begin; row < share.end; ++row) {
+          for (int64_t other = 1; other < team.size(); ++other) team[0].add(team[other], row);
+          team[0].write(row, sum_of(x + (first + row) * plan.depth, plan.depth), width,
+                        out + (first + row) * plan.width + column);
+        }
+      });
+    }
+  }
+}
+
+// For a transposed weight, where each result is a dot product. Each thread takes some columns.
+class ByColumns {
+ public:
+  static constexpr int kStep = 4;  // columns that are read side by side
+
+  explicit ByColumns(const Int8ProductPlan& plan)
+      : plan_(plan),
+        registers_(ceil_div(plan.depth, kRegisterBytes)),
+        factors_(std::min(plan.rows, kRowsPerPass) * registers_) {}
+
+  LOOP void multiply(const int8_t* x, int64_t rows, const char* weight, Range steps, int32_t* out) {
+    for (int64_t i = 0; i < rows * registers_; ++i) {
+      const int64_t first = i % registers_ * kRegisterBytes;
+      const Words words = load_words(x + i / registers_ * plan_.depth + first,
+                                     std::min<int64_t>(kRegisterBytes, plan_.depth - first));
+      factors_[i] = {low_bytes(words), high_bytes(words)};
+    }
+    for (int64_t first = steps.begin * kStep; first < steps.end * kStep; first += kStep) {
+      const int64_t width = std::min<int64_t>(kStep, plan_.width - first);
+      const char* lines[kStep];
+      for (int64_t i = 0; i < kStep; ++i) {
+        lines[i] = weight + (first + std::min(i, width - 1)) * plan_.weight_stride;
+      }
+      for_each_group(rows, [&](int64_t row, auto count) {
+        multiply_lines<count>(&factors_[row * registers_], lines, width,
+                              out + row * plan_.width + first, row == 0);
+      });
+    }
+  }
+
+ private:
+  struct Factors {
+    Words of_low, of_high;
+  };
+
+  static INLINE Words low_bytes(Words words) { return (Words)((PairSums)words << 8) >> 8; }
+
+  template <int kRows>
+  INLINE void multiply_lines(const Factors* factors, const char* const* lines, int64_t width,
+                             int32_t* out, bool fetches_ahead) const {
+    PairSums totals[kStep * kRows] = {};
+    for_each_register(plan_.depth, [&](int64_t first, int64_t bytes) {
+      for (int byte = 0; fetches_ahead && byte < kStep * kRegisterBytes; byte += kCacheLine) {
+        prefetch(lines[0], kStep * (plan_.weight_stride + first) + byte);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kStep * kRows; ++i) {
+        const Words words = load_words(lines[i / kRows] + first, bytes);
+        const Factors& x = factors[i % kRows * registers_ + first / kRegisterBytes];
+        totals[i] += multiply_pairs(low_bytes(words), x.of_low) +
+                     multiply_pairs(high_bytes(words), x.of_high);
+      }
+    });
+#pragma GCC unroll 8
+    for (int i = 0; i < kStep * kRows; ++i) {
+      const uint32_t total =
+          fold<kPairs / 2>(totals[i], std::make_integer_sequence<int, kPairs>{})[0];
+      if (i / kRows < width) out[i % kRows * plan_.width + i / kRows] = static_cast<int32_t>(total);
+    }
+  }
+
+  const Int8ProductPlan& plan_;
+  int64_t registers_;  // in a row of x
+  std::vector<Factors> factors_;
+};
+
+void multiply_by_columns(const Int8ProductPlan& plan, int threads, const int8_t* x,
+                         const char* weight, int32_t* out) {
+  Team<ByColumns>(threads, plan)
+      .split({0, ceil_div(plan.width, ByColumns::kStep)}, [&](ByColumns& worker, Range share) {
+        for (int64_t first = 0; first < plan.rows; first += kRowsPerPass) {
+          worker.multiply(x + first * plan.depth, std::min(kRowsPerPass, plan.rows - first), weight,
+                          share, out + first * plan.width);
+        }
+      });
+}
+
+}  // namespace
+
+// No size may be 0.
+template <>
+void run_kernel<kIsa>(const Int8ProductPlan& plan, const Addresses& addresses) {
+  const double work = static_cast<double>(plan.rows) * plan.depth * plan.width;
+  (plan.is_transposed ? multiply_by_columns : multiply_by_rows)(
+      plan, threads_for(std::max(plan.depth, plan.width), work),
+      reinterpret_cast<const int8_t*>(addresses[0]), addresses[1],
+      reinterpret_cast<int32_t*>(addresses[2]));
+}
+
+}  // namespace foothill
