@@ -148,6 +148,13 @@ void define_private_operators() {
   ours.def("finish_communication", TORCH_FN(finish_communication));
 }
 
+// A child that never uses the device still frees the tensors that it has inherited.
+void lock_for_fork() { std::lock(*order_mutex, block_cache->mutex); }
+void unlock_after_fork() {
+  order_mutex->unlock();
+  block_cache->mutex.unlock();
+}
+
 void register_device() {
   c10::SetAllocator(kNpu, device_allocator);
   c10::SetCPUAllocator(new WatchedHostAllocator, /*priority=*/1);
@@ -157,15 +164,14 @@ void register_device() {
   c10::impl::DeviceGuardImplRegistrar(kNpu, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   torch::profiler::impl::registerPrivateUse1Methods(new Profiler);
-  // A forked child has none of the threads that would finish its parent's work.
-  pthread_atfork([] { order_mutex->lock(); }, [] { order_mutex->unlock(); },
-                 [] {
-                   order_mutex->unlock();
-                   note_fork();
-                   unfinished = new Unfinished;
-                   transfers = new Transfers;
-                   memory_stays_put = new std::shared_mutex;
-                 });
+  pthread_atfork(lock_for_fork, unlock_after_fork, [] {
+    unlock_after_fork();
+    note_fork();
+    // A forked child has none of the threads that would finish its parent's work.
+    unfinished = new Unfinished;
+    transfers = new Transfers;
+    memory_stays_put = new std::shared_mutex;
+  });
 
   define_private_operators();
   register_direct_kernels(library("aten", Key::PrivateUse1),

@@ -7,7 +7,10 @@
 
 namespace foothill::npu {
 
-inline void empty_cache() { host_waits_for_device(current_device, "empty_cache", Wait::kPerhaps); }
+inline void empty_cache() {
+  block_cache->empty();
+  host_waits_for_device(current_device, "empty_cache", Wait::kPerhaps);
+}
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:

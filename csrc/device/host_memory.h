@@ -11,6 +11,8 @@
 #include <cstring>
 #include <vector>
 
+#include "block_cache.h"
+
 namespace foothill::npu {
 
 constexpr size_t kMiB = 1 << 20;
@@ -32,14 +34,22 @@ auto with_host_memory(Work&& work) {
   }
 }
 
+// Frees memory from either source. oneDNN asks for one such function, and keeps only the address.
+inline void free_on_host(void* data) {
+  if (!BlockCache::may_hold(data) || !block_cache->release(data))
+    host_allocator->raw_deleter()(data);
+}
+
 inline c10::DataPtr allocate_on_host(size_t bytes) {
+  if (void* data = BlockCache::serves(bytes) ? block_cache->allocate(bytes) : nullptr) {
+    return {data, data, &free_on_host, c10::kCPU};
+  }
   return with_host_memory([&] { return host_allocator->allocate(bytes); });
 }
 
 // As allocate_on_host, but the host need not have room for all of it.
 inline c10::DataPtr reserve_on_host(size_t bytes) {
-  // Below this size, malloc reuses freed memory, which is faster than fresh pages.
-  if (bytes < 32 * kMiB) return allocate_on_host(bytes);
+  if (bytes <= BlockCache::kLargest) return allocate_on_host(bytes);
   constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0);
   TORCH_CHECK_WITH(OutOfMemoryError, data != MAP_FAILED, kHostIsFull, "it cannot map ", bytes,

@@ -8,18 +8,20 @@
 
 namespace foothill::npu {
 
-// Watches this thread's allocations for as long as it lives.
+// Watches this thread's allocations for as long as it lives, and serves them from the cache.
 class ResultWatch {
  public:
   ResultWatch(const c10::OperatorHandle& op, Arguments arguments)
       : op_(op), arguments_(arguments.begin(), arguments.end()), outer_(active_) {
-    active_ = inside_fused_call ? nullptr : this;
+    active_ = this;
   }
   ResultWatch(const ResultWatch&) = delete;
   ~ResultWatch() { active_ = outer_; }
 
-  static void before_allocating(size_t bytes) {
-    if (active_) active_->check(bytes);
+  static c10::DataPtr allocate(size_t bytes) {
+    if (!active_) return host_allocator->allocate(bytes);
+    if (!inside_fused_call) active_->check(bytes);
+    return allocate_on_host(bytes);
   }
 
  private:
@@ -58,11 +60,8 @@ class ResultWatch {
 
 // Stands in front of PyTorch's CPU allocator. It changes nothing outside a device's kernel.
 struct WatchedHostAllocator final : HostBacked<c10::Allocator> {
-  c10::DataPtr allocate(size_t bytes) override {
-    ResultWatch::before_allocating(bytes);
-    return host_allocator->allocate(bytes);
-  }
-  c10::DeleterFnPtr raw_deleter() const override { return host_allocator->raw_deleter(); }
+  c10::DataPtr allocate(size_t bytes) override { return ResultWatch::allocate(bytes); }
+  c10::DeleterFnPtr raw_deleter() const override { return &free_on_host; }
 };
 
 }  // namespace foothill::npu

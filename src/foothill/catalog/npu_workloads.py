@@ -30,10 +30,10 @@ def _add(device: str) -> Timed:
     return functools.partial(torch.add, x, x)
 
 
-def _training_step(device: str) -> Timed:
+def _training_step(device: str, vocabulary: int = 4096) -> Timed:
     transformers: Any = importlib.import_module("transformers")
     config = transformers.Qwen2Config(
-        vocab_size=4096,
+        vocab_size=vocabulary,
         hidden_size=512,
         intermediate_size=1408,
         num_hidden_layers=2,
@@ -135,6 +135,9 @@ def _paged_decode() -> Contest:
 WORKLOADS: dict[str, Callable[[], Contest]] = {
     "add of 16 elements": _on_both(_add),
     "training step, two-layer Qwen2 at width 512": _on_both(_training_step),
+    "the same step with a vocabulary of 49152": _on_both(
+        functools.partial(_training_step, vocabulary=49152)
+    ),
     "npu_fusion_attention with backward, causal 1x16x2048x128": _attention,
     "npu_grouped_matmul, 4096 rows, 64 experts of 1024x512": _grouped_matmul,
     **{

@@ -34,6 +34,12 @@ def test_floats_hold_nan(make):
     assert make().isnan().all()
 
 
+def test_a_reused_block_is_poisoned_like_a_new_one():
+    address = torch.ones(2**20, device="npu").data_ptr()
+    x = torch.empty(2**20, device="npu")
+    assert (x.data_ptr(), x.isnan().all().item()) == (address, True)
+
+
 def test_other_types_hold_a_value_that_stands_out():
     assert torch.empty(1, dtype=torch.int32, device="npu").item() == 0x7F7F7F7F
     assert torch.empty(1, dtype=torch.bool, device="npu").view(torch.uint8).item() == 1
@@ -61,6 +67,7 @@ def test_nothing_is_said_of_what_was_written_or_masked(capsys, monkeypatch):
     x[3] = torch.nan
     assert x.sum().cpu().isnan()
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")
+    torch.npu.empty_cache()
     assert torch.empty(2**24, device="npu")[:8].tolist() == [0] * 8  # new pages
     assert capsys.readouterr().err == ""
 

@@ -66,3 +66,19 @@ for compute in [
         compute()
 
 assert peak() - before < GIB / 2, peak() - before
+
+
+def resident():
+    with open("/proc/self/statm") as figures:
+        return int(figures.read().split()[1]) * resource.getpagesize()
+
+
+# Freed memory is kept for reuse, but never more than has been in use at once.
+del filler, caches, small_caches
+torch.npu.empty_cache()
+before, row = resident(), torch.ones(**npu(2**20))
+for rows in range(32, 128, 4):
+    row.expand(rows, -1) + 1
+assert GIB / 16 < resident() - before < GIB / 7
+torch.npu.empty_cache()
+assert resident() - before < GIB / 64

@@ -1,4 +1,4 @@
-"""Each device's account. Memory is not cached, so what is reserved is what is allocated."""
+"""Each device's account. Freed memory is not charged, so what is reserved is what is allocated."""
 
 import functools
 
@@ -64,7 +64,7 @@ def reset_accumulated_memory_stats(device: Device = None) -> None:
 
 
 def empty_cache() -> None:
-    """It only waits for the device, since a tensor's memory is released with it."""
+    """Gives the host back the memory that is kept for reuse, and waits for the device."""
     native.operators.empty_cache()
 
 
