@@ -128,5 +128,5 @@ def int8_product(x: Spec, weight: Spec, sums: Spec) -> Launch:
     settings.apply_environment()
     is_transposed = weight.strides[1] != 1
     stride = weight.strides[is_transposed]
-    kernel = _native.Int8Product(*x.shape, weight.shape[1], stride, is_transposed)
+    kernel = _native.Int8Product(x.shape[0], x.shape[1], weight.shape[1], stride, is_transposed)
     return Launch(kernel, (x, weight, sums))
