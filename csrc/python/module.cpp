@@ -16,6 +16,7 @@
 
 namespace foothill {
 
+void bind_numpy_pool(nb::module_&);
 void bind_shortcut(nb::module_&);
 
 namespace {
@@ -117,6 +118,7 @@ NB_MODULE(_native, module) {
     return function();
   });
   bind_libraries(module);
+  bind_numpy_pool(module);
   bind_shortcut(module);
   // Unlike os.environ, this is quick, and sees what a C program has set.
   module.def("getenv", [](const char* name) {

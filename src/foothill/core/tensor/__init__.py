@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from foothill import _native
 from foothill.core import dtypes
 from foothill.core.errors import AclError, describe
 from foothill.core.float_mode import standard_floats
-from foothill.core.tensor import dlpack
+from foothill.core.tensor import dlpack, pool
 from foothill.core.tensor.spec import Array, Shape, Spec, View
 
 __all__ = ["Array", "Shape", "Spec", "View"]
@@ -123,14 +123,29 @@ def mark_written(view: View) -> None:
 
 def allocator(spec: Spec, like: Array) -> Callable[[], Array]:
     """Makes tensors if `like` is one, and otherwise NumPy arrays, which must be row-major."""
-    if is_pytorch(like):
-        return cast(Callable[[], Array], _pytorch().allocator(spec, like.device))
-    return functools.partial(np.empty, spec.shape, dtypes.storage(spec.dtype))
+    size = spec.size * spec.itemsize
+    if not is_pytorch(like):
+        make = functools.partial(np.empty, spec.shape, dtypes.storage(spec.dtype))
+        return functools.partial(pool.array, make) if pool.serves(size) else make
+    new_tensor: Callable[[], Array] = _pytorch().allocator(spec, like.device)
+    if like.is_cpu and pool.serves(size):
+        over = functools.partial(_pytorch().over_storage, spec)
+        return functools.partial(pool.tensor, new_tensor, over, size)
+    return new_tensor
+
+
+def _even_if_the_pool_must_go(make: Callable[[], Array]) -> Array:
+    try:
+        return make()
+    except (MemoryError, RuntimeError):
+        pool.empty()
+        return make()
 
 
 def allocate(spec: Spec, like: Array) -> View:
+    make = allocator(spec, like)
     try:
-        array = allocator(spec, like)()
+        array = _even_if_the_pool_must_go(make) if getattr(like, "is_cpu", True) else make()
     except (RuntimeError, ValueError, TypeError) as failure:  # how sizes are refused
         if is_pytorch(like) and _pytorch().is_virtual(like):
             raise  # the device's own words: it is full, or the type is past a limit

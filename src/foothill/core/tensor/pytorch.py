@@ -108,6 +108,14 @@ def allocator(spec: Spec, device: torch.device) -> Callable[[], torch.Tensor]:
     return functools.partial(torch.empty_strided, spec.shape, strides, dtype=dtype, device=device)
 
 
+def over_storage(spec: Spec, storage: torch.UntypedStorage) -> torch.Tensor:
+    """Like a new tensor, it has version 0."""
+    strides = [stride // spec.itemsize for stride in spec.strides]
+    result = torch.empty(0, dtype=STORAGE[spec.dtype], device="cpu")
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return result.set_(storage, 0, spec.shape, strides)
+
+
 def _mode() -> int | None:
     """For the shortcut's key: grad mode and autocast. None while a tracer or transform is on."""
     if (
