@@ -67,6 +67,21 @@ def test_faults_limits_and_graphs_of_collectives(tmp_path):
     python_on_device(HERE / "programs/faulty_ranks.py", tmp_path / "ranks")
 
 
+def test_a_group_that_is_made_again_does_not_find_the_old_one_s_calls():
+    program = """
+        import torch, torch.distributed as dist
+        from foothill.npu.device import agreement
+
+        store, keys = dist.HashStore(), set()
+        for _ in range(2):
+            dist.init_process_group("hccl", store=store, rank=0, world_size=1)
+            keys.add(agreement.of(dist.group.WORLD).verdict_key)
+            dist.destroy_process_group()
+        assert len(keys) == 2
+    """
+    python_on_device("-c", textwrap.dedent(program), GLOO_SOCKET_IFNAME="lo")
+
+
 def test_starting_and_forking():
     python_on_device(HERE / "programs/starting.py")
 

@@ -4,6 +4,7 @@ Each call has a number in its group. The first rank to come posts a description 
 store, and the others compare theirs with it. Nobody waits for anybody.
 """
 
+import contextlib
 import json
 import weakref
 from collections import Counter
@@ -18,6 +19,7 @@ from foothill.npu.device import faults, native
 
 # The store's keys are reused in turn. A rank that is further behind than this is not checked.
 _KEYS = 1024
+_GENERATIONS = "foothill/generations/"
 
 
 class Description(NamedTuple):
@@ -43,6 +45,11 @@ class Description(NamedTuple):
         return self.essence != other.essence or self.overfills(other) or other.overfills(self)
 
 
+def note_new_group(backend_store: Any, rank: int) -> None:
+    """A group that is made again has the same name, and must not find the old one's calls."""
+    backend_store.add(f"{_GENERATIONS}{rank}", 1)
+
+
 def _store_of(group: Any) -> Any:
     if hasattr(group, "get_group_store"):  # PyTorch 2.7 lacks it
         return group.get_group_store()
@@ -54,8 +61,11 @@ class Agreement:
 
     def __init__(self, group: Any) -> None:
         self._store, self._numbers = _store_of(group), Counter[str]()
-        # A group that is made again has the same name, and finds the old one's keys.
-        generation = (self._store.add("foothill/ranks", 1) - 1) // group.size()
+        generation = 0
+        with contextlib.suppress(dist.DistError):
+            # PyTorch gives a back end the group's store, under the name of its device.
+            backend_store = dist.PrefixStore("npu/", self._store)
+            generation = backend_store.add(f"{_GENERATIONS}{group.rank()}", 0)
         self._prefix = f"foothill/{generation}/"
         # Where a rank that finds a disagreement leaves its message, for the ranks that are waiting.
         self.verdict_key = self._prefix + "verdict"
@@ -100,7 +110,6 @@ class Agreement:
                     faults.report("disagreement", facts)
                 except AclError as refusal:
                     self._break_off(group, str(refusal))
-                return
 
     def _break_off(self, group: Any, message: str) -> None:
         """Raises here, and ends the other ranks' waits. The group is of no more use."""

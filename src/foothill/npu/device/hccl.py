@@ -197,6 +197,7 @@ class _StandsForGloo(type):
 
     def __call__(cls, store: Any, rank: int, size: int, timeout: timedelta) -> Any:
         _arrange_to_finish(os.getpid())
+        agreement.note_new_group(store, rank)
         return dist.ProcessGroupGloo(store, rank, size, timeout)
 
     def __instancecheck__(cls, instance: object) -> bool:
