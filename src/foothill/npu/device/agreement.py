@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import torch
 import torch.distributed as dist
 
 from foothill.core import violations
@@ -64,7 +65,7 @@ class Agreement:
         generation = 0
         with contextlib.suppress(dist.DistError):
             # PyTorch gives a back end the group's store, under the name of its device.
-            backend_store = dist.PrefixStore("npu/", self._store)
+            backend_store = torch._C._distributed_c10d.PrefixStore("npu/", self._store)
             generation = backend_store.add(f"{_GENERATIONS}{group.rank()}", 0)
         self._prefix = f"foothill/{generation}/"
         # Where a rank that finds a disagreement leaves its message, for the ranks that are waiting.
