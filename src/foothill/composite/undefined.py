@@ -4,23 +4,17 @@ They are zeros unless poison is asked for. Right programs multiply such rows by 
 and whether a device then gives NaN is not known.
 """
 
-import os
-
 import torch
 from torch import Tensor
 
-from foothill.core.errors import AclError, describe
-
-_VARIABLE = "FOOTHILL_POISON_UNDEFINED"
+from foothill.core import environment
 
 
 def fill(rows: Tensor) -> None:
     if not rows.numel():
         return
-    if (wanted := os.environ.get(_VARIABLE, "").strip() or "0") not in ("0", "1"):
-        raise AclError(f"{_VARIABLE} is {describe(wanted)}; it must be 0 or 1")
     poison = torch.nan if rows.is_floating_point() else torch.iinfo(rows.dtype).max
-    rows.fill_(poison if wanted == "1" else 0)
+    rows.fill_(poison if environment.is_on("FOOTHILL_POISON_UNDEFINED", default=False) else 0)
 
 
 def padded(tensor: Tensor, rows: int) -> Tensor:

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from foothill import _native
-from foothill.core.errors import AclError, describe
+from foothill.core import environment
 
 # malloc itself reuses smaller blocks.
 _SMALLEST = 32 * 2**20
@@ -26,9 +26,7 @@ _IDLE_SECONDS = 3.0
 
 @functools.cache
 def _is_on() -> bool:
-    if (value := os.environ.get("FOOTHILL_POOL", "").strip() or "1") not in ("0", "1"):
-        raise AclError(f"FOOTHILL_POOL is {describe(value)}; it must be 0 or 1")
-    return value == "1"
+    return environment.is_on("FOOTHILL_POOL", default=True)
 
 
 def serves(size: int) -> bool:

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
+from foothill.core import dtypes
 from foothill.core.errors import counted, listing
 from foothill.npu import format_tags
 from foothill.npu.device import operator_limits
 from foothill.npu.device.agreement import Description
-from foothill.npu.device.collectives import Arguments, group_of, peer_of, reduction_name
+from foothill.npu.device.collectives import Arguments, group_of, peer_of, reduction_name, tensors_in
 from foothill.npu.device.launches import Use
 
 # Each c10d operator's name in torch.distributed. To a device, those that share one are one call.
@@ -42,10 +42,6 @@ _LAYOUTS: dict[str, tuple[str | None, ...]] = {
 _MEMORY_FORMATS = torch.contiguous_format, torch.channels_last, torch.channels_last_3d
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
-
-
 def _has_layout(tensor: Tensor, limit: str) -> bool:
     if limit == "dense":
         return bool(torch.ops.aten.is_non_overlapping_and_dense(tensor))
@@ -64,8 +60,10 @@ def check_limits(name: str, arguments: Arguments) -> None:
         found = listing(sorted(map(str, devices)), "and")
         raise RuntimeError(f"Expected all tensors to be on the same device, but found {found}")
     for limit, value in zip(_LAYOUTS.get(name, ()), values, strict=False):
-        for tensor in tensors_in(value) if limit else ():
-            if limit and not _has_layout(tensor, limit):
+        if not limit:
+            continue
+        for tensor in tensors_in(value):
+            if not _has_layout(tensor, limit):
                 layout = f"shape {tuple(tensor.shape)} and strides {tensor.stride()}"
                 operator_limits.report_violation(limit, f"{public} has a tensor of {layout}")
             if tensor.storage_offset() and format_tags.is_private(tensor):
@@ -78,7 +76,7 @@ def check_limits(name: str, arguments: Arguments) -> None:
     is_uneven = name == "reduce_scatter_" and len({x.numel() for x in tensors_in(values[1])}) > 1
     for dtype in {tensor.dtype for tensor in tensors} & {torch.float64, torch.uint64}:
         if reduction and not is_uneven:
-            operator_limits.report_violation("reduction", f"{public} has {_name_of(dtype)}")
+            operator_limits.report_violation("reduction", f"{public} has {dtypes.name_of(dtype)}")
 
 
 def uses_of(name: str, arguments: Arguments) -> dict[str, Use]:
@@ -93,10 +91,6 @@ def uses_of(name: str, arguments: Arguments) -> dict[str, Use]:
         "all_reduce": Use.READS | Use.WRITES,
     }
     return {first: uses.get(public, Use.WRITES)}
-
-
-def _name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def _bytes_by_rank(name: str, tensors: Any, splits: list[int], ranks: int) -> dict[str, int]:
@@ -117,7 +111,7 @@ def described(name: str, arguments: Arguments) -> Description:
         return Description(group.rank(), public, public)
     # Only the root has the list of a gather. The shares of a reduce_scatter may be uneven.
     tensors = tensors_in(second if public in ("gather", "reduce_scatter") else first)
-    dtype = listing([_name_of(tensor.dtype) for tensor in tensors] or ["no"], "and")
+    dtype = listing([dtypes.name_of(tensor.dtype) for tensor in tensors] or ["no"], "and")
     size = sum(tensor.nbytes for tensor in tensors)
     text = f"{public} of {counted(sum(x.numel() for x in tensors), f'{dtype} element')}"
 

@@ -38,6 +38,10 @@ def operator_named(name: str) -> Any:
     return getattr(torch.ops.c10d, name).default
 
 
+def tensors_in(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
+
+
 def group_of(arguments: Arguments) -> "dist.ProcessGroup":
     return dist.ProcessGroup.unbox(arguments["process_group"])
 
@@ -63,7 +67,7 @@ def _on_gloo(name: str, arguments: Arguments, **changes: Any) -> Callable[[], An
 
 
 def _check_one_type(tensors: Any, collective: str) -> None:
-    if len({leaf.dtype for leaf in tree_leaves(tensors) if isinstance(leaf, Tensor)}) > 1:
+    if len({tensor.dtype for tensor in tensors_in(tensors)}) > 1:
         raise TypeError(f"{collective}: all tensors must have the same dtype")
 
 

@@ -23,8 +23,8 @@ from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_map_only
 
 from foothill.npu.device import agreement, collective_checks, collectives, native
-from foothill.npu.device.collective_checks import PUBLIC_NAMES, tensors_in
-from foothill.npu.device.collectives import Arguments
+from foothill.npu.device.collective_checks import PUBLIC_NAMES
+from foothill.npu.device.collectives import Arguments, tensors_in
 from foothill.npu.device.launches import Kernel, Launch, Use
 
 # How long an exiting process waits for its peers to take what it has sent.
