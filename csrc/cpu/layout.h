@@ -19,11 +19,13 @@ enum class Type {
   float8_e5m2,
   float8_e4m3fn,
   uint8,
+  int64,
 };
 
 constexpr int64_t size_of(Type type) {
   switch (type) {
-    case Type::float64: return 8;
+    case Type::float64:
+    case Type::int64: return 8;
     case Type::float32:
     case Type::int32: return 4;
     case Type::float16:

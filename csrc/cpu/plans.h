@@ -2,9 +2,12 @@
 #pragma once
 
 #include "kernels/add_rms_norm_quant.h"
+#include "kernels/attention.h"
+#include "kernels/dequantize.h"
 #include "kernels/dynamic_quant.h"
 #include "kernels/exp_segsum.h"
 #include "kernels/hifloat8.h"
+#include "kernels/indexed_copy.h"
 #include "kernels/int8_product.h"
 #include "kernels/norm.h"
 #include "kernels/rms_norm_backward.h"

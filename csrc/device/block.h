@@ -8,6 +8,7 @@
 #include "accounts.h"
 #include "host_memory.h"
 #include "races.h"
+#include "value_stamp.h"
 
 namespace foothill::npu {
 
@@ -40,6 +41,7 @@ struct Block final : c10::intrusive_ptr_target {
   bool is_anonymous = false;
   History history;
   PoisonTag poison;
+  ValueStamp stamp;
 };
 using BlockPtr = c10::intrusive_ptr<Block>;
 

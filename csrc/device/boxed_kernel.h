@@ -42,6 +42,9 @@ class BoxedKernel final : public c10::OperatorKernel {
     // Only a generator was on the device. The CPU kernel refuses that in its own words.
     if (!device) return run_on_cpu(op, stack);
     if (check_limit_) check_limit_(arguments);
+    if (recording && (traits.touches_memory || may_grow_)) {
+      traits.is_one_of({"zero_"}) ? note_zeroing(arguments[0].toTensor()) : abandon_recording();
+    }
     if (may_grow_) return resize(op, stack, *device);
     if (inside_fused_call || !traits.touches_memory) return kernel_.run(op, stack, *device);
 

@@ -19,6 +19,7 @@
 #include "guard.h"
 #include "profiler.h"
 #include "python_launches.h"
+#include "repeats.h"
 
 namespace foothill::npu {
 namespace {
@@ -96,6 +97,16 @@ void autocast_operator(std::string name, int64_t policy) {
   aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
 }
 
+// `name` is a torch_npu call's overload, with its namespace.
+void repeat_calls_of(std::string name) {
+  const std::string space = name.substr(0, name.find(':'));
+  library(space.c_str(), Key::PrivateUse1)
+      .impl(name.c_str(),
+            torch::CppFunction::makeFromBoxedFunctor(std::make_unique<RepeatingKernel>()));
+  library(space.c_str(), Key::AutogradPrivateUse1)
+      .impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<skip_idle_autograd>());
+}
+
 at::Generator generator_of(int64_t index) { return default_generator(index); }
 
 void move_tensor_into(const at::Tensor& tensor, const at::Tensor& host) {
@@ -126,6 +137,9 @@ void define_private_operators() {
   ours.def("admit", TORCH_FN(admit));
   ours.def("finish", TORCH_FN(finish));
   ours.def("defer", TORCH_FN(defer_python));
+  ours.def("repeat_calls_of", TORCH_FN(repeat_calls_of));
+  ours.def("abandon_recording", TORCH_FN(abandon_recording));
+  ours.def("stamp_of", TORCH_FN(stamp_of));
   ours.def("placeholder", TORCH_FN(placeholder));
   ours.def("enter_lane", TORCH_FN(enter_lane));
   ours.def("deferred_work", TORCH_FN(deferred_work));
@@ -229,6 +243,12 @@ const char* foothill_npu_register(int64_t bytes_per_device) noexcept {
 PyObject* foothill_npu_run_fused(PyObject* function) {
   const FusedCall scope;
   return PyObject_CallNoArgs(function);
+}
+
+// Takes products.py's ContextVar, which is never freed. Returns what foothill._native must tell.
+const KernelObserver* foothill_npu_prepare_repeats(PyObject* product) noexcept {
+  chosen_product = product;
+  return &kernel_observer;
 }
 
 bool foothill_npu_is_in_fused_call() noexcept { return inside_fused_call; }

@@ -6,12 +6,6 @@
 
 namespace foothill::npu {
 
-struct Operand {
-  const char* name;  // in the operator's schema
-  at::Tensor tensor;
-  Use use;
-};
-
 class Launch {
  public:
   Launch(const char* name, Stream& stream) : actor{name, &stream, here()} { start(); }
@@ -43,6 +37,9 @@ class Launch {
       const Stamp stamp = actor.stream->clock.advance(actor.stream->index);
       for (const auto& [name, tensor, use] : operands) {
         Block* const block = block_under(tensor);
+        if (use.writes && tensor.numel()) {
+          block ? block->stamp.note_write() : ValueStamp::note_write_to_any_block();
+        }
         if (!block || !(use.reads || use.writes)) continue;
         if (use.writes && !fault) fault = block->history.find_reuse(actor);
         block->history.add({actor, stamp, Footprint(tensor), use}, tensor);

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <shared_mutex>
 
-#include "block.h"
+#include "recording.h"
 #include "starting.h"
 
 namespace foothill::npu {
@@ -22,9 +22,10 @@ inline c10::DataPtr allocate_on_current_device(size_t bytes, c10::Device label,
   start();
   if (bytes == 0) return {nullptr, label};
   GraphMemory* const graph = inside_fused_call ? nullptr : current_stream().graph_memory.load();
-  return pointer_to(graph ? graph->allocate(bytes, /*may_reuse=*/is_about_to_overwrite)
-                          : new_block(bytes, will_be_written),
-                    label);
+  BlockPtr block = graph ? graph->allocate(bytes, /*may_reuse=*/is_about_to_overwrite)
+                         : new_block(bytes, will_be_written);
+  if (recording) recording->new_blocks.emplace_back(block, bytes);
+  return pointer_to(std::move(block), label);
 }
 
 // Tensor.record_stream.
@@ -131,6 +132,7 @@ inline void move_into(const c10::Storage& storage, const c10::Storage& host) {
   if (Block* old = block_of(storage)) old->charge.reset();
   auto block = c10::make_intrusive<Block>(host.nbytes());
   block->memory = pointer_owned_by(reference_to(host), host.mutable_data(), c10::kCPU);
+  block->stamp.note_shared_with_other_processes();
   storage.set_data_ptr_noswap(pointer_to(std::move(block), storage.device()));
   storage.set_nbytes(host.nbytes());
 }

@@ -12,6 +12,7 @@ PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_GetAttrString(PyObject*, const char*);
 PyObject* PyDict_GetItemString(PyObject*, const char*);
 const char* PyUnicode_AsUTF8(PyObject*);
+int PyContextVar_Get(PyObject*, PyObject*, PyObject**);
 void PyErr_Clear();
 
 void* PyGILState_GetThisThreadState();

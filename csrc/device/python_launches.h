@@ -35,6 +35,10 @@ inline void finish(std::string name, c10::Device device, int64_t stream, Names n
                    at::TensorList tensors, c10::IntArrayRef uses, at::TensorList results) {
   charge_results(results);
   Launch launch = launch_of(name, device, stream, names, tensors, uses);
+  if (recording) {
+    recording->name = launch.actor.name;
+    recording->operands.assign(launch.operands.begin(), launch.operands.end());
+  }
   for (const at::Tensor& result : results) launch.add_result(result);
   launch.finish();
 }

@@ -23,6 +23,12 @@ struct Use {
 };
 constexpr Use kOverwrite{.reads = false, .writes = true};
 
+struct Operand {
+  const char* name;  // in the operator's schema
+  at::Tensor tensor;
+  Use use;
+};
+
 // A launch, as a message names it.
 struct Actor {
   const char* name;

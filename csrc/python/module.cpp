@@ -74,10 +74,15 @@ NB_MODULE(_native, module) {
       .value("hifloat8", Type::hifloat8)
       .value("float8_e5m2", Type::float8_e5m2)
       .value("float8_e4m3fn", Type::float8_e4m3fn)
-      .value("uint8", Type::uint8);
+      .value("uint8", Type::uint8)
+      .value("int64", Type::int64);
   nb::class_<Axes>(module, "Axes").def(nb::init<std::vector<std::pair<int64_t, int64_t>>>());
   nb::class_<Matrix>(module, "Matrix").def(nb::init<Type, Axes, Axes>());
   nb::class_<Volume>(module, "Volume").def(nb::init<Type, Axes, int64_t, int64_t, Axes>());
+  nb::class_<Heads>(module, "Heads").def(nb::init<Type, int64_t, int64_t, int64_t, Axes>());
+  nb::class_<Sequence>(module, "AttentionSequence")
+      .def(nb::init<int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t>());
+  nb::class_<Paging>(module, "Paging").def(nb::init<Matrix, int64_t, int64_t>());
   nb::class_<Spans>(module, "Spans").def("__init__", construct_spans);
 
   nb::class_<Kernel>(module, "Kernel").def("__call__", launch);
@@ -97,6 +102,10 @@ NB_MODULE(_native, module) {
   bind_plan<PrefixNormsPlan, Matrix, int64_t>(module, "PrefixNorms");
   bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
   bind_plan<Int8ProductPlan, int64_t, int64_t, int64_t, int64_t, bool>(module, "Int8Product");
+  bind_plan<DequantizePlan, std::vector<std::optional<Matrix>>>(module, "Dequantize");
+  bind_plan<IndexedCopyPlan, Matrix, Matrix, Matrix, bool, int64_t>(module, "IndexedCopy");
+  bind_plan<AttentionPlan, std::vector<std::optional<Heads>>, std::vector<Sequence>, int64_t,
+            int64_t, double, std::optional<Paging>, bool>(module, "Attention");
   bind_plan<TrafficPlan, std::vector<int64_t>, std::vector<int64_t>, bool>(module, "Traffic");
   bind_plan<MemcpyPlan, int64_t>(module, "Memcpy");
   nb::register_exception_translator(translate_refusal);
@@ -116,6 +125,9 @@ NB_MODULE(_native, module) {
   module.def("in_standard_float_mode", [](nb::callable function) {
     const StandardFloatMode mode;
     return function();
+  });
+  module.def("set_kernel_observer", [](uintptr_t address) {
+    kernel_observer = reinterpret_cast<const KernelObserver*>(address);
   });
   bind_libraries(module);
   bind_numpy_pool(module);

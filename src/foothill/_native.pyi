@@ -18,6 +18,7 @@ class Type(Enum):
     float8_e5m2 = 7
     float8_e4m3fn = 8
     uint8 = 9
+    int64 = 10
 
 class Isa(Enum):
     baseline = 0
@@ -33,6 +34,15 @@ class Matrix:
 
 class Volume:
     def __init__(self, type: Type, batch: Axes, depth: int, height: int, line: Axes, /) -> None: ...
+
+class Heads:
+    def __init__(self, type: Type, *strides_then_columns: int | Axes) -> None: ...
+
+class AttentionSequence:
+    def __init__(self, *fields: int) -> None: ...
+
+class Paging:
+    def __init__(self, block_table: Matrix, blocks: int, block_size: int, /) -> None: ...
 
 class Spans:
     def __init__(self, begin: NDArray[np.int32], end: NDArray[np.int32], /) -> None: ...
@@ -103,6 +113,27 @@ class Int8Product(Kernel):
         self, rows: int, depth: int, width: int, weight_stride: int, is_transposed: bool, /
     ) -> None: ...
 
+class Dequantize(Kernel):
+    def __init__(self, operands: Sequence[Matrix | None], /) -> None: ...
+
+class IndexedCopy(Kernel):
+    def __init__(
+        self, table: Matrix, rows: Matrix, indices: Matrix, writes_table: bool, lowest_index: int, /
+    ) -> None: ...
+
+class Attention(Kernel):
+    def __init__(
+        self,
+        operands: Sequence[Heads | None],
+        sequences: Sequence[AttentionSequence],
+        key_heads: int,
+        group: int,
+        scale: float,
+        paging: Paging | None,
+        is_backward: bool,
+        /,
+    ) -> None: ...
+
 class Traffic(Kernel):
     def __init__(self, read: Sequence[int], written: Sequence[int], bypass: bool, /) -> None: ...
 
@@ -147,6 +178,7 @@ def register_pytorch(
     /,
 ) -> None: ...
 def in_standard_float_mode(function: Callable[[], _T], /) -> _T: ...
+def set_kernel_observer(address: int, /) -> None: ...
 def getenv(name: str, /) -> str: ...
 def supported_isas() -> list[Isa]: ...
 def active_isa() -> Isa: ...

@@ -20,7 +20,7 @@ from foothill.core import dtypes
 KERNELS = [
     *("AddRmsNormQuant", "Upsample", "ExpSegsum", "ExpSegsumBackward", "Norm", "PrefixNorms"),
     *("HiFloat8", "DynamicQuant", "RmsNormBackward", "Swiglu", "SwigluBackward", "Rotary"),
-    "Int8Product",
+    *("Int8Product", "Dequantize", "IndexedCopy", "Attention"),
 ]
 
 
@@ -46,6 +46,8 @@ def encode(value):
             return b"".join(map(encode, value))
         case list() | np.ndarray():
             return encode((len(value), *value))
+        case None:
+            return encode(False)
         case str():
             return b""
         case float():
@@ -73,7 +75,24 @@ def volume_extent(volume, depth, height):
     return extent(element, batch.fields[0] + planes + line.fields[0])
 
 
+def attention_extents(operands, sequences, key_heads, group, scale, paging, is_backward):
+    ends = [(b + 1, i + m, j + n) for b, i, m, j, n, *_ in (part.fields for part in sequences)]
+    batch, queries, keys = map(max, zip(*ends, strict=True))
+    by_key = (paging.fields[1], key_heads, paging.fields[2]) if paging else (batch, key_heads, keys)
+
+    def of(name, heads):
+        element, *strides, columns = heads.fields
+        sizes = by_key if "key" in name or "value" in name else (batch, key_heads * group, queries)
+        return extent(element, [*zip(sizes, strides, strict=True), *columns.fields[0]])
+
+    named = zip(cpu.ATTENTION_OPERANDS, operands, strict=True)
+    table = paging and matrix_extent(paging.fields[0])
+    return [*(heads and of(name, heads) for name, heads in named), table]
+
+
 def extents(name, fields):
+    if name == "Attention":
+        return attention_extents(*fields)
     if name == "Upsample":
         source, target, *spans = fields[:4]
         ends = [span.fields[1] for span in spans]
@@ -108,13 +127,19 @@ class Driver:
 
     def kernel(self, name, fields):
         run, spans = Part(name, fields).native, extents(name, fields)
-        if type(fields[0]) is list:  # the operands are optional, and epsilon may be an int
-            operands = [(True, operand) if operand else False for operand in fields[0]]
-            fields = operands, float(fields[1]), *fields[2:]
+        isas, fields = self.isas, list(fields)
+        if type(fields[0]) is list:  # the operands are optional
+            fields[0] = [operand and (True, operand) for operand in fields[0]]
+        if name in ("AddRmsNormQuant", "DynamicQuant"):  # epsilon may be an int
+            fields[1] = float(fields[1])
+        if name == "Attention":  # NEON adds as AVX2 does, and the two baselines agree
+            fields[4:6] = float(fields[4]), fields[5] and (True, fields[5])
+            is_fused = _native.active_isa() != _native.Isa.baseline
+            isas = [_native.Isa.neon if is_fused else _native.Isa.baseline]
         plan = encode((KERNELS.index(name), *fields))
-        return lambda *addresses: self.launch(run, plan, spans, addresses)
+        return lambda *addresses: self.launch(run, plan, spans, addresses, isas)
 
-    def launch(self, run, plan, spans, addresses):
+    def launch(self, run, plan, spans, addresses, isas):
         ranges = [s and (a + s[0], a + s[1]) for a, s in zip(addresses, spans, strict=False)]
         blocks = merged(extent for extent in ranges if extent and extent[0] < extent[1])
 
@@ -132,17 +157,17 @@ class Driver:
         try:
             run(*addresses)
         except AclError:
-            self.expect(b"".join(request), b"".join([b"\1", *contents()]))
+            self.expect(b"".join(request), b"".join([b"\1", *contents()]), isas)
             raise
-        self.expect(b"".join(request), b"".join([b"\0", *contents()]))
+        self.expect(b"".join(request), b"".join([b"\0", *contents()]), isas)
 
-    def expect(self, request, expected):
+    def expect(self, request, expected, isas):
         if (key := hashlib.sha256(request + expected).digest()) in self.seen:
             return
         self.process.stdin.write(request)
         self.process.stdin.flush()
         replies = {isa: self.process.stdout.read(len(expected)) for isa in self.isas}
-        differing = [isa.name for isa, reply in replies.items() if reply != expected]
+        differing = [isa.name for isa in isas if replies[isa] != expected]
         assert not differing, f"other bytes on Arm's {differing}"
         self.seen.add(key)
 
@@ -152,7 +177,7 @@ def replaying_on(command):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(shlex.split(command), **pipes) as process:
         driver, stand_in = Driver(process), SimpleNamespace(**vars(_native))
-        for name in ("Axes", "Matrix", "Volume", "Spans"):
+        for name in ("Axes", "Matrix", "Volume", "Spans", "Heads", "AttentionSequence", "Paging"):
             setattr(stand_in, name, lambda *fields, name=name: Part(name, fields))
         for name in KERNELS:
             setattr(stand_in, name, lambda *fields, name=name: driver.kernel(name, fields))

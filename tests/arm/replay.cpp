@@ -25,6 +25,12 @@ struct Next {
     return read(static_cast<T*>(nullptr));
   }
 
+  // std::optional would take a Next as its value.
+  template <class T>
+  std::optional<T> optional() const {
+    return next<std::optional<T>>();
+  }
+
  private:
   template <class T>
   static T next() {
@@ -57,6 +63,15 @@ struct Next {
   static Volume read(Volume*) {
     return {next<Type>(), next<Axes>(), next<int64_t>(), next<int64_t>(), next<Axes>()};
   }
+  static Heads read(Heads*) {
+    return {next<Type>(), next<int64_t>(), next<int64_t>(), next<int64_t>(), next<Axes>()};
+  }
+  static Sequence read(Sequence*) {
+    Sequence sequence;
+    read_bytes(&sequence, sizeof sequence);
+    return sequence;
+  }
+  static Paging read(Paging*) { return {next<Matrix>(), next<int64_t>(), next<int64_t>()}; }
   static Spans read(Spans*) { return {next<std::vector<int32_t>>(), next<std::vector<int32_t>>()}; }
 } constexpr next;
 
@@ -146,6 +161,11 @@ int main() {
       case 10: replay(SwigluBackwardPlan{next, next, next}); break;
       case 11: replay(RotaryPlan{next, next, next, next, next, next}); break;
       case 12: replay(Int8ProductPlan{next, next, next, next, next}); break;
+      case 13: replay(DequantizePlan{next}); break;
+      case 14: replay(IndexedCopyPlan{next, next, next, next, next}); break;
+      case 15:
+        replay(AttentionPlan{next, next, next, next, next, next.optional<Paging>(), next});
+        break;
       default: return 1;
     }
   }

@@ -185,9 +185,10 @@ def add_rms_norm_dynamic_quant(a: _Dynamic) -> tuple[Tensor, ...]:
         Sources differ on the results of a quantisation that is off. Each is one zero here.
     """
     dtype, ys, scales = quantization.code_type("y_dtype", a.y_dtype), [], []
+    code_type = quantization.codes_like("x1", a.x1.shape, dtype).dtype
     for is_on, smooth_scale in a.paths():
         if is_on:
             y, scale, x = _one_path(a, smooth_scale, dtype)
-        ys.append(y if is_on else a.x1.new_zeros(1))
-        scales.append(scale if is_on else a.x1.new_zeros(1))
+        ys.append(y if is_on else a.x1.new_zeros(1, dtype=code_type))
+        scales.append(scale if is_on else a.x1.new_zeros(1, dtype=torch.float32))
     return *ys, x, *scales

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from foothill import hifloat8, ops
-from foothill.composite import limits, rules, type_numbers, undefined
+from foothill.composite import kernels, limits, rules, type_numbers, undefined
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import composite
 from foothill.composite.rules import HALVES, TensorMeta
@@ -207,14 +206,22 @@ def _dequant_swiglu_quant_rule(a: _DequantSwigluQuant) -> tuple[TensorMeta, Tens
     return codes, TensorMeta((rows,), torch.float32)
 
 
-def _gated(v: Tensor, a: _DequantSwigluQuant) -> Tensor:
-    half = v.shape[1] // 2
+def _gated(
+    x: Tensor, scale: Tensor | None, row_scale: Tensor | None, a: _DequantSwigluQuant
+) -> Tensor:
+    """Dequantises x, and applies the gate."""
+    half = x.shape[1] // 2
+    columns = [slice(0, half), slice(half, None)][:: 1 if a.activate_left else -1]
     if a.swiglu_mode == 1:
-        gate, other = v[:, ::2], v[:, 1::2]
-    else:
-        gate, other = (v[:, :half], v[:, half:])[:: 1 if a.activate_left else -1]
+        columns = [slice(0, None, 2), slice(1, None, 2)]
+    v = x.new_empty(x.shape, dtype=torch.float32)
+    gate, other = (
+        kernels.dequantize(out, x[:, part], scale if scale is None else scale[..., part], row_scale)
+        for out, part in zip((v[:, :half], v[:, half:]), columns, strict=True)
+    )
     if a.swiglu_mode == 0:
-        return functional.silu(gate).mul_(other)
+        gated: Tensor = ops.swiglu.swiglu(v)
+        return gated
     gate, other = gate.clamp_max(a.clamp_limit), other.clamp(-a.clamp_limit, a.clamp_limit)
     return gate * (a.glu_alpha * gate).sigmoid_() * (other + a.glu_bias)
 
@@ -284,18 +291,21 @@ def dequant_swiglu_quant(a: _DequantSwigluQuant) -> tuple[Tensor, Tensor]:
     v = a.x[:used]
     if a.bias is not None:
         is_exact = not (v.is_floating_point() or a.bias.is_floating_point())
-        v = (v.long() if is_exact else v.float()) + for_each_row(a.bias)
-    v = v.float()
-    if a.weight_scale is not None:
-        v = v * for_each_row(a.weight_scale)
-    if a.activation_scale is not None:
-        v = v * a.activation_scale[:used].reshape(used, 1)
-    y = _gated(v, a)
-    if a.quant_scale is not None:
-        y = y * for_each_row(a.quant_scale) if a.quant_mode else y / for_each_row(a.quant_scale)
-    if a.quant_offset is not None:
-        y = y + for_each_row(a.quant_offset)
-    codes, scales = (
-        quantized_rows(y, dtype) if a.quant_mode else (to_codes(y, dtype), y.new_zeros(0))
+        v = ((v.long() if is_exact else v.float()) + for_each_row(a.bias)).float()
+    y = _gated(
+        v,
+        None if a.weight_scale is None else for_each_row(a.weight_scale),
+        None if a.activation_scale is None else a.activation_scale[:used].reshape(used, 1),
+        a,
     )
+    if a.quant_mode and a.quant_scale is not None and len(counts) == 1:
+        codes, scales = quantized_rows(y, dtype, a.quant_scale.flatten())
+    elif a.quant_mode:
+        codes, scales = quantized_rows(
+            y if a.quant_scale is None else y * for_each_row(a.quant_scale), dtype
+        )
+    else:
+        y = y if a.quant_scale is None else y / for_each_row(a.quant_scale)
+        y = y if a.quant_offset is None else y + for_each_row(a.quant_offset)
+        codes, scales = to_codes(y, dtype), y.new_zeros(0)
     return undefined.padded(codes, rows), undefined.padded(scales, rows)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import limits, rules
+from foothill.composite import kernels, limits, rules
 from foothill.composite.declaration import Gradients, composite
 from foothill.composite.rules import TensorMeta, like
 from foothill.core.errors import AclError, listing
@@ -190,6 +190,14 @@ def _row_of_each_frequency(a: _Mrope) -> list[int]:
     return [row for row, count in enumerate(a.sections) for _ in range(count)]
 
 
+def _for_both_of_a_pair(angles: Tensor, mode: str) -> Tensor:
+    """A view of rows of the cache as (rows, cosines or sines, ...), with each value twice."""
+    halves: Tensor = angles.unflatten(1, (2, angles.shape[1] // 2))
+    if mode == "half":
+        return halves[:, :, None].expand(-1, -1, 2, -1)
+    return halves[..., None].expand(-1, -1, -1, 2)
+
+
 def _is_aligned(cos_sin_cache: Tensor, head_size: int) -> bool:
     step = 64 // cos_sin_cache.element_size()
     return head_size % step == cos_sin_cache.shape[1] % step == 0
@@ -233,18 +241,17 @@ def mrope(a: _Mrope) -> tuple[Tensor, ...]:
         Sources spell the mode both 'interleave' and 'interleaved'. A device is taken to refuse
         the second.
     """
-    rules.indices("positions", a.positions, 0, len(a.cos_sin_cache))
-    angles, width = a.cos_sin_cache[a.positions], a.cos_sin_cache.shape[1]
-    if a.sections:
-        rows = torch.tensor(_row_of_each_frequency(a) * 2, device=angles.device)
-        angles = angles.gather(0, rows.expand(1, *angles.shape[1:]))[0]
     mode = "half" if a.rotary_mode in (None, "half") else "interleave"
-    cos, sin = (
-        torch.cat([table, table], -1)
-        if mode == "half"
-        else torch.stack([table, table], -1).flatten(-2)
-        for table in (angles[:, None, : width // 2], angles[:, None, width // 2 :])
-    )
+    if a.sections:
+        angles = kernels.look_up(a.cos_sin_cache, "positions", a.positions)
+        rows = torch.tensor(_row_of_each_frequency(a) * 2, device=angles.device)
+        tables = _for_both_of_a_pair(angles.gather(0, rows.expand(1, *angles.shape[1:]))[0], mode)
+    else:
+        tables = kernels.look_up(
+            _for_both_of_a_pair(a.cos_sin_cache, mode), "positions", a.positions
+        )
+    width = a.cos_sin_cache.shape[1]
+    cos, sin = tables.reshape(len(tables), 2, 1, width).unbind(1)
 
     def turned(x: Tensor) -> Tensor:
         heads = x.unflatten(1, (x.shape[1] // a.head_size, a.head_size))

@@ -13,10 +13,11 @@ Result = TypeVar("Result")
 
 
 class Device(NamedTuple):
-    """Lets the virtual device's checks and graphs see a plain function's kernel."""
+    """Shows a plain function's kernel to the virtual device, and asks it whether values changed."""
 
     must_see: Callable[[Any], bool]  # takes the first array
     run: Callable[..., Any]
+    stamp_of: Callable[[Any], int]  # see csrc/device/value_stamp.h
 
 
 # Set when the device starts.

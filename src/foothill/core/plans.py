@@ -44,6 +44,9 @@ class Plan:
         self.call, self._product = call, product
         self.objection = products.objection(product, call.page, call.limits) if call.page else None
         self.outputs: dict[str, Spec | None] = {name: getattr(call, name) for name in call.outputs}
+        specs = {name: getattr(call, name) for name in (*call.inputs, *call.outputs)}
+        self._declared = {spec.name: name for name, spec in specs.items() if spec}
+        self._launch: Launch | None = None
 
     def obey_product(self) -> None:
         """Each call does this, since what a violation leads to may change between calls."""
@@ -51,18 +54,17 @@ class Plan:
             limit = limits.PageLimit(self.call.page.title)
             limits.report_violation(self.call.name, limit, self.objection, self._product)
 
-    @functools.cached_property
-    @standard_floats
+    @property
     def launch(self) -> Launch:
         """Made on first use, since a reference needs only the checks."""
-        return self.call.kernel()
+        # Not a cached_property: before Python 3.12 that takes a lock, which Ctrl-C can leave held.
+        self._launch = self._launch or standard_floats(self.call.kernel)()
+        return self._launch
 
-    @functools.cached_property
+    @property
     def operands(self) -> list[str | None]:
         """The declared name of each of the launch's operands, whose specs may be reshaped."""
-        specs = {name: getattr(self.call, name) for name in (*self.call.inputs, *self.outputs)}
-        declared = {spec.name: name for name, spec in specs.items() if spec}
-        return [declared[spec.name] if spec else None for spec in self.launch.operands]
+        return [self._declared[spec.name] if spec else None for spec in self.launch.operands]
 
 
 @standard_floats

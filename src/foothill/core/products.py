@@ -48,7 +48,7 @@ PRODUCTS = {
 # What the two-phase calls follow when no product is chosen.
 ANY = Product("any", "any product")
 
-_chosen: ContextVar[str] = ContextVar("foothill.product")
+chosen_in_context: ContextVar[str] = ContextVar("foothill.product")
 
 
 def _named(name: object, source: str) -> Product:
@@ -60,7 +60,7 @@ def _named(name: object, source: str) -> Product:
 
 def chosen_name() -> str:
     """Unchecked, and empty for none."""
-    name = _chosen.get(None)
+    name = chosen_in_context.get(None)
     return _native.getenv("FOOTHILL_PRODUCT") if name is None else name
 
 
@@ -75,11 +75,11 @@ def product(name: str | None) -> Iterator[None]:
 
     The choice belongs to the current thread or task, and outranks `FOOTHILL_PRODUCT`.
     """
-    token = _chosen.set("" if name is None else _named(name, "the product").name)
+    token = chosen_in_context.set("" if name is None else _named(name, "the product").name)
     try:
         yield
     finally:
-        _chosen.reset(token)
+        chosen_in_context.reset(token)
 
 
 def objection(

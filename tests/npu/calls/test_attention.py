@@ -5,6 +5,7 @@ import torch
 from support import refused
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from foothill.composite import kernels
 from foothill.composite.attention import layouts
 from foothill.npu.calls.overload import OVERLOADS
 from foothill.npu.calls.table import FUNCTIONS
@@ -49,7 +50,13 @@ def largest_inside(name, *args, **kwargs):
     return mode.largest, results
 
 
-def test_memory_is_linear_in_the_length():
+@pytest.fixture
+def in_tiles(monkeypatch):
+    """As on a GPU, where PyTorch's operators do the kernel's work."""
+    monkeypatch.setattr(kernels, "serve", lambda *_: False)
+
+
+def test_memory_is_linear_in_the_length(in_tiles):
     x, mask = torch.randn(1, 1, 8192, 4), torch.ones(2048, 2048, dtype=torch.bool).triu(1)
     options = {"atten_mask": mask, "sparse_mode": 3}
     layouts.check_compressed(mask, 3)  # its first use makes a mask to compare with
@@ -61,7 +68,7 @@ def test_memory_is_linear_in_the_length():
     assert 8192 < forward == backward <= 128 * 8192
 
 
-def test_a_paged_call_reads_only_its_own_blocks():
+def test_a_paged_call_reads_only_its_own_blocks(in_tiles):
     cache, query = torch.randn(1000, 4, 1, 8), torch.randn(1, 1, 8)
     table, lengths = torch.tensor([[999, 3]]), torch.tensor([7])
     arguments = query, cache, cache, 1, 1, 1.0, table, lengths, query.clone()

@@ -3,6 +3,7 @@
 Under `foothill npu` the same tests run on npu tensors; device/test_programs.py starts them there.
 """
 
+import contextlib
 import re
 
 import numpy as np
@@ -25,6 +26,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_map_only
 
 import foothill
+from foothill.composite import kernels
 from foothill.core import limits
 from foothill.npu.calls.table import CALLS, define_operators
 
@@ -74,6 +76,44 @@ def test_values(record):
         assert_right(record, sample, results)
         assert all(result.device.type == DEVICE for result in results)
         assert_unchanged(arguments, sample, but=overload_of(record, sample).written)
+
+
+@each_record
+def test_values_without_the_cpu_kernels(record, monkeypatch):
+    """As on a GPU, where PyTorch's operators do their work."""
+    monkeypatch.setattr(kernels, "serve", lambda *_: False)
+    for sample in samples(record, "computed"):
+        assert_right(record, sample, record.run(placed(record, sample)))
+    for sample in samples(record, "refused by value"):
+        with pytest.raises(foothill.AclError, match=re.escape(sample.label)):
+            record.run(placed(record, sample))
+
+
+def with_other_values(tensor):
+    """Any index may be 0. Masks, which are narrower, and lengths on the host stay as they are."""
+    if tensor.dtype in (torch.int32, torch.int64) and not tensor.is_cpu:
+        return tensor.zero_()
+    return (
+        tensor.neg_() if tensor.dtype in (torch.float16, torch.bfloat16, torch.float32) else tensor
+    )
+
+
+@each_record
+def test_earlier_calls_with_the_same_shapes_change_nothing(record):
+    """The device repeats such a call without Python."""
+    for sample in samples(record, "computed", "refused by value"):
+        arguments = placed(record, sample)
+        earlier = tree_map_only(torch.Tensor, with_other_values, placed(record, sample))
+        earlier |= {name: mask for name, mask in arguments.items() if name == "atten_mask"}
+        for _ in range(2):
+            with contextlib.suppress(foothill.AclError):
+                record.run(earlier)
+        if sample.fate == "computed":
+            assert_right(record, sample, record.run(arguments))
+            continue
+        with pytest.raises(foothill.AclError, match=re.escape(sample.label)):
+            record.run(arguments)
+        assert_unchanged(arguments, sample)
 
 
 def stepped(tensor):

@@ -22,7 +22,7 @@ def test_on_device():
 def test_every_call_on_device():
     """CI leaves tracing to the same tests on host tensors."""
     tests = HERE.parent / "calls/test_every_call.py"
-    chosen = thorough("", "not (opcheck or node or views)")
+    chosen = thorough("", "not (opcheck or node or views or cpu_kernels)")
     foothill_npu(
         sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", chosen
     )

@@ -13,6 +13,7 @@ from foothill.core.operator import Launch
 from foothill.core.tensor import Shape, Spec, View
 
 _MOST_SCRATCH_ELEMENTS = 2**19
+_TYPE_OF_SIZE = {1: dtypes.UINT8, 2: dtypes.FLOAT16, 4: dtypes.FLOAT32, 8: dtypes.FLOAT64}
 
 
 def _type(spec: Spec) -> _native.Type:
@@ -130,3 +131,57 @@ def int8_product(x: Spec, weight: Spec, sums: Spec) -> Launch:
     stride = weight.strides[is_transposed]
     kernel = _native.Int8Product(x.shape[0], x.shape[1], weight.shape[1], stride, is_transposed)
     return Launch(kernel, (x, weight, sums))
+
+
+def dequantize(*operands: Spec | None) -> Launch:
+    """x, scale, row_scale, bias and y, all of one shape. The middle three may be None."""
+    return Launch(_native.Dequantize([spec and _matrix(spec) for spec in operands]), operands)
+
+
+def indexed_copy(
+    table: Spec, rows: Spec, indices: Spec, *, writes_table: bool, lowest_index: int
+) -> Launch:
+    """The table's first two axes make up its rows. Elements of any type are moved as they are."""
+
+    word = min(table.itemsize, 8)
+
+    def as_words(spec: Spec, row_axes: int) -> _native.Matrix:
+        columns = [*zip(spec.shape, spec.strides, strict=True)][row_axes:]
+        axes = _axes(spec, range(row_axes)), _native.Axes([*columns, (spec.itemsize // word, word)])
+        return _native.Matrix(_native.Type[_TYPE_OF_SIZE[word]], *axes)
+
+    matrices = as_words(table, 2), as_words(rows, 1), _matrix(indices, indices.rank)
+    return Launch(
+        _native.IndexedCopy(*matrices, writes_table, lowest_index), (table, rows, indices)
+    )
+
+
+# As in csrc/cpu/kernels/attention.h.
+ATTENTION_OPERANDS = (
+    *("query", "key", "value", "out", "query_rope", "key_rope", "maximum", "total"),
+    *("grad_out", "grad_query", "grad_key", "grad_value"),
+)
+
+
+def attention(
+    operands: Sequence[Spec | None],
+    block_table: Spec | None,
+    sequences: Sequence[Sequence[int]],
+    scale: float,
+) -> Launch:
+    named = {name: spec for name, spec in zip(ATTENTION_OPERANDS, operands, strict=True) if spec}
+    heads = [
+        spec and _native.Heads(_type(spec), *spec.strides[:3], _axes(spec, range(3, spec.rank)))
+        for spec in operands
+    ]
+    blocks, key_heads, block_size = named["key"].shape[:3]
+    kernel = _native.Attention(
+        heads,
+        [_native.AttentionSequence(*fields) for fields in sequences],
+        key_heads,
+        named["query"].shape[1] // key_heads,
+        scale,
+        _native.Paging(_matrix(block_table), blocks, block_size) if block_table else None,
+        "grad_out" in named,
+    )
+    return Launch(kernel, (*operands, block_table))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import limits, rules
+from foothill.composite import kernels, limits, rules
 from foothill.composite.attention import paging
 from foothill.composite.declaration import composite
 from foothill.core.errors import AclError
@@ -43,15 +43,7 @@ class _Write(NamedTuple):
 
     def run(self, slots_name: str, slots: Tensor, lowest: int | None, *, in_pieces: bool) -> None:
         caches = [c.movedim(-2, 1) if in_pieces else c for c in (self.key_cache, self.value_cache)]
-        blocks, block_size = caches[0].shape[:2]
-        rules.indices(slots_name, slots, lowest, blocks * block_size)
-        kept = (slots >= 0).nonzero()[:, 0]
-        slots = slots[kept]
-        # Both are read before either is written, in case they are views of the caches.
-        sources = [tokens.index_select(0, kept) for tokens in (self.key, self.value)]
-        for tokens, cache in zip(sources, caches, strict=True):
-            places = slots // max(block_size, 1), slots % max(block_size, 1)
-            cache[places] = tokens.reshape(len(kept), *cache.shape[2:])
+        kernels.store([(self.key, caches[0]), (self.value, caches[1])], slots_name, slots, lowest)
 
 
 def _scatter_rule(write: _Write, slot_mapping: Tensor, cache_mode: str | None) -> None:

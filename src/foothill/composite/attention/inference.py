@@ -1,17 +1,13 @@
 """Attention for serving, over plain or paged keys."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
-from foothill.composite import rules
-from foothill.composite.attention import layouts, paging
+from foothill.composite import kernels, rules
+from foothill.composite.attention import kernel, layouts, paging
 from foothill.composite.attention.inference_limits import LIMITS
 from foothill.composite.attention.inference_rules import Inference, rule, sequence_lengths
-from foothill.composite.attention.layouts import (
-    as_bnsd,
-)
+from foothill.composite.attention.layouts import as_bnsd
 from foothill.composite.attention.tiles import Scoring, attend
 from foothill.composite.declaration import composite
 from foothill.composite.rules import TensorMeta
@@ -30,28 +26,77 @@ def _full_mask(a: Inference, queries: list[int], keys: list[int]) -> Tensor | No
     return mask.bool().expand(len(queries), -1, -1, -1)
 
 
-def _places(a: Inference, lengths: list[int]) -> list[tuple[slice, slice, slice]]:
-    """Where each sequence lies in a tensor that is viewed as BNSD."""
-    if a.is_packed:
-        return [(slice(None), slice(None), rows) for rows in layouts.runs(lengths)]
-    return [(slice(b, b + 1), slice(None), slice(0, n)) for b, n in enumerate(lengths)]
+def _parts(a: Inference, queries: list[int], keys: list[int]) -> list[kernel.Part]:
+    """Where each sequence lies in tensors that are viewed as BNSD."""
 
+    def rows(lengths: list[int], is_packed: bool) -> list[slice]:
+        return layouts.runs(lengths) if is_packed else [slice(0, n) for n in lengths]
 
-def _keys_and_values(
-    a: Inference, lengths: list[int], spans: list[slice]
-) -> Iterator[list[Tensor]]:
-    """Each sequence's span of the keys, of the values and, if it is given, of key_rope."""
-    tensors = [
-        a.by_key_head(tensor) for tensor in (a.key, a.value, a.key_rope) if tensor is not None
+    return [
+        kernel.Part(
+            0 if a.is_packed else sequence,
+            query_rows,
+            key_rows,
+            layouts.window(a.mode, a.pre_tokens, a.next_tokens, queries[sequence], keys[sequence]),
+        )
+        for sequence, (query_rows, key_rows) in enumerate(
+            zip(
+                rows(queries, a.is_packed),
+                rows(keys, a.is_packed and a.block_table is None),
+                strict=True,
+            )
+        )
     ]
-    if a.block_table is None:
-        for place, span in zip(_places(a, lengths), spans, strict=True):
-            yield [tensor[place][:, :, span] for tensor in tensors]
-        return
-    caches = [tensor.transpose(1, 2) for tensor in tensors]
-    pages = paging.Pages(a.block_table, caches[0], spans, "actual_seq_lengths_kv")
-    for sequence in range(len(spans)):
-        yield [pages.read(cache, sequence) for cache in caches]
+
+
+def _operands(a: Inference, result: Tensor, lse: Tensor) -> dict[str, Tensor]:
+    """Views as BNSD, under the kernel's names."""
+    by_query = {"query": a.query, "query_rope": a.query_rope, "out": result}
+    by_key = {"key": a.key, "value": a.value, "key_rope": a.key_rope}
+    views = {
+        n: as_bnsd(x, a.input_layout, a.num_heads) for n, x in by_query.items() if x is not None
+    }
+    views |= {name: a.by_key_head(x) for name, x in by_key.items() if x is not None}
+    if a.softmax_lse_flag:
+        views["maximum"] = as_bnsd(lse, "TND", a.num_heads) if a.is_packed else lse
+        views["total"] = torch.ones_like(views["maximum"])
+    return views
+
+
+def _attend_in_tiles(
+    operands: dict[str, Tensor],
+    parts: list[kernel.Part],
+    spans: list[slice],
+    pages: paging.Pages | None,
+    scale: float,
+    hidden: Tensor | None,
+) -> None:
+    """Does what the kernel would. Of each sequence's keys, it reads only the span."""
+    if pages:
+        pages.check_blocks()
+    for sequence, ((batch, queries, keys, window), span) in enumerate(
+        zip(parts, spans, strict=True)
+    ):
+        views = {}
+        for name, tensor in operands.items():
+            if not name.startswith(("key", "value")):
+                views[name] = tensor[batch, None, :, queries]
+            elif pages:
+                views[name] = pages.read(tensor.transpose(1, 2), sequence)
+            else:
+                views[name] = tensor[batch, None, :, keys][:, :, span]
+        q, k = (
+            torch.cat([views[name], views[f"{name}_rope"]], -1)
+            if "key_rope" in views
+            else views[name]
+            for name in ("query", "key")
+        )
+        mask = None if hidden is None else hidden[sequence, None, :, : q.shape[2], span]
+        scoring = Scoring(scale, window.without_first(span.start), mask)
+        statistics = attend(q, k, views["value"], scoring, views["out"])
+        if "total" in views:
+            views["maximum"].copy_(statistics.maximum)
+            views["total"].copy_(statistics.total)
 
 
 @composite(rule=rule, limits=LIMITS)
@@ -93,24 +138,21 @@ def fused_infer_attention_score(a: Inference) -> tuple[Tensor, Tensor]:
     """
     queries, keys = sequence_lengths(a)
     hidden = _full_mask(a, queries, keys)
-    counts = list(zip(queries, keys, strict=True))
-    windows = [layouts.window(a.mode, a.pre_tokens, a.next_tokens, *n) for n in counts]
-    spans = [window.keys(slice(0, m), n) for window, (m, n) in zip(windows, counts, strict=True)]
-
+    parts = _parts(a, queries, keys)
+    spans = [
+        part.window.keys(slice(0, m), n) for part, m, n in zip(parts, queries, keys, strict=True)
+    ]
     result, lse = (a.query.new_zeros(meta.shape, dtype=meta.dtype) for meta in rule(a))
-    q, out = (as_bnsd(tensor, a.input_layout, a.num_heads) for tensor in (a.query, result))
-    if a.query_rope is not None:
-        q = torch.cat([q, as_bnsd(a.query_rope, a.input_layout, a.num_heads)], -1)
-    parts = zip(_places(a, queries), windows, spans, _keys_and_values(a, keys, spans), strict=True)
-    for sequence, (place, window, span, (k, v, *k_rope)) in enumerate(parts):
-        k = torch.cat([k, *k_rope], -1) if k_rope else k
-        mask = None if hidden is None else hidden[sequence, None, :, : queries[sequence], span]
-        scoring = Scoring(a.scale, window.without_first(span.start), mask)
-        maximum, total = attend(q[place], k, v, scoring, out[place])
-        if a.softmax_lse_flag:
-            (as_bnsd(lse, "TND", a.num_heads) if a.is_packed else lse)[place] = (
-                maximum + total.log()
-            )
+    operands, pages = _operands(a, result, lse), None
+    if a.block_table is not None:
+        cache = operands["key"].transpose(1, 2)
+        pages = paging.Pages(a.block_table, cache, spans, "actual_seq_lengths_kv")
+    if hidden is None and kernels.serve(a.block_table, *operands.values()):
+        kernel.run(operands, parts, a.scale, pages)
+    else:
+        _attend_in_tiles(operands, parts, spans, pages, a.scale, hidden)
+    if a.softmax_lse_flag:
+        operands["maximum"].add_(operands["total"].log())
     return result, lse
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import rules
+from foothill.composite import kernels, rules
 from foothill.composite.attention.tiles import Window
+from foothill.core import hook
 from foothill.core.errors import AclError
 
 COMPRESSED_MODES = (2, 3, 4)
@@ -95,18 +96,35 @@ def _compressed_mask() -> Tensor:
     return torch.ones(COMPRESSED_SHAPE, dtype=torch.bool, device="cpu").triu_(1)
 
 
+# Masks on the virtual device that have passed, each as its stamp and its place in its memory.
+_passed: set[tuple[object, ...]] = set()
+_MOST_PASSED = 256
+
+
 def check_compressed(mask: Tensor, mode: int) -> None:
     """Refuses a wrong compressed mask. Only the mode matters here, but a device reads it."""
-    given, expected = mask.reshape(COMPRESSED_SHAPE).cpu(), _compressed_mask()
-    # Comparing eight bytes at a time settles the usual case in a tenth of the time.
-    is_dense = given.is_contiguous() and given.storage_offset() % 8 == 0
-    if is_dense and torch.equal(given.view(torch.int64), expected.view(torch.int64)):
+    is_stamped = mask.device.type == "npu" and kernels.serve(mask)
+    stamp = hook.device.stamp_of(mask) if hook.device and is_stamped else 0
+    if (key := (stamp, mask.storage_offset(), mask.stride())) in _passed:
         return
-    if not torch.equal(given != 0, expected):
+    if not _is_compressed(mask):
         raise AclError(
             f"atten_mask is not the compressed mask that sparse_mode {mode} needs: 1 or True "
             "strictly above the diagonal, and 0 elsewhere"
         )
+    if len(_passed) >= _MOST_PASSED:
+        _passed.clear()
+    if stamp:
+        _passed.add(key)
+
+
+def _is_compressed(mask: Tensor) -> bool:
+    given, expected = mask.reshape(COMPRESSED_SHAPE).cpu(), _compressed_mask()
+    # Comparing eight bytes at a time settles the usual case in a tenth of the time.
+    is_dense = given.is_contiguous() and given.storage_offset() % 8 == 0
+    if is_dense and torch.equal(given.view(torch.int64), expected.view(torch.int64)):
+        return True
+    return torch.equal(given != 0, expected)
 
 
 def hides_all_outside(hidden: Tensor, before: int, after: int) -> bool:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import rules
-from foothill.composite.attention import layouts, paging
+from foothill.composite import kernels, rules
+from foothill.composite.attention import kernel, layouts, paging
 from foothill.composite.attention.tiles import Scoring, attend
 from foothill.composite.declaration import composite
 from foothill.composite.rules import TensorMeta
@@ -46,16 +46,31 @@ class _Paged(NamedTuple):
         key_counts = rules.counts("context_lens", self.context_lens.tolist(), cumulative=False)
         spans = [slice(0, count) for count in key_counts]
         pages = paging.Pages(self.block_table, self.key_cache, spans, "context_lens")
-        result = self.out.new_zeros(self.out.shape)
+        windows = [layouts.window(3, 0, 0, *n) for n in zip(query_counts, key_counts, strict=True)]
+        parts = [
+            kernel.Part(0, *fields)
+            for fields in zip(layouts.runs(query_counts), spans, windows, strict=True)
+        ]
+        inputs = self.query, self.key_cache, self.value_cache, self.block_table
+        is_on_kernel = kernels.serve(*inputs, self.out)
+        is_direct = is_on_kernel and not kernels.may_overlap(self.out, inputs)
+        result = self.out if is_direct else self.out.new_zeros(self.out.shape)
         q, out = (
-            layouts.as_bnsd(tensor.flatten(1)[None], "BSH", self.num_heads)
+            layouts.as_bnsd(tensor[None], "BSH" if tensor.ndim == 2 else "BSND", self.num_heads)
             for tensor in (self.query, result)
         )
-        for sequence, rows in enumerate(layouts.runs(query_counts)):
-            window = layouts.window(3, 0, 0, query_counts[sequence], key_counts[sequence])
-            k, v = pages.read(self.key_cache, sequence), pages.read(self.value_cache, sequence)
-            attend(q[:, :, rows], k, v, Scoring(self.scale_value, window), out[:, :, rows])
-        self.out.copy_(result)
+        if is_on_kernel:
+            k, v = self.key_cache.transpose(1, 2), self.value_cache.transpose(1, 2)
+            kernel.run(
+                {"query": q, "key": k, "value": v, "out": out}, parts, self.scale_value, pages
+            )
+        else:
+            pages.check_blocks()
+            for sequence, (_, rows, _, window) in enumerate(parts):
+                k, v = pages.read(self.key_cache, sequence), pages.read(self.value_cache, sequence)
+                attend(q[:, :, rows], k, v, Scoring(self.scale_value, window), out[:, :, rows])
+        if not is_direct:
+            self.out.copy_(result)
 
 
 def _decode_rule(a: _Paged) -> None:

@@ -33,19 +33,23 @@ class Pages:
     def __init__(
         self, block_table: Tensor, cache: Tensor, spans: Sequence[slice], lengths_name: str
     ) -> None:
-        self._table, self._block_size, self._spans = block_table, cache.shape[1], spans
+        self.table, self._spans = block_table, spans
+        self._block_count, self._block_size = cache.shape[:2]
         room = block_table.shape[1] * self._block_size
         if (longest := max((span.stop for span in spans), default=0)) > room:
             raise AclError(f"{lengths_name} holds {longest}, but block_table has room for {room}")
-        if spans:
-            needed = torch.cat([self._blocks(sequence) for sequence in range(len(spans))])
-            rules.indices("block_table", needed, 0, len(cache))
+
+    def check_blocks(self) -> None:
+        """This must pass before `read`."""
+        if self._spans:
+            needed = torch.cat([self._blocks(sequence) for sequence in range(len(self._spans))])
+            rules.indices("block_table", needed, 0, self._block_count)
 
     def _blocks(self, sequence: int) -> Tensor:
         span, size = self._spans[sequence], self._block_size
         if span.start == span.stop:
-            return self._table[sequence, :0]
-        return self._table[sequence, span.start // size : -(-span.stop // size)]
+            return self.table[sequence, :0]
+        return self.table[sequence, span.start // size : -(-span.stop // size)]
 
     def read(self, cache: Tensor, sequence: int) -> Tensor:
         """One sequence's span, as (1, heads, keys, width)."""

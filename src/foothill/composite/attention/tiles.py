@@ -1,4 +1,4 @@
-"""The arithmetic of every attention call, in float32, a tile of queries at a time.
+"""The arithmetic of attention in PyTorch's operators, in float32, a tile of queries at a time.
 
     scores = scale * (q @ k.T + bias), or -inf where hidden
     out    = dropout(softmax(scores)) @ v

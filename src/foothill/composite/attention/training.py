@@ -8,8 +8,8 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental import proxy_tensor
 
-from foothill.composite import limits, rules
-from foothill.composite.attention import layouts
+from foothill.composite import kernels, limits, rules
+from foothill.composite.attention import kernel, layouts
 from foothill.composite.attention.layouts import COMPRESSED_MODES, COMPRESSED_SHAPE, Sizes
 from foothill.composite.attention.tiles import (
     AttentionGradients,
@@ -91,9 +91,21 @@ class _Attention(NamedTuple):
         return mask.expand(*mask.shape[:-2], self.sizes()[0].length, -1)
 
     def sequences(
-        self, scale: float, seed: int, offset: int
-    ) -> Iterator[tuple[slice, slice, Scoring]]:
-        """The rows of each sequence's queries and keys, and how they are scored."""
+        self,
+        scale: float,
+        seed: int,
+        offset: int,
+        by_query: dict[str, Tensor],
+        by_key: dict[str, Tensor],
+        statistics: Sequence[Tensor],
+    ) -> Iterator[tuple[Scoring, dict[str, Tensor]]]:
+        """How each sequence is scored, and its part of each tensor, as the kernel takes them.
+
+        `by_query` and `by_key` hold more tensors that are laid out as query and as key.
+        """
+        by_query = {"query": self.query, **by_query}
+        by_key = {"key": self.key, "value": self.value, **by_key}
+        key_heads = self.sizes()[1].heads
         mode, hidden = 0 if self.atten_mask is None else self.sparse_mode, self.full_mask()
         if self.atten_mask is not None and hidden is None:
             layouts.check_compressed(self.atten_mask, mode)
@@ -106,7 +118,14 @@ class _Attention(NamedTuple):
             )
             bias = None if self.pse is None else _four_dimensional(self.pse)
             mask = None if part is None else part.bool()
-            yield queries, keys, Scoring(scale, window, mask, bias, self.sink, dropout)
+            views = {n: self.by_head(x, self.head_num)[:, :, queries] for n, x in by_query.items()}
+            views |= {n: self.by_head(x, key_heads)[:, :, keys] for n, x in by_key.items()}
+            views["maximum"], views["total"] = (self.statistic(x, queries) for x in statistics)
+            yield Scoring(scale, window, mask, bias, self.sink, dropout), views
+
+    def suits_the_kernel(self, *others: Tensor) -> bool:
+        is_plain = self.full_mask() is self.pse is self.sink is None and self.keep_prob == 1
+        return is_plain and kernels.serve(self.query, self.key, self.value, *others)
 
     def by_head(self, tensor: Tensor, heads: int) -> Tensor:
         return layouts.as_bnsd(tensor, self.layout, heads)
@@ -290,18 +309,16 @@ def fusion_attention(a: _Attention, scale: float, seed: int, offset: int) -> tup
     stored = [a.query.new_zeros(expected_statistic.shape, dtype=torch.float32) for _ in range(2)]
     if a.keep_prob < 1 and seed == offset == 0:
         seed = int(torch.randint(1, 2**62, (), device=a.query.device))
-    batch, heads, key_heads = a.sizes()[0].batch, a.head_num, a.sizes()[1].heads
-    q, o = a.by_head(a.query, heads), a.by_head(out, heads)
-    k, v = a.by_head(a.key, key_heads), a.by_head(a.value, key_heads)
-    for queries, keys, scoring in a.sequences(scale, seed, offset):
-        statistics = attend(
-            q[:, :, queries], k[:, :, keys], v[:, :, keys], scoring, o[:, :, queries]
-        )
-        for target, statistic in zip(stored, statistics, strict=True):
-            a.statistic(target, queries).copy_(statistic)
+    for scoring, x in a.sequences(scale, seed, offset, {"out": out}, {}, stored):
+        if a.suits_the_kernel():
+            kernel.run(x, kernel.whole_batch(x, scoring.window), scale)
+        else:
+            statistics = attend(x["query"], x["key"], x["value"], scoring, x["out"])
+            x["maximum"].copy_(statistics.maximum)
+            x["total"].copy_(statistics.total)
     if a.keep_prob == 1:
         return out, *stored, out.new_empty(0), 0, 0, 0
-    numels = batch * heads * sum(m * n for m, n in zip(*a.lengths(), strict=True))
+    numels = a.sizes()[0].batch * a.head_num * sum(m * n for m, n in zip(*a.lengths(), strict=True))
     return out, *stored, out.new_empty(0), seed, offset, numels
 
 
@@ -356,20 +373,30 @@ def fusion_attention_grad(
         dq, dk, dv, dpse, dsink: each as its argument, or empty if that is None.
     """
     sources = a.query, a.key, a.value, a.pse, a.sink
+    batch, key_heads, _, _ = a.sizes()[1]
+    is_on_kernel = a.suits_the_kernel(dy, softmax_max, softmax_sum, attention_in)
+    is_on_kernel &= kernel.has_work_for_the_threads(batch * key_heads)
+    # The kernel rounds each gradient as it writes it, but tiles add to theirs.
     results = [
-        a.query.new_zeros(0 if source is None else source.shape, dtype=torch.float32)
+        a.query.new_zeros(0)
+        if source is None
+        else source.new_zeros(source.shape, dtype=None if is_on_kernel else torch.float32)
         for source in sources
     ]
-    heads, key_heads = a.head_num, a.sizes()[1].heads
-    by_query = [a.by_head(tensor, heads) for tensor in (a.query, attention_in, dy, results[0])]
-    by_key = [a.by_head(tensor, key_heads) for tensor in (a.key, a.value, results[1], results[2])]
+    by_query = {"out": attention_in, "grad_out": dy, "grad_query": results[0]}
+    by_key = {"grad_key": results[1], "grad_value": results[2]}
     grad_bias = None if a.pse is None else _four_dimensional(results[3])
     grad_sink = None if a.sink is None else results[4]
     stored = softmax_max.contiguous(), softmax_sum.contiguous()
-    for queries, keys, scoring in a.sequences(scale_value, seed, offset):
-        q, out, grad_out, grad_q = (tensor[:, :, queries] for tensor in by_query)
-        k, v, grad_k, grad_v = (tensor[:, :, keys] for tensor in by_key)
-        statistics = Statistics(*(a.statistic(statistic, queries)[..., :1] for statistic in stored))
-        grads = AttentionGradients(grad_q, grad_k, grad_v, grad_bias, grad_sink)
-        attend_backward(q, k, v, scoring, out, statistics, grad_out, grads)
+    for scoring, x in a.sequences(scale_value, seed, offset, by_query, by_key, stored):
+        if is_on_kernel:
+            kernel.run(x, kernel.whole_batch(x, scoring.window), scale_value)
+            continue
+        statistics = Statistics(x["maximum"][..., :1], x["total"][..., :1])
+        grads = AttentionGradients(
+            x["grad_query"], x["grad_key"], x["grad_value"], grad_bias, grad_sink
+        )
+        attend_backward(
+            x["query"], x["key"], x["value"], scoring, x["out"], statistics, x["grad_out"], grads
+        )
     return tuple(results)

@@ -46,7 +46,11 @@ def _multiply(
     )
     if x.dtype == torch.int8:
         sums = int8_product.exact_product(x, weight)
-        y = quantized.dequantized(sums, out.dtype, bias, scale, row_scale)
+        # An activation comes before the rounding.
+        is_rounded_later = a.act_type and out.is_floating_point()
+        y = quantized.dequantized(
+            sums, torch.float32 if is_rounded_later else out.dtype, bias, scale, row_scale
+        )
     else:
         weight = weight.float() if weight_offset is None else weight.float() + weight_offset
         y = x.float() @ (weight if weight_scale is None else weight * weight_scale)

@@ -7,10 +7,13 @@ from torch import Tensor
 
 from foothill.backends import cpu
 from foothill.backends.cpu import settings
-from foothill.core.tensor import pytorch
+from foothill.composite import kernels
 
 # A longer sum of int8 products could overflow int32.
 LONGEST_SUM = 2**17 - 1
+
+# With this few rows of x, memory is the limit, so the kernel is the best way on any processor.
+_MEMORY_BOUND_ROWS = 8
 
 # No product exceeds 2**14, so float32, with its 24 bits, sums this many exactly.
 _EXACT_TERMS = 1024
@@ -32,28 +35,24 @@ def _int_mm_serves() -> bool:
 
 def exact_product(x: Tensor, weight: Tensor) -> Tensor:
     """(M, K) @ (K, N), as int32."""
+    if len(x) <= _MEMORY_BOUND_ROWS and _kernel_serves(x, weight):
+        return _on_kernel(x.contiguous(), weight)
     is_dense = weight.is_contiguous() or weight.mT.is_contiguous()
     # oneDNN reads the strides of a dimension of size 1, which may be anything.
     if is_dense and min(weight.shape) > 1 and len(x) and not x.is_cuda and _int_mm_serves():
         return torch._int_mm(x.contiguous().view(-1).view(x.shape), weight)
-    if _kernel_serves(x, weight):
+    if settings.get_isa().startswith("avx") and _kernel_serves(x, weight):
         return _on_kernel(x.contiguous(), weight)
     return _in_float32(x.float(), weight)
 
 
 def _kernel_serves(x: Tensor, weight: Tensor) -> bool:
-    if x.is_cuda or not (x.numel() and weight.numel() and 1 in weight.stride()):
-        return False
-    if any(map(pytorch.why_dispatcher_is_needed, (x, weight))):
-        return False
-    # With narrow registers, it beats a float32 product only while memory is the limit.
-    return len(x) <= 8 or settings.get_isa().startswith("avx")
+    return bool(x.numel() and weight.numel()) and 1 in weight.stride() and kernels.serve(x, weight)
 
 
 def _on_kernel(x: Tensor, weight: Tensor) -> Tensor:
     sums = x.new_empty(len(x), weight.shape[1], dtype=torch.int32)
-    views = [pytorch.read(*named) for named in [("x", x), ("weight", weight), ("sums", sums)]]
-    cpu.int8_product(*[view.spec for view in views]).run(*[view.address for view in views])
+    kernels.run(cpu.int8_product, {"x": x, "weight": weight, "sums": sums})
     return sums
 
 

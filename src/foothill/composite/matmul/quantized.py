@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import limits, rules, type_numbers
+from foothill.composite import kernels, limits, rules, type_numbers
 from foothill.composite.declaration import composite
 from foothill.composite.matmul import int8_product
 from foothill.composite.quantization import to_codes
@@ -46,7 +46,7 @@ def dequantized(
     row_scale: Tensor | None,
     offset: Tensor | None = None,
 ) -> Tensor:
-    """Turns a product's int32 sums, which it overwrites, into a result that will have `dtype`."""
+    """Turns a product's int32 sums, which it overwrites, into a result of `dtype`."""
     if bias is not None and bias.dtype == torch.int32:
         sums, bias = sums.add_(bias), None
     if scale is None or dtype == torch.int32:
@@ -54,11 +54,8 @@ def dequantized(
     if scale.dtype == torch.int64:
         scale, packed_offset = _unpacked(scale)
         offset = packed_offset if offset is None else offset
-    values = sums.float().mul_(scale)
-    if row_scale is not None:
-        values *= row_scale
-    if bias is not None:
-        values += bias
+    values = sums.new_empty(sums.shape, dtype=torch.float32 if dtype == torch.int8 else dtype)
+    kernels.dequantize(values, sums, scale, row_scale, bias)
     if dtype != torch.int8:
         return values
     return to_codes(values if offset is None else values.add_(offset))

@@ -72,6 +72,11 @@ def spec_of(name: str, tensor: torch.Tensor) -> Spec:
     return Spec(name, _NAMES[tensor.dtype], tuple(tensor.shape), strides, str(tensor.device))
 
 
+def view_of(name: str, tensor: torch.Tensor) -> View:
+    """Of a tensor that foothill has just made, and that needs no checks."""
+    return View(spec_of(name, tensor), tensor.data_ptr(), tensor)
+
+
 def read(name: str, tensor: torch.Tensor) -> View:
     refuse_unsupported(name, tensor)
     if obstacle := why_dispatcher_is_needed(tensor):

@@ -17,7 +17,7 @@ from foothill.core import limits
 from foothill.core.errors import AclError, require
 from foothill.core.modules import declaring_module
 from foothill.core.violations import Place
-from foothill.npu.device import fused
+from foothill.npu.device import fused, repeats
 from foothill.npu.device.launches import Kernel, Use
 
 # Every declared overload, by its full name: "npu_swiglu", "npu_grouped_matmul.List".
@@ -65,6 +65,7 @@ class Overload:
         self.composite, self.on_host, self.no_effect = composite, on_host, no_effect
         self.wrapper, self.namespace = wrapper, namespace
         self.limits = [*composite.limits, *limits]
+        self.may_repeat = not limits  # since the key of a repeated call has no formats
         self._limits_on_shapes = [limit for limit in self.limits if not limit.reads_values]
         self._limits_on_values = [limit for limit in self.limits if limit.reads_values]
         self.module = declaring_module("foothill.npu.schemas")
@@ -194,6 +195,7 @@ class Overload:
         if device.type == "meta":
             declared = [limit for limit in declared if not limit.reads_values]
         for limit, detail in violations(declared, arguments, product):
+            repeats.forbid()
             limits.report_violation(self.name, limit, detail, product, place)
 
 

@@ -16,6 +16,7 @@ from foothill.npu.calls import autograd, in_place, sharded
 from foothill.npu.calls.keywords import Keywords
 from foothill.npu.calls.overload import OVERLOADS, Overload
 from foothill.npu.calls.packets import packet_of, unmocked
+from foothill.npu.device import repeats
 from foothill.torch.tracing import refusals_break_the_graph
 
 _defining = threading.Lock()
@@ -161,10 +162,13 @@ def _implement(library: Library, overload: Overload, operator: Any) -> None:
     name = f"{overload.namespace}::{overload.full_name}"
     if _has_kernel(name, "CompositeImplicitAutograd"):  # which stands for every other key
         return
-    for key, kernel in {_ALL_BACK_ENDS: bound(overload.run), "Autograd": autograd_kernel}.items():
-        if not _has_kernel(name, key):
-            # Or else torch.compile, after a graph break, would compile the kernel's own steps.
-            library.impl(overload.full_name, _disable_dynamo(kernel), key)
+    kernels = {_ALL_BACK_ENDS: bound(overload.run), "Autograd": autograd_kernel}
+    free_keys = [key for key in kernels if not _has_kernel(name, key)]
+    for key in free_keys:
+        # Or else torch.compile, after a graph break, would compile the kernel's own steps.
+        library.impl(overload.full_name, _disable_dynamo(kernels[key]), key)
+    if len(free_keys) == len(kernels) and overload.may_repeat:
+        repeats.offer(name)
     torch.library.register_fake(name, refusals_break_the_graph()(bound(overload.fake)), lib=library)
     if overload.returns_written:
         in_place.make_traceable(library, overload)

@@ -29,10 +29,11 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "reset_peaks": (None, [ctypes.c_int]),
     "reset_totals": (None, [ctypes.c_int]),
 }
-# These keep the GIL. The first calls back into Python, and the second is quicker than releasing it.
+# These keep the GIL. They use Python objects, or are quicker than releasing it.
 _WITH_THE_GIL: dict[str, tuple[Any, ...]] = {
     "run_fused": (ctypes.py_object, ctypes.py_object),
     "is_in_fused_call": (ctypes.c_bool,),
+    "prepare_repeats": (ctypes.c_void_p, ctypes.py_object),
 }
 
 

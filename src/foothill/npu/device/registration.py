@@ -25,6 +25,7 @@ from foothill.npu.device import (
     native,
     operator_limits,
     options,
+    repeats,
     sharing,
     wider_types,
 )
@@ -89,7 +90,10 @@ def start(module: ModuleType) -> None:
     hccl.register()
     # foothill's own functions may now read npu tensors by address.
     spec.VIRTUAL_DEVICES.add("npu")
-    hook.device = hook.Device(fused.is_outermost_on_device, fused.run_plain_function)
+    hook.device = hook.Device(
+        fused.is_outermost_on_device, fused.run_plain_function, native.operators.stamp_of
+    )
+    repeats.register()
     compiling.register()
     sharing.register()
     format_tags.register()

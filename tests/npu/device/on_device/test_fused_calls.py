@@ -47,6 +47,9 @@ def test_scratch_memory_may_be_larger_than_the_device():
     assert torch_npu.npu_fast_gelu(r(1).expand(count)).shape == (count,)
 
 
+EPSILONS = itertools.count(1e-6, 1e-9)
+
+
 def interrupted_at(step, call):
     """Raises KeyboardInterrupt before that line of Python runs. Returns whether there was one."""
     steps = itertools.count()
@@ -70,7 +73,8 @@ def interrupted_at(step, call):
     "call",
     [
         torch_npu.npu_fast_gelu,
-        lambda x: torch_npu.npu_add_rms_norm_quant(x, x, x[0], x[0], None),
+        # A new epsilon keeps the device from repeating the call without Python.
+        lambda x: torch_npu.npu_add_rms_norm_quant(x, x, x[0], x[0], None, epsilon=next(EPSILONS)),
     ],
 )
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
