@@ -11,8 +11,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from foothill.bench import timing
-from foothill.catalog.npu_workloads import WORKLOADS
+from foothill.bench import roofline, timing
+from foothill.catalog.npu import WORKLOADS
 from foothill.core.errors import AclError
 from foothill.npu.device import activation
 
@@ -32,20 +32,24 @@ def labels(match: str) -> list[str]:
     return [label for label in (*WORKLOADS, _START) if match.lower() in label.lower()]
 
 
-def _agree(actual: Any, expected: Any) -> bool:
-    """Whether the results differ by at most a few roundings of the largest value."""
+def _agree(actual: Any, expected: Any, tolerance: float | None) -> bool:
     import torch
 
     if isinstance(actual, tuple | list):
-        return all(map(_agree, actual, expected))
-    bound = 4 * torch.finfo(actual.dtype).eps * expected.abs().max().item()
-    return bool(((actual.cpu() - expected.cpu()).abs() <= bound).all())
+        return all(_agree(*pair, tolerance) for pair in zip(actual, expected, strict=True))
+    share = 4 * torch.finfo(actual.dtype).eps if tolerance is None else tolerance
+    actual, expected = actual.cpu().double(), expected.cpu().double()
+    return bool(((actual - expected).abs() <= share * expected.abs().max()).all())
 
 
 def _time_calls(label: str, rounds: int) -> Row:
-    own, peers = WORKLOADS[label]()
+    own, peers, tolerance, streamed = WORKLOADS[label]()
     result = own()
-    is_accurate = all(_agree(result, peer()) for peer in peers.values())
+    is_accurate = all(_agree(result, peer(), tolerance) for peer in peers.values())
+    if streamed:
+        spans = [roofline.ByteSpan(tensor.data_ptr(), tensor.nbytes) for tensor in streamed]
+        loops = [roofline.fastest_loop([span], [], bypass_cache=False) for span in spans]
+        peers = {"the ordinary roofline": lambda: [loop() for loop in loops]}
     seconds = timing.medians({"": own, **peers}, rounds)
     fastest = min(peers, key=seconds.__getitem__)
     return Row(label, seconds[""], fastest, seconds[fastest], is_accurate)
