@@ -35,13 +35,13 @@ struct Recipe {
 
 class Shortcut {
  public:
-  Shortcut(nb::object context, nb::object long_way)
-      : context_(std::move(context)), long_way_(std::move(long_way)) {}
+  Shortcut(nb::object chosen_product, nb::object long_way)
+      : chosen_product_(std::move(chosen_product)), long_way_(std::move(long_way)) {}
 
-  nb::object call(nb::args arguments) {
+  nb::object call(nb::tuple arguments) {
     Signature signature;
-    bool known = signature.add(context_());
-    for (size_t i = 0; known && i < arguments.size(); ++i) known = signature.add(arguments[i]);
+    bool known = signature.add_product(chosen_product_);
+    for (const nb::handle argument : arguments) known = known && signature.add(argument);
     if (!known) return long_way_(arguments, nb::none(), 0)[0];
 
     if (const auto found = entries_.find(signature.key); found != entries_.end()) {
@@ -58,8 +58,8 @@ class Shortcut {
       if (entries_.size() == kMostRecipes) std::exchange(entries_, {});
       const Kernel* kernel = nullptr;
       nb::try_cast(recipe->kernel, kernel);
-      entries_[signature.key] =
-          std::make_shared<Entry>(Entry{*recipe, kernel, signature.constants});
+      entries_[signature.key] = std::make_shared<Entry>(
+          Entry{*recipe, kernel, {signature.constants.begin(), signature.constants.end()}});
     }
     return answer[0];
   }
@@ -71,7 +71,7 @@ class Shortcut {
     std::vector<nb::object> constants;
   };
 
-  static bool stands_apart(const Memory& output, const std::vector<Memory>& arrays) {
+  static bool stands_apart(const Memory& output, const Arrays& arrays) {
     return std::all_of(arrays.begin(), arrays.end(), [&](const Memory& other) {
       return &other == &output || other.high <= output.low || output.high <= other.low;
     });
@@ -87,7 +87,7 @@ class Shortcut {
   }
 
   // Null if Python must decide.
-  static nb::object repeat(const Entry& entry, const std::vector<Memory>& arrays) {
+  static nb::object repeat(const Entry& entry, const Arrays& arrays) {
     const std::vector<Operand>& operands = entry.recipe.operands;
     Addresses addresses{};
     nb::list results, given_tensors;
@@ -119,7 +119,7 @@ class Shortcut {
     return std::move(results);
   }
 
-  nb::object context_, long_way_;
+  nb::object chosen_product_, long_way_;
   std::unordered_map<Key, std::shared_ptr<Entry>, KeyHash> entries_;
 };
 
@@ -134,7 +134,7 @@ void bind_shortcut(nb::module_& module) {
       .def(nb::init<nb::object, std::vector<Operand>, size_t, nb::object>());
   nb::class_<Shortcut>(module, "Shortcut")
       .def(nb::init<nb::object, nb::object>())
-      .def("__call__", &Shortcut::call);
+      .def("run", &Shortcut::call);
 }
 
 }  // namespace foothill

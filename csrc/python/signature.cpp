@@ -3,6 +3,8 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <optional>
 #include <utility>
 
 namespace foothill {
@@ -15,14 +17,24 @@ struct ExchangeApi {
   int (*describe)(void* object, nb::dlpack::dltensor*);
 };
 
+// Functions of PyTorch's C interface. Each takes the address of a word that holds `tensor._cdata`.
+struct Getters {
+  int32_t (*type)(void**, int32_t*);
+  int32_t (*storage_bytes)(void**, int64_t*);
+  int32_t (*storage_offset)(void**, int64_t*);
+};
+
 // Python registers each library. These references are never released.
 struct {
   nb::handle array, dtype;
 } numpy;
 
 struct {
-  nb::handle tensor, parameter, dtype, mode, increment_versions;
+  nb::handle tensor, parameter, dtype, increment_versions, forward_ad;
+  // Functions of no arguments. While any of the first is true, no call is repeated.
+  std::vector<nb::handle> tracers, modes;
   const ExchangeApi* api;
+  Getters getters;
 } pytorch;
 
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
@@ -95,6 +107,28 @@ bool describe(nb::handle tensor, Description& result) {
   return how(tensor, result) && result.address;
 }
 
+// DLPack has no storage, and gives several of PyTorch's types one code.
+struct Storage {
+  int64_t type, bytes, offset;
+};
+
+std::optional<Storage> storage_of(nb::handle tensor) {
+  static const nb::handle kImplementation = interned("_cdata"), kDtype = interned("dtype"),
+                          kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
+                          kOffset = interned("storage_offset");
+  const auto& [type_of, bytes_of, offset_of] = pytorch.getters;
+  if (!type_of) {  // a dtype lives as long as PyTorch does, so its address will do
+    return Storage{reinterpret_cast<int64_t>(nb::getattr(tensor, kDtype).ptr()),
+                   nb::cast<int64_t>(call_method(call_method(tensor, kStorage), kBytes)),
+                   nb::cast<int64_t>(call_method(tensor, kOffset))};
+  }
+  void* word = PyLong_AsVoidPtr(nb::getattr(tensor, kImplementation).ptr());
+  int32_t type;
+  int64_t bytes, offset;
+  if (type_of(&word, &type) || bytes_of(&word, &bytes) || offset_of(&word, &offset)) return {};
+  return Storage{type, bytes, offset};
+}
+
 }  // namespace
 
 Signature::Signature() {
@@ -142,6 +176,27 @@ bool Signature::add(nb::handle value, bool nested) {
   return names_a_type && add_constant(value);
 }
 
+bool Signature::add_product(nb::handle chosen_in_context) {
+  PyObject* chosen = nullptr;
+  if (PyContextVar_Get(chosen_in_context.ptr(), nullptr, &chosen) != 0) throw nb::python_error();
+  if (chosen) return add(nb::steal(chosen));
+  const char* name = std::getenv("FOOTHILL_PRODUCT");
+  for (; name && *name; ++name) append(*name);
+  return append('\0'), true;
+}
+
+bool Signature::add_modes() {
+  static const nb::handle kLevel = interned("_current_level");
+  const auto is_on = [](nb::handle function) {
+    const nb::object answer = nb::steal(PyObject_CallNoArgs(function.ptr()));
+    if (!answer) throw nb::python_error();
+    return PyObject_IsTrue(answer.ptr()) != 0;
+  };
+  if (std::any_of(pytorch.tracers.begin(), pytorch.tracers.end(), is_on)) return false;
+  for (const nb::handle mode : pytorch.modes) append(is_on(mode));
+  return nb::cast<int64_t>(nb::getattr(pytorch.forward_ad, kLevel)) < 0;
+}
+
 bool Signature::add_constant(nb::handle value) {
   append('c'), append(value.ptr());
   constants.push_back(nb::borrow(value));
@@ -173,28 +228,21 @@ bool Signature::add_numpy(nb::handle array) {
   return add_constant(nb::getattr(array, kDtype));
 }
 
-// Members are found by name, as the checks in Python find them, so that both see any override.
+// These two members are found by name, as the checks in Python find them, so both see any override.
 bool Signature::add_tensor(nb::handle tensor) {
-  static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg"),
-                          kStorage = interned("untyped_storage"), kBytes = interned("nbytes"),
-                          kOffset = interned("storage_offset"), kDtype = interned("dtype");
-  if (!std::exchange(has_tensor_, true)) {
-    const nb::object mode = pytorch.mode();
-    if (mode.is_none() || !add(mode)) return false;
-  }
+  static const nb::handle kRequiresGrad = interned("requires_grad"), kIsNeg = interned("is_neg");
+  if (!std::exchange(has_tensor_, true) && !add_modes()) return false;
   Description t;
   if (!describe(tensor, t)) return false;
-  append('T'), append(t.device_type), append(t.device_index);
-  // DLPack gives several of PyTorch's types one code. These objects live as long as PyTorch does.
-  append(nb::getattr(tensor, kDtype).ptr());
+  const std::optional<Storage> storage = storage_of(tensor);
+  if (!storage) return false;
+  append('T'), append(t.device_type), append(t.device_index), append(storage->type);
   const int64_t size = t.element_size;
   const Memory& memory =
       add_memory(tensor, true, t.address, size, t.rank, t.shape, t.strides, size);
   append(nb::getattr(tensor, kRequiresGrad).is(Py_True));
   append(call_method(tensor, kIsNeg).is(Py_True));
-  const auto held = nb::cast<int64_t>(call_method(call_method(tensor, kStorage), kBytes));
-  const auto offset = nb::cast<int64_t>(call_method(tensor, kOffset));
-  return offset * size + (memory.high - memory.address) <= held;
+  return storage->offset * size + (memory.high - memory.address) <= storage->bytes;
 }
 
 char* address_of(nb::handle array) {
@@ -211,15 +259,33 @@ void bind_libraries(nb::module_& module) {
   nb::module_ np = nb::module_::import_("numpy");
   numpy = {nb::getattr(np, "ndarray").release(), nb::getattr(np, "dtype").release()};
   module.def("register_pytorch", [](nb::object tensor, nb::object parameter, nb::object dtype,
-                                    nb::object mode, nb::object increment_versions) {
+                                    nb::object increment_versions, nb::object forward_ad,
+                                    nb::list tracers, nb::list modes) {
     const nb::object table = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
     const ExchangeApi* api = nullptr;
     if (nb::isinstance<nb::capsule>(table)) {
       api = static_cast<const ExchangeApi*>(nb::cast<nb::capsule>(table).data());
       if (api->major != 1 || !api->describe) api = nullptr;
     }
-    pytorch = {tensor.release(), parameter.release(),          dtype.release(),
-               mode.release(),   increment_versions.release(), api};
+    const auto kept = [](const nb::list& functions) {
+      std::vector<nb::handle> handles;
+      for (const nb::handle function : functions) handles.push_back(function.inc_ref());
+      return handles;
+    };
+    pytorch = {tensor.release(),
+               parameter.release(),
+               dtype.release(),
+               increment_versions.release(),
+               forward_ad.release(),
+               kept(tracers),
+               kept(modes),
+               api,
+               {}};
+  });
+  module.def("register_pytorch_getters", [](uintptr_t type, uintptr_t bytes, uintptr_t offset) {
+    pytorch.getters = {reinterpret_cast<decltype(Getters::type)>(type),
+                       reinterpret_cast<decltype(Getters::storage_bytes)>(bytes),
+                       reinterpret_cast<decltype(Getters::storage_offset)>(offset)};
   });
   module.def("buffer_address",
              [](nb::handle array) { return reinterpret_cast<uintptr_t>(Buffer(array).buf); });

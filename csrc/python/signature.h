@@ -4,7 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstring>
-#include <string_view>
+#include <memory_resource>
 #include <vector>
 
 namespace foothill {
@@ -18,28 +18,37 @@ struct Memory {
 };
 
 // One 64-bit word for each tag, number, size, stride or character.
-using Key = std::vector<uint64_t>;
+using Key = std::pmr::vector<uint64_t>;
+using Arrays = std::pmr::vector<Memory>;
 
 struct KeyHash {
   size_t operator()(const Key& key) const {
-    return std::hash<std::string_view>{}(
-        {reinterpret_cast<const char*>(key.data()), key.size() * sizeof key[0]});
+    size_t hash = 0;
+    for (const uint64_t word : key) hash = hash * 33 + word;
+    return hash;
   }
 };
 
 class Signature {
+  // A usual call's signature lies on the stack, since allocating would be a tenth of its time.
+  char buffer_[2048];
+  std::pmr::monotonic_buffer_resource memory_{buffer_, sizeof buffer_};
+
  public:
   Signature();
 
   // False for a value of a kind that is not known here. Such a call takes the long way.
   bool add(nb::handle value, bool nested = false);
 
-  Key key;
+  // The name in that ContextVar, or else in FOOTHILL_PRODUCT.
+  bool add_product(nb::handle chosen_in_context);
+
+  Key key{&memory_};
   // Each array once, in the order of first mention.
-  std::vector<Memory> arrays;
+  Arrays arrays{&memory_};
   size_t array_mentions = 0;
   // The key holds these objects' addresses, so it is good only while they live.
-  std::vector<nb::object> constants;
+  std::pmr::vector<nb::object> constants{&memory_};
 
  private:
   template <class T>
@@ -49,6 +58,7 @@ class Signature {
     key.push_back(word);
   }
   bool add_constant(nb::handle value);
+  bool add_modes();
   bool add_numpy(nb::handle array);
   bool add_tensor(nb::handle tensor);
   template <class Size>

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -163,20 +164,23 @@ class Recipe:
 class Shortcut:
     def __init__(
         self,
-        context: Callable[[], str],
+        chosen_product: ContextVar[str],
         long_way: Callable[[Any, list[Any] | None, int], tuple[list[Any], Recipe | None]],
         /,
     ) -> None: ...
-    def __call__(self, *arguments: Any) -> list[Any]: ...
+    def run(self, arguments: tuple[Any, ...], /) -> list[Any]: ...
 
 def register_pytorch(
     tensor: type,
     parameter: type,
     dtype: type,
-    mode: Callable[[], int | None],
     increment_versions: Callable[[list[Any]], None],
+    forward_ad: object,
+    tracers: list[Callable[[], object]],
+    modes: list[Callable[[], object]],
     /,
 ) -> None: ...
+def register_pytorch_getters(*addresses: int) -> None: ...
 def in_standard_float_mode(function: Callable[[], _T], /) -> _T: ...
 def set_kernel_observer(address: int, /) -> None: ...
 def getenv(name: str, /) -> str: ...

@@ -21,6 +21,12 @@ static_assert(kLanes % kBand == 0);
 // above it, or, in a matrix that fits the first cache, its twin in the next.
 constexpr int64_t kSmallMatrixBytes = 16 << 10;
 
+// With few registers, a band's totals spill, which a small matrix cannot hide behind its reads. Its
+// rows are then taken one at a time, and the last matrix first, so that memory is one falling
+// stream. The sums are the same.
+constexpr bool kHasFewRegisters = kIsa == Isa::avx2 || kIsa == Isa::baseline;
+constexpr int64_t kRowsAheadInStream = 4;
+
 // The starts of a band's rows in one operand, and how far off the band to fetch lies.
 struct Band {
   char* const* rows;
@@ -34,42 +40,56 @@ INLINE bool nears_subnormals(const F32& values) {
 
 // `top` is the band's first row, counted from the panel's first column. Row k's share goes to
 // results[k - top].
-template <class Format>
+template <class Format, bool kReadsSideBySide>
 INLINE void add_band(Band grad, Band output, int64_t top, int64_t width, float* columns,
                      float* results) {
-  F32 totals[kBand];
-  for (F32& total : totals) total = 0.0f;
-  const auto add_strip = [&](int64_t j, auto lanes, auto multiply, auto below_diagonal) {
-    F32 sums = F32::load(columns + j);
-#pragma GCC unroll 16
-    for (int row = kBand - 1; row >= 0; --row) {
-      prefetch(grad.rows[row], j * Format::kSize + grad.ahead);
-      prefetch(output.rows[row], j * Format::kSize + output.ahead);
-      sums = sums + multiply(load<Format>(grad.rows[row], j, lanes),
-                             load<Format>(output.rows[row], j, lanes));
-      totals[row] = totals[row] + below_diagonal(sums, top + row - j);
-    }
-    sums.store(columns + j);
-  };
   const auto product = [](const F32& a, const F32& b) { return a * b; };
   // The same bytes: the float64 product is exact.
   const auto wide_product = [](const F32& a, const F32& b) { return narrow(widen(a) * widen(b)); };
   const auto all = [](const F32& sums, int64_t) { return sums; };
-
-  int64_t j = 0;
-  for (; j + kLanes <= std::min(top, width); j += kLanes) {
-    if (Format::kType != Type::float16 &&
-        nears_subnormals(load<Format>(output.rows[kBand / 2], j))) {
-      add_strip(j, AllLanes{}, wide_product, all);
-    } else {
-      add_strip(j, AllLanes{}, product, all);
-    }
+  const int64_t whole = std::min(top, width) / kLanes * kLanes;  // columns below every diagonal
+  const auto is_tiny = [&](int64_t j) {
+    return Format::kType != Type::float16 &&
+           nears_subnormals(load<Format>(output.rows[kReadsSideBySide ? kBand / 2 : kBand - 1], j));
+  };
+  uint32_t tiny_strips = 0;
+  static_assert(kPanel / kLanes <= 32);
+  for (int64_t j = 0; !kReadsSideBySide && j < whole; j += kLanes) {
+    tiny_strips |= uint32_t{is_tiny(j)} << j / kLanes;
   }
-  // Lanes from the diagonal on spoil their columns, which no row above uses.
-  if (j + kLanes <= width) {
-    add_strip(j, AllLanes{}, product, first_lanes);
-  } else if (j < width) {
-    add_strip(j, width - j, product, first_lanes);
+
+  constexpr int kTogether = kReadsSideBySide ? kBand : 1;
+  F32 totals[kBand];
+#pragma GCC unroll 1
+  for (int first = kBand - kTogether; first >= 0; first -= kTogether) {
+    F32 running[kTogether];
+    for (F32& total : running) total = 0.0f;
+    const auto add_strip = [&](int64_t j, auto lanes, auto multiply, auto below_diagonal) {
+      F32 sums = F32::load(columns + j);
+#pragma GCC unroll 16
+      for (int i = kTogether - 1; i >= 0; --i) {
+        const char *grads = grad.rows[first + i], *outputs = output.rows[first + i];
+        prefetch(grads, j * Format::kSize + grad.ahead);
+        prefetch(outputs, j * Format::kSize + output.ahead);
+        sums = sums + multiply(load<Format>(grads, j, lanes), load<Format>(outputs, j, lanes));
+        running[i] = running[i] + below_diagonal(sums, top + first + i - j);
+      }
+      sums.store(columns + j);
+    };
+    for (int64_t j = 0; j < whole; j += kLanes) {
+      if (kReadsSideBySide ? is_tiny(j) : tiny_strips >> j / kLanes & 1) {
+        add_strip(j, AllLanes{}, wide_product, all);
+      } else {
+        add_strip(j, AllLanes{}, product, all);
+      }
+    }
+    // Lanes from the diagonal on spoil their columns, which no row above uses.
+    if (whole + kLanes <= width) {
+      add_strip(whole, AllLanes{}, product, first_lanes);
+    } else if (whole < width) {
+      add_strip(whole, width - whole, product, first_lanes);
+    }
+    std::copy_n(running, kTogether, totals + first);
   }
   float shares[kLanes];
   sum_lanes_of_each<kBand>(totals).store(shares);
@@ -150,11 +170,21 @@ class Worker {
 
   // Finds the panel's share of each result from its first column on.
   template <class Format>
-  LOOP void measure(int64_t matrix, int64_t left) {
+  void measure(int64_t matrix, int64_t left) {
+    if constexpr (kHasFewRegisters) {
+      if (is_small()) return measure<Format, false>(matrix, left, -kRowsAheadInStream);
+    }
+    measure<Format, true>(matrix, left, is_small() ? length_ : -kBand);
+  }
+
+  bool is_small() const {
+    return length_ * length_ * size_of(plan_.output.type) <= kSmallMatrixBytes;
+  }
+
+  template <class Format, bool kReadsSideBySide>
+  LOOP void measure(int64_t matrix, int64_t left, int64_t rows_ahead) {
     const int64_t length = length_, origin = matrix * length + left;
     const int64_t width = std::min(kPanel, length - left), height = length - left;
-    const bool small = length * length * Format::kSize <= kSmallMatrixBytes;
-    const int64_t rows_ahead = small ? length : -kBand;
     const int64_t grad_ahead = plan_.grad_output.rows.inner().stride * rows_ahead;
     const int64_t output_ahead = plan_.output.rows.inner().stride * rows_ahead;
     float *columns = columns_.data(), *shares = shares_.data() + left;
@@ -174,9 +204,9 @@ class Worker {
           std::copy(tile.starts() + top, tile.starts() + rows.size(), spare);
           return spare;
         };
-        add_band<Format>({band(grad_, padded[0]), grad_ahead},
-                         {band(output_, padded[1]), output_ahead}, first + top, width, columns,
-                         shares + first + top);
+        add_band<Format, kReadsSideBySide>({band(grad_, padded[0]), grad_ahead},
+                                           {band(output_, padded[1]), output_ahead}, first + top,
+                                           width, columns, shares + first + top);
       }
     }
   }
@@ -208,7 +238,9 @@ class Worker {
 template <class Format>
 void run_by_matrices(Team<Worker>& team, int64_t matrices, int64_t length) {
   team.split({0, matrices}, [&](Worker& worker, Range share) {
-    for (int64_t matrix = share.begin; matrix < share.end; ++matrix) {
+    for (int64_t i = 0; i < share.size(); ++i) {
+      const int64_t matrix =
+          kHasFewRegisters && worker.is_small() ? share.end - 1 - i : share.begin + i;
       for (int64_t left = 0; left < length; left += kPanel) {
         worker.measure<Format>(matrix, left);
         worker.collect(worker, left);

@@ -12,7 +12,8 @@ namespace foothill {
 namespace {
 
 constexpr int64_t kBlock = 1024;
-constexpr int64_t kPrefetchBytes = 3072;
+// As was fastest on a Xeon, and on a Zen 3.
+constexpr int64_t kPrefetchBytes = kIsa == Isa::avx512 ? 3072 : 1024;
 
 // Threads sum this many blocks of one line between two synchronisations.
 constexpr int64_t kBlocksPerRound = 16384;

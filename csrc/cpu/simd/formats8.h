@@ -52,6 +52,12 @@ struct Float8 : AsFloat32<kTag> {
 #ifdef __AVX2__
   static constexpr int kTogether = kVectorsPerStep;
   static INLINE void store_together(char* address, const F32* values) {
+#ifndef __AVX512F__
+    // NaNs are rare, and the signs cost less once they are packed.
+    if (__builtin_expect(!any_nan(values[0], values[1]), true)) {
+      return store_register_of_float8<kMantissaBits, kMinExponent>(address, values, kLargest);
+    }
+#endif
     store_register_of_bytes(address, [&](int i) { return encode(values[i]); });
   }
 #endif

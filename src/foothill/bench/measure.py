@@ -32,6 +32,8 @@ class Figures:
     twin_seconds: float | None = None  # preallocated
     race: vllm.Outcome | None = None
     ordinary_roofline_seconds: float | None = None  # without streaming stores
+    # Allocating its outputs, but timed in alternation with the preallocated call.
+    fresh_seconds: float | None = None
 
 
 def processor() -> str:
@@ -79,16 +81,26 @@ def measure(job: Job, rounds: int) -> Figures:
     rooflines = [
         roofline.fastest_loop(reads, writes, bypass_cache) for bypass_cache in (False, True)
     ]
-    loops = [job.preallocated(result), *rooflines, roofline.memcpy(size)]
+    loops = [job.preallocated(result), job.bound(), *rooflines, roofline.memcpy(size)]
     if twin := job.twin:
         loops.append(twin.preallocated(twin.bound()()))
-    own, ordinary, streaming, copy, *twins = timing.medians(dict(enumerate(loops)), rounds).values()
+    medians = timing.medians(dict(enumerate(loops)), rounds)
+    own, fresh, ordinary, streaming, copy, *twins = medians.values()
     timed = [
         Peer(name, seconds[name], peer_verdict) for name, peer_verdict in peer_verdicts.items()
     ]
     timed.sort(key=lambda peer: peer.seconds)
-    times, beside = (
-        (seconds["foothill"], own, min(ordinary, streaming), copy),
-        twins[0] if twins else None,
+    return Figures(
+        bytes_moved=size,
+        seconds=seconds["foothill"],
+        preallocated_seconds=own,
+        roofline_seconds=min(ordinary, streaming),
+        memcpy_seconds=copy,
+        verdict=verdict,
+        peers=timed,
+        broken_peers=broken,
+        twin_seconds=twins[0] if twins else None,
+        race=vllm.race(job, rounds),
+        ordinary_roofline_seconds=ordinary,
+        fresh_seconds=fresh,
     )
-    return Figures(size, *times, verdict, timed, broken, beside, vllm.race(job, rounds), ordinary)

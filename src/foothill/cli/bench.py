@@ -25,12 +25,13 @@ from foothill.golden import spelling
 _ALL_SUITES = [*SUITES, npu.SUITE]
 _COLUMNS = (
     *("time", "GB/s", "error"),
-    *("fastest peer", "its error", "ratio", "vLLM"),
+    *("fastest peer", "its error", "ratio", "vLLM", "of out="),
     *("of roofline", "of ordinary", "roofline GB/s", "memcpy GB/s", "beside"),
 )
 _LEGEND = """\
 ratio: the fastest peer's time over foothill's; both allocate their outputs.
 vLLM: its time over foothill's; both work in place or into ready outputs.
+of out=: foothill's time with preallocated outputs, over its time with fresh ones.
 roofline: a loop that moves the same bytes; against it, foothill's outputs are preallocated.
 ordinary: that loop without streaming stores.
 beside: foothill's time over that of a plainer call, both preallocated.
@@ -47,7 +48,7 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
     if job.workload.twin and figures.twin_seconds:
         ratio = figures.preallocated_seconds / figures.twin_seconds
         twin = {"name": job.workload.twin[0], "ratio": ratio}
-    ordinary = figures.ordinary_roofline_seconds
+    ordinary, fresh = figures.ordinary_roofline_seconds, figures.fresh_seconds
     race = figures.race and {
         "seconds": figures.race.seconds,
         "own_seconds": figures.race.own_seconds,
@@ -65,6 +66,7 @@ def _row(suite: str, job: Job, figures: Figures) -> dict[str, Any]:
         "memcpy_seconds": figures.memcpy_seconds,
         "share_of_floor": figures.roofline_seconds / figures.preallocated_seconds,
         "share_of_ordinary_floor": ordinary and ordinary / figures.preallocated_seconds,
+        "share_of_preallocated": fresh and figures.preallocated_seconds / fresh,
         "error": job.describe_error(figures.verdict),
         "accurate": job.accepts(figures.verdict),
         "peers": timed,
@@ -97,6 +99,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
         row["error"] if row["accurate"] else f"WRONG {row['error']}",
         *versus,
         f"{row['vllm']['ratio']:.2f}x" if row["vllm"] else "",
+        f"{share:.0%}" if (share := row["share_of_preallocated"]) else "",
         f"{row['share_of_floor']:.0%}",
         f"{share:.0%}" if (share := row["share_of_ordinary_floor"]) else "",
         bandwidth(size, row["floor_seconds"]),
@@ -106,9 +109,9 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 def _show_npu(rows: Sequence[npu.Row]) -> None:
-    table = output.table(npu.SUITE, "time", "fastest peer", "its time", "time over the peer's")
+    table = output.table(npu.SUITE, "time", "fastest peer", "its time", "ratio")
     for label, seconds, peer, peer_seconds, is_accurate in rows:
-        ratio = f"{seconds / peer_seconds:.2f}x{'' if is_accurate else ' WRONG'}"
+        ratio = f"{peer_seconds / seconds:.2f}x{'' if is_accurate else ' WRONG'}"
         table.add_row(label, duration(seconds), peer, duration(peer_seconds), ratio)
     output.show(table)
 

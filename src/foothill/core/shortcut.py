@@ -38,7 +38,7 @@ def entry(operator: type[Operator]) -> Run:
 
     def on_any_device(*arguments: Any) -> list[Array]:
         if not (hook.device and hook.device.must_see(arguments[data_places[0]])):
-            return plain(*arguments)
+            return plain(arguments)
         return divert(arguments) or hook.device.run(operator, prepare, plain, arguments)
 
     @hook.never_compiled
@@ -55,15 +55,18 @@ def entry(operator: type[Operator]) -> Run:
                     results = hook.through_dispatcher(operator, arguments)
                 return results
             return outside_the_graph(*arguments)
-        return on_any_device(*arguments) if hook.device else plain(*arguments)
+        return on_any_device(*arguments) if hook.device else plain(arguments)
 
     return run
 
 
 def shortcut(
     prepare: Callable[..., Call], divert: Callable[[Any], list[Array] | None] = lambda _: None
-) -> Run:
-    """Does what `prepare(*arguments).run()` does, unless `divert` answers a new call itself."""
+) -> Callable[[tuple[Any, ...]], list[Array]]:
+    """Takes `arguments`, and does what `prepare(*arguments).run()` does.
+
+    `divert` may answer a new call itself.
+    """
 
     @hook.never_compiled
     def long_way(
@@ -77,7 +80,7 @@ def shortcut(
             return call.run(), None
         return call.run(), _recipe(call, arrays, mentions)
 
-    return _native.Shortcut(products.chosen_name, long_way)
+    return _native.Shortcut(products.chosen_in_context, long_way).run
 
 
 def _recipe(call: Call, arrays: list[Array], mentions: int) -> _native.Recipe | None:

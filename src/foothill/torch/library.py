@@ -60,7 +60,7 @@ def _kernel(operator: type[Operator]) -> Callable[..., Any]:
                 arguments[place] = number if number.ndim else number.item()
         if hook.device and hook.device.must_see(arguments[first]):
             return _returned(hook.device.run(operator, prepare, run, arguments))
-        return _returned(run(*arguments))
+        return _returned(run(tuple(arguments)))
 
     return kernel
 

@@ -89,13 +89,16 @@ INLINE void store_int8(void* address, const F32& values) {
   store_bytes(address, narrow(round_for_int8(values)));
 }
 
-// Saturates vector(0) and vector(1). Packing stays within 128 bits, and one shuffle mends the
-// order.
-template <class F>
-INLINE void store_register_of_bytes(void* address, F vector) {
-  const __m256i bytes = _mm256_packs_epi16(packed_words(vector(0)), packed_words(vector(1)));
+// Packing stays within 128 bits. After two rounds of it, one shuffle mends the order.
+INLINE void store_in_order(void* address, __m256i bytes) {
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
   _mm256_storeu_si256(static_cast<__m256i*>(address), _mm256_permutevar8x32_epi32(bytes, order));
+}
+
+// Saturates vector(0) and vector(1).
+template <class F>
+INLINE void store_register_of_bytes(void* address, F vector) {
+  store_in_order(address, _mm256_packs_epi16(packed_words(vector(0)), packed_words(vector(1))));
 }
 
 // NaN and overflow give the lowest integer. It costs less to look for that than to prevent it.
@@ -107,6 +110,35 @@ INLINE void store_register_of_int8(void* address, const F32* values) {
     return store_register_of_bytes(address, [&](int i) { return round_for_int8(values[i]); });
   }
   store_register_of_bytes(address, converted);
+}
+
+INLINE bool any_nan(const F32& a, const F32& b) {
+  return _mm256_movemask_ps(_mm256_or_ps(_mm256_cmp_ps(a.parts[0], a.parts[1], _CMP_UNORD_Q),
+                                         _mm256_cmp_ps(b.parts[0], b.parts[1], _CMP_UNORD_Q)));
+}
+
+// Rounds two vectors without NaNs as `encode_magnitude` does, in fewer instructions. Each sum there
+// has the rounder's exponent in its high word and the steps in its low one, and one multiply-add of
+// the two words joins them.
+template <int kMantissaBits, int kMinExponent>
+INLINE void store_register_of_float8(void* address, const F32* values, float largest) {
+  constexpr int kDropped = kFloatMantissaBits - kMantissaBits, kShift = 7 - kMantissaBits;
+  constexpr int32_t kSmallestNormal = (kFloatBias + kMinExponent) << kFloatMantissaBits;
+  constexpr int32_t kToRounder = kDropped << kFloatMantissaBits;
+  const auto codes = [&](const F32& vector) {
+    const F32 size = min(magnitude(vector), largest);
+    const I32 rounder = max(size.as<int32_t>() & 0x7F800000, kSmallestNormal) + kToRounder;
+    const F32 sum = size + rounder.as<float>();
+    const __m256i words = packed_words(I32::from_parts([&](int i) {
+      return _mm256_madd_epi16((__m256i)sum.parts[i], _mm256_set1_epi32(1 << 16 | 1 << kShift));
+    }));
+    const __m256i origin = _mm256_set1_epi16((kSmallestNormal + kToRounder) >> 16);
+    return _mm256_srli_epi16(_mm256_sub_epi16(words, origin), kShift);
+  };
+  const auto signs = [](const F32& vector) { return packed_words(vector.as<int32_t>()); };
+  store_in_order(address, _mm256_packs_epi16(codes(values[0]), codes(values[1])) |
+                              (_mm256_packs_epi16(signs(values[0]), signs(values[1])) &
+                               _mm256_set1_epi8(-0x80)));
 }
 
 INLINE I16 look_up(const uint8_t* table, const I16& indices) {

@@ -1,5 +1,6 @@
 """PyTorch tensors. Only one whose memory holds its plain values may be read by address."""
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,9 +20,7 @@ _NAMES = {
 }
 STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
 
-
-def _is_tracing() -> bool:
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+_TRACERS = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
 
 def why_dispatcher_is_needed(tensor: torch.Tensor) -> str | None:
@@ -32,7 +31,7 @@ def why_dispatcher_is_needed(tensor: torch.Tensor) -> str | None:
         return "requires a gradient, and is not detached or under torch.no_grad()"
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return "belongs to vmap or another torch.func transform"
-    if _is_tracing():
+    if any(is_on() for is_on in _TRACERS):
         return "is being traced"
     return "is on the meta device" if tensor.is_meta else None
 
@@ -121,17 +120,23 @@ def over_storage(spec: Spec, storage: torch.UntypedStorage) -> torch.Tensor:
         return result.set_(storage, 0, spec.shape, strides)
 
 
-def _mode() -> int | None:
-    """For the shortcut's key: grad mode and autocast. None while a tracer or transform is on."""
-    if (
-        _is_tracing()
-        or forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
-    ):
-        return None
-    return torch.is_grad_enabled() + 2 * torch._C._is_any_autocast_enabled()
+def _c_getters() -> list[int]:
+    """The addresses of three functions that are quicker than a tensor's methods, if they exist."""
+    library = ctypes.CDLL(torch._C.__file__)  # a lookup searches the libraries that it needs too
+    names = [f"aoti_torch_get_{fact}" for fact in ("dtype", "storage_size", "storage_offset")]
+    if not all(hasattr(library, name) for name in names):
+        return []
+    return [ctypes.c_void_p.from_buffer(getattr(library, name)).value or 0 for name in names]
 
 
 _native.register_pytorch(
-    torch.Tensor, torch.nn.Parameter, torch.dtype, _mode, torch._C._increment_version
+    torch.Tensor,
+    torch.nn.Parameter,
+    torch.dtype,
+    torch._C._increment_version,
+    forward_ad,
+    [*_TRACERS, torch._C._are_functorch_transforms_active],
+    [torch.is_grad_enabled, torch._C._is_any_autocast_enabled],
 )
+if addresses := _c_getters():
+    _native.register_pytorch_getters(*addresses)

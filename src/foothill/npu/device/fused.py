@@ -64,7 +64,7 @@ def run_plain_function(
     compute: Callable[..., Any],
     values: Sequence[Any],
 ) -> Any:
-    """Both functions take `values`, which are the declared arguments and then `out`."""
+    """`values` are the declared arguments and then `out`. `compute` takes them as one tuple."""
 
     def placeholders() -> list[Any]:
         from foothill.core.tensor import pytorch  # which may be what is importing PyTorch, and us
@@ -78,7 +78,7 @@ def run_plain_function(
 
     kernel = Kernel(
         f"foothill.{operator.name}",
-        lambda arguments: compute(*arguments.values()),
+        lambda arguments: compute(tuple(arguments.values())),
         placeholders,
         {"out": Use.WRITES},
     )
