@@ -37,23 +37,33 @@ class CallKey {
     if (PyContextVar_Get(chosen_product, nullptr, &found)) return PyErr_Clear(), false;
     const PythonObject chosen(found);
     const char* const name = chosen ? PyUnicode_AsUTF8(found) : std::getenv("FOOTHILL_PRODUCT");
-    return append(name ? name : ""), true;
+    append(name ? name : "");
+    return true;
   }
 
   bool add_attribute(const c10::IValue& value) {
-    if (value.isNone()) return bytes += 'n', true;
-    if (value.isBool()) return bytes += value.toBool() ? 't' : 'f', true;
-    if (value.isInt()) return bytes += 'i', append(value.toInt()), true;
-    if (value.isDouble())
-      return bytes += 'd', append(c10::bit_cast<int64_t>(value.toDouble())), true;
-    if (value.isString()) return bytes += 's', append(value.toStringRef()), true;
-    if (!value.isList() || value.toListRef().size() > kLongestList) return false;
-    bytes += 'l', append(value.toListRef().size());
-    return std::ranges::all_of(value.toListRef(), [&](auto& item) { return add_attribute(item); });
+    if (value.isNone()) {
+      bytes += 'n';
+    } else if (value.isBool()) {
+      bytes += value.toBool() ? 't' : 'f';
+    } else if (value.isInt()) {
+      bytes += 'i', append(value.toInt());
+    } else if (value.isDouble()) {
+      bytes += 'd', append(c10::bit_cast<int64_t>(value.toDouble()));
+    } else if (value.isString()) {
+      bytes += 's', append(value.toStringRef());
+    } else if (value.isList() && value.toListRef().size() <= kLongestList) {
+      bytes += 'l', append(value.toListRef().size());
+      return std::ranges::all_of(value.toListRef(),
+                                 [&](auto& item) { return add_attribute(item); });
+    } else {
+      return false;
+    }
+    return true;
   }
 
   bool add(const at::Tensor& tensor) {
-    if (!tensor.defined()) return bytes += 'n', true;
+    if (!tensor.defined()) return add_attribute({});
     if (!tensor.has_storage() || tensor.is_nested() || tensor._is_zerotensor()) return false;
     bytes += 'T', append(tensor.key_set().raw_repr()), append(tensor.get_device());
     append(static_cast<int64_t>(tensor.scalar_type())), append(tensor.dim());
@@ -84,7 +94,8 @@ class CallKey {
   bool add_lengths(const at::Tensor& tensor) {
     if (!tensor.is_cpu() || !tensor.is_contiguous() || tensor.numel() > kLongestList) return false;
     if (is_pinned(tensor)) return false;
-    return append({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()}), true;
+    append({static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()});
+    return true;
   }
 };
 

@@ -97,14 +97,16 @@ void autocast_operator(std::string name, int64_t policy) {
   aten.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
 }
 
-// `name` is a torch_npu call's overload, with its namespace.
-void repeat_calls_of(std::string name) {
-  const std::string space = name.substr(0, name.find(':'));
-  library(space.c_str(), Key::PrivateUse1)
-      .impl(name.c_str(),
-            torch::CppFunction::makeFromBoxedFunctor(std::make_unique<RepeatingKernel>()));
-  library(space.c_str(), Key::AutogradPrivateUse1)
-      .impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<skip_idle_autograd>());
+void repeat_calls_of(std::string space, std::string name, std::string overload) {
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow((space + "::" + name).c_str(),
+                                                                 overload.c_str());
+  const auto add = [&](Key key, auto kernel) {
+    library(space.c_str(), key)
+        .impl(c10::toString(op.operator_name()).c_str(),
+              torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
+  };
+  add(Key::PrivateUse1, std::make_unique<RepeatingKernel>(op));
+  add(Key::AutogradPrivateUse1, std::make_unique<IdleAutogradSkipper>(op));
 }
 
 at::Generator generator_of(int64_t index) { return default_generator(index); }

@@ -16,13 +16,17 @@ class Recipe {
   static std::shared_ptr<const Recipe> from(const Recording& recorded, at::TensorList tensors,
                                             Arguments results) {
     auto recipe = std::make_shared<Recipe>();
-    return recipe->read(recorded, tensors, results) ? recipe : nullptr;
+    const bool can_repeat = recipe->read_steps(recorded, tensors) &&
+                            recipe->read_checks(recorded, tensors) &&
+                            recipe->read_results(recorded, tensors, results);
+    return can_repeat ? recipe : nullptr;
   }
 
   // Returns nothing if Python must decide, as when a kernel refuses an index.
   std::optional<torch::jit::Stack> run(at::TensorList tensors, Stream& stream) const {
-    for (const auto& [tensor, stamp] : stamps_) {
-      if (block_under(tensors[tensor])->stamp.read() != stamp) return std::nullopt;
+    for (const auto& [tensor, stamp, offset] : stamps_) {
+      const at::Tensor& now = tensors[tensor];
+      if (block_under(now)->stamp.read() != stamp || now.storage_offset() != offset) return {};
     }
     const c10::Device device = tensors[0].device();
     const OnDevice scope(device);
@@ -65,6 +69,11 @@ class Recipe {
     const char* name;
     int tensor;
     Use use;
+  };
+  // An argument whose values Python has checked. It must still be the same part of the same values.
+  struct Stamped {
+    int tensor;
+    int64_t stamp, offset;
   };
   struct Result {
     c10::IValue value;  // a number, or a meta tensor that has a new tensor's type and strides
@@ -130,11 +139,13 @@ class Recipe {
     return std::nullopt;
   }
 
-  bool read(const Recording& recorded, at::TensorList tensors, Arguments results) {
-    // A call that launches no kernel has answered from something else, such as a format's tag.
-    if (std::ranges::none_of(recorded.steps, [](auto& step) { return !!step.kernel; }))
-      return false;
-    if (!(name_ = recorded.name)) return false;
+  static int index_of(const at::Tensor& wanted, at::TensorList tensors) {
+    return index_where(tensors, [&](const at::Tensor& tensor) { return tensor.is_same(wanted); });
+  }
+
+  // Each of these three returns whether the call can be repeated.
+  bool read_steps(const Recording& recorded, at::TensorList tensors) {
+    for (const auto& [block, bytes] : recorded.new_blocks) block_sizes_.push_back(bytes);
     for (const auto& [kernel, addresses, zeroed_bytes] : recorded.steps) {
       Step& step = steps_.emplace_back(Step{kernel, {}, zeroed_bytes});
       for (int i = 0; i < kMostOperands; ++i) {
@@ -143,38 +154,53 @@ class Recipe {
         step.places[i] = *place;
       }
     }
-    const auto index_of = [&](const at::Tensor& wanted) {
-      return index_where(tensors, [&](const at::Tensor& tensor) { return tensor.is_same(wanted); });
-    };
-    for (const auto& [name, tensor, use] : recorded.operands) {
-      if (operands_.emplace_back(Checked{name, index_of(tensor), use}).tensor < 0) return false;
-    }
-    for (const auto& stamp : recorded.stamps) {
-      const auto holds_it = [&](const at::Tensor& x) { return block_under(x) == stamp.first; };
-      if (stamps_.emplace_back(index_where(tensors, holds_it), stamp.second).first < 0)
-        return false;
-    }
-    for (const auto& [block, bytes] : recorded.new_blocks) block_sizes_.push_back(bytes);
+    // A call that launches no kernel has answered from something else, such as a format's tag.
+    return std::ranges::any_of(steps_, [](const Step& step) { return step.kernel != nullptr; });
+  }
 
-    return std::ranges::all_of(results, [&](const c10::IValue& value) {
-      if (!is_npu_tensor(value)) return results_.push_back({value}), value.isInt();
+  bool read_checks(const Recording& recorded, at::TensorList tensors) {
+    for (const auto& [name, tensor, use] : recorded.operands) {
+      const int index = index_of(tensor, tensors);
+      if (index < 0) return false;
+      operands_.push_back({name, index, use});
+    }
+    for (const auto& entry : recorded.stamps) {
+      const auto holds_it = [&](const at::Tensor& x) { return block_under(x) == entry.first; };
+      const int index = index_where(tensors, holds_it);
+      if (index < 0) return false;
+      stamps_.push_back({index, entry.second, tensors[index].storage_offset()});
+    }
+    name_ = recorded.name;
+    return name_ != nullptr;
+  }
+
+  bool read_results(const Recording& recorded, at::TensorList tensors, Arguments results) {
+    for (const c10::IValue& value : results) {
+      if (value.isInt()) {
+        results_.push_back({value});
+        continue;
+      }
+      if (!is_npu_tensor(value)) return false;
       const at::Tensor& tensor = value.toTensor();
-      if (const int index = index_of(tensor); index >= 0)
-        return results_.push_back({{}, index}), true;
+      if (const int index = index_of(tensor, tensors); index >= 0) {
+        results_.push_back({{}, index});
+        continue;
+      }
       const int block = index_where(recorded.new_blocks, [&](const auto& entry) {
         return entry.first.get() == block_under(tensor);
       });
+      if (tensor.storage_offset() || (block < 0 && tensor.numel())) return false;
       const at::Tensor like =
           at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(), tensor.scalar_type());
       results_.push_back({like, -1, block});
       result_bytes_ += tensor.nbytes();
-      return tensor.storage_offset() == 0 && (block >= 0 || !tensor.numel());
-    });
+    }
+    return true;
   }
 
   const char* name_ = nullptr;
   std::vector<Checked> operands_;
-  std::vector<std::pair<int, int64_t>> stamps_;  // a tensor, and the stamp that it must still have
+  std::vector<Stamped> stamps_;
   std::vector<size_t> block_sizes_;
   std::vector<Step> steps_;
   std::vector<Result> results_;

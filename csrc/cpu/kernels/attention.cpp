@@ -175,7 +175,9 @@ class Forward {
       std::fill_n(row_[0], statistic.width(), value);
       statistic.write(place, row_[0]);
     };
-    fill(maximum_, total == 0 ? 0 : std::isnan(total) && maximum != kInfinity ? total : maximum);
+    // `max` has skipped any NaN score. The total shows one, but is NaN for an infinite score too.
+    if (std::isnan(total) && maximum != kInfinity) maximum = total;
+    fill(maximum_, total == 0 ? 0 : maximum);
     fill(total_, total);
     return !any(check != check);
   }

@@ -277,6 +277,10 @@ class Operand {
 // Calls work(worker, item) for each item. Items differ in size, so a free thread takes the next.
 template <class Worker, class F>
 void share_out(const Plan& plan, const Addresses& addresses, int64_t items, F work) {
+  // An expanded view can be so wide that the size of a tile would overflow.
+  for (const std::optional<Heads>& heads : plan.operands) {
+    if (heads && heads->columns.count() > int64_t{1} << 30) throw std::bad_alloc();
+  }
   double scores = 0;
   for (const Sequence& sequence : plan.sequences) scores += 1.0 * sequence.queries * sequence.keys;
   const double products = scores * plan.key_heads * plan.group;

@@ -10,15 +10,16 @@ from torch import Tensor
 
 from foothill.backends import cpu
 from foothill.composite import rules
+from foothill.core import dtypes
 from foothill.core.errors import AclError
 from foothill.core.operator import Launch
 from foothill.core.tensor import overlap, pytorch
 
 
 def serve(*tensors: Tensor | None) -> bool:
-    """Whether each holds its plain values in the host's memory."""
+    """Whether each holds its plain values in the host's memory, in a type that kernels know."""
     return not any(
-        tensor.is_cuda or tensor.is_neg() or tensor.is_conj()
+        tensor.is_cuda or tensor.is_neg() or dtypes.name_of(tensor.dtype) not in dtypes.SIZES
         or pytorch.why_dispatcher_is_needed(tensor)
         for tensor in tensors
         if tensor is not None

@@ -357,3 +357,16 @@ def test_a_compiled_backward_obeys_its_limits(monkeypatch):
         y = rotate(x, table, table)
         with pytest.raises(foothill.AclError, match="at most 1024"):
             y.sum().backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.float8_e4m3fnuz, torch.bool])
+def test_a_cache_may_have_a_type_that_no_kernel_knows(dtype):
+    token, caches = torch.ones(1, 1, 4).to(dtype), torch.zeros(2, 1, 2, 1, 4).to(dtype)
+    FUNCTIONS["_npu_reshape_and_cache"](token, token, *caches, torch.tensor([1]))
+    assert caches.to(torch.complex64).real.sum((1, 3, 4)).tolist() == [[0, 4], [0, 4]]
+
+
+def test_a_head_too_wide_for_memory_is_refused():
+    value = torch.ones(1, 1, 1, 1)
+    with pytest.raises(MemoryError):
+        FUNCTIONS["npu_fusion_attention"](*[value.expand(1, 1, 1, 2**62)] * 2, value, 1, "BNSD")

@@ -143,14 +143,12 @@ def indexed_copy(
 ) -> Launch:
     """The table's first two axes make up its rows. Elements of any type are moved as they are."""
 
-    word = min(table.itemsize, 8)
-
-    def as_words(spec: Spec, row_axes: int) -> _native.Matrix:
-        columns = [*zip(spec.shape, spec.strides, strict=True)][row_axes:]
-        axes = _axes(spec, range(row_axes)), _native.Axes([*columns, (spec.itemsize // word, word)])
-        return _native.Matrix(_native.Type[_TYPE_OF_SIZE[word]], *axes)
-
-    matrices = as_words(table, 2), as_words(rows, 1), _matrix(indices, indices.rank)
+    word = _TYPE_OF_SIZE[table.itemsize]
+    matrices = (
+        _matrix(table._replace(dtype=word), table.rank - 2),
+        _matrix(rows._replace(dtype=word), rows.rank - 1),
+        _matrix(indices, indices.rank),
+    )
     return Launch(
         _native.IndexedCopy(*matrices, writes_table, lowest_index), (table, rows, indices)
     )

@@ -124,7 +124,8 @@ class _Attention(NamedTuple):
             yield Scoring(scale, window, mask, bias, self.sink, dropout), views
 
     def suits_the_kernel(self, *others: Tensor) -> bool:
-        is_plain = self.full_mask() is self.pse is self.sink is None and self.keep_prob == 1
+        extras = self.full_mask(), self.pse, self.sink
+        is_plain = self.keep_prob == 1 and all(extra is None for extra in extras)
         return is_plain and kernels.serve(self.query, self.key, self.value, *others)
 
     def by_head(self, tensor: Tensor, heads: int) -> Tensor:

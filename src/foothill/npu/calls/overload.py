@@ -65,7 +65,8 @@ class Overload:
         self.composite, self.on_host, self.no_effect = composite, on_host, no_effect
         self.wrapper, self.namespace = wrapper, namespace
         self.limits = [*composite.limits, *limits]
-        self.may_repeat = not limits  # since the key of a repeated call has no formats
+        # The door's own limits read formats, which the key of a repeated call lacks.
+        self.may_repeat = self.limits == list(composite.limits)
         self._limits_on_shapes = [limit for limit in self.limits if not limit.reads_values]
         self._limits_on_values = [limit for limit in self.limits if limit.reads_values]
         self.module = declaring_module("foothill.npu.schemas")

@@ -16,7 +16,9 @@ def offer(name: str) -> None:
     if _waiting is not None:
         _waiting.append(name)
     elif not any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for key in keys):
-        native.operators.repeat_calls_of(name)
+        space, _, full_name = name.partition("::")
+        call, _, overload = full_name.partition(".")
+        native.operators.repeat_calls_of(space, call, overload)
 
 
 def forbid() -> None:

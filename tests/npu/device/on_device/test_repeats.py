@@ -115,6 +115,29 @@ def test_a_replay_that_writes_the_mask_and_another_mask_are_noticed():
         call()
 
 
+def test_another_part_of_a_masks_memory_is_checked():
+    masks = torch.stack([causal_mask(), 1 - causal_mask()])
+    operands = r(1, 2, 32), r(2, 16, 64), integers([[1, 0]])
+    warmed(lambda: paged(*operands, masks[0]))
+    with pytest.raises(foothill.AclError, match="not the compressed mask"):
+        paged(*operands, masks[1])
+
+
+@pytest.mark.parametrize("key", ["CompositeExplicitAutograd", "Autograd"])
+@pytest.mark.filterwarnings("ignore:(?s).*Overriding a previously")
+def test_a_kernel_that_a_suite_registers_later_is_used(key):
+    """Tracers keep such a kernel even once it is removed, so this call must be traced nowhere."""
+    x, name = r(4, 64), "npu_dequant_swiglu_quant"
+    call = warmed(lambda: getattr(torch_npu, name)(x, quant_mode=1)[0])
+    library = torch.library.Library("npu", "IMPL")
+    library.m.impl(name, key, lambda x, **_: (x.new_zeros(1), x.new_zeros(1)), False)
+    try:
+        assert call().shape == (1,)
+    finally:
+        library._destroy()
+    assert call().shape == (4, 32)
+
+
 def test_lengths_on_the_host_are_read_each_time():
     query, cache, table = r(1, 1, 32), r(2, 16, 1, 32), integers([[1, 0]])
     lengths, out = torch.tensor([20], dtype=torch.int32), torch.empty_like(query)
