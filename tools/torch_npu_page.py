@@ -19,6 +19,14 @@ bfloat16 or float32. A **reading** is foothill's choice where the sources are si
 **limit** is what a [product](products.md) refuses, although foothill could compute it. It binds
 `a2` and `a3`, unless it begins with its own products. Unless it names another source, it comes from
 Ascend's PyTorch plug-in ({limits.DOCUMENTS}).
+
+No formula was compared with a device. Each call's **outside check** says what else confirms it:
+
+| Word | A plain PyTorch version of the formula |
+|---|---|
+| Tested | passed a test that op-plugin runs or, where that is said, real callers' code and tests |
+| Golden | agreed only with op-plugin's own reference, or with tests that it has switched off |
+| Unchecked | has had neither check |
 """
 
 
@@ -27,7 +35,9 @@ def bullets(heading, items):
 
 
 def from_docstring(text):
-    description, *sections = re.split(r"^(Args|Returns|Readings):\n", text, flags=re.MULTILINE)
+    description, *sections = re.split(
+        r"^(Args|Returns|Readings|Outside check):\n", text, flags=re.MULTILINE
+    )
     blocks = [prose(paragraph) for paragraph in description.strip().split("\n\n")]
     for heading, body in zip(sections[::2], sections[1::2], strict=True):
         items = re.split(r"^ {4}(?=\S)", body, flags=re.MULTILINE)[1:]

@@ -3,14 +3,32 @@
 from records import (
     activations,
     attention,
+    communication,
     formats,
     loss,
     matmul,
     moe,
+    optimizers,
     quantization,
+    recurrent,
     rms_norm,
     rotary,
+    sampling,
 )
 
-_FAMILIES = rms_norm, activations, rotary, loss, quantization, matmul, moe, attention, formats
+_FAMILIES = (
+    rms_norm,
+    activations,
+    rotary,
+    loss,
+    quantization,
+    matmul,
+    moe,
+    communication,
+    attention,
+    recurrent,
+    sampling,
+    optimizers,
+    formats,
+)
 RECORDS = {record.name: record for family in _FAMILIES for record in family.RECORDS}

@@ -215,5 +215,12 @@ def _grouped_matmul() -> Iterator[Sample]:
 RECORDS = [
     CallRecord("npu_quant_matmul", reference.npu_quant_matmul, ELEMENTWISE, _quant_matmul),
     CallRecord("npu_trans_quant_param", reference.npu_trans_quant_param, EXACT, _trans_quant_param),
-    CallRecord("npu_grouped_matmul", reference.npu_grouped_matmul, SUMMED, _grouped_matmul),
+    CallRecord(
+        "npu_grouped_matmul",
+        reference.npu_grouped_matmul,
+        SUMMED,
+        _grouped_matmul,
+        only_checked="group_type",
+        one_more_sample={"group_list": int64(1, 2, 2, 3)},
+    ),
 ]

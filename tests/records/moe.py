@@ -203,12 +203,17 @@ RECORDS = [
     ),
     CallRecord("npu_moe_gating_top_k", reference.npu_moe_gating_top_k, ELEMENTWISE, _top_k, ("x",)),
     CallRecord(
-        "npu_moe_init_routing_v2", reference.npu_moe_init_routing_v2, ELEMENTWISE, _init_routing
+        "npu_moe_init_routing_v2",
+        reference.npu_moe_init_routing_v2,
+        ELEMENTWISE,
+        _init_routing,
+        only_checked="x_dtype",
     ),
     CallRecord(
         "npu_moe_finalize_routing",
         reference.npu_moe_finalize_routing,
         ELEMENTWISE,
         _finalize_routing,
+        only_checked="k",
     ),
 ]

@@ -82,6 +82,10 @@ class CallRecord:
         one rounding to the result's type.
     make_samples: yields its samples. The first is the usual call, and computes.
     gradients: the arguments that have a gradient on a device.
+    only_checked: those that the others leave one right value or shape, so that a change to one
+        can only be refused. Spaces separate their names.
+    one_more_sample: changes to the first sample, for arguments that matter in none of the samples.
+    has_second_derivative: false if its backward reads a float result other than the first.
     """
 
     name: str
@@ -89,6 +93,9 @@ class CallRecord:
     tolerance: float
     make_samples: Callable[[], Iterator[Sample]]
     gradients: Sequence[str] = ()
+    only_checked: str = ""
+    one_more_sample: dict[str, Any] = field(default_factory=dict, compare=False)
+    has_second_derivative: bool = True
 
     def samples(self) -> list[Sample]:
         """The same values each time."""

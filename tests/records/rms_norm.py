@@ -106,7 +106,14 @@ def _add_rms_norm_dynamic_quant() -> Iterator[Sample]:
 
 
 RECORDS = [
-    CallRecord("npu_rms_norm", reference.npu_rms_norm, ELEMENTWISE, _rms_norm, ("self", "gamma")),
+    CallRecord(
+        "npu_rms_norm",
+        reference.npu_rms_norm,
+        ELEMENTWISE,
+        _rms_norm,
+        ("self", "gamma"),
+        has_second_derivative=False,
+    ),
     CallRecord("npu_add_rms_norm", reference.npu_add_rms_norm, ELEMENTWISE, _add_rms_norm),
     CallRecord("npu_gemma_rms_norm", reference.npu_gemma_rms_norm, ELEMENTWISE, _gemma_rms_norm),
     CallRecord(

@@ -41,13 +41,15 @@ TYPE_NUMBERS = {
     "float4_e1m2fn_x2": 297,
 }
 
-INT4 = "int4"
+INT4, FP4, E8M0 = "int4", "float4_e2m1fn_x2", "float8_e8m0fnu"
 
 _IN_PYTORCH: dict[str, tuple[torch.dtype | int, ...]] = {
     INT8: (torch.int8, 1, torch.qint8, 12),
     UINT8: (torch.uint8, 0, torch.quint8, 13),
     INT32: (torch.int32, 3, torch.qint32, 14),
     INT4: (torch.quint4x2, 16),
+    FP4: (45,),  # torch.float4_e2m1fn_x2, which PyTorch 2.7 lacks
+    E8M0: (torch.float8_e8m0fnu, 44),
     HIFLOAT8: (),
     E5M2: (torch.float8_e5m2, 23),
     E4M3FN: (torch.float8_e4m3fn, 24),
@@ -78,5 +80,7 @@ def described(value: object) -> str:
 
 def storage(dtype: str) -> torch.dtype:
     """The PyTorch type that holds a type's elements."""
-    held_as: torch.dtype = getattr(torch, {HIFLOAT8: UINT8, INT4: INT32}.get(dtype, dtype))
+    held_as: torch.dtype = getattr(
+        torch, {HIFLOAT8: UINT8, INT4: INT32, FP4: UINT8}.get(dtype, dtype)
+    )
     return held_as

@@ -14,26 +14,6 @@ import foothill
 from foothill.npu.calls.table import CALLS, FUNCTIONS
 from foothill.npu.format_tags import format_of
 
-# The other arguments leave these only one right value or shape, so a change can only be refused.
-ONLY_CHECKED = {
-    "npu_grouped_matmul": "group_type",
-    "npu_moe_init_routing_v2": "x_dtype",
-    "npu_moe_finalize_routing": "k",
-    "npu_fusion_attention": "head_num input_layout",
-    "npu_fusion_attention_grad": "head_num input_layout softmax_in",
-    "npu_fused_infer_attention_score": "attention_out block_size num_heads num_key_value_heads",
-    "_npu_paged_attention": "num_heads num_kv_heads out",
-    "_npu_flash_attention_qlens": "num_heads num_kv_heads mask",
-    "npu_scatter_pa_kv_cache": "cache_mode",
-}
-# Changes to a call's first sample, for arguments that matter in none of its samples.
-DROPOUT = {"keep_prob": 0.5, "seed": 1, "offset": 1}
-ONE_MORE_SAMPLE = {
-    "npu_fusion_attention": DROPOUT,
-    "npu_fusion_attention_grad": DROPOUT,
-    "npu_grouped_matmul": {"group_list": torch.tensor([1, 2, 2, 3])},  # ends, or lengths
-}
-
 EXAMPLES = {"Tensor": torch.ones(1), "List[Tensor]": [torch.ones(1)], "List[int]": [1]}
 
 
@@ -110,7 +90,7 @@ def test_each_argument_changes_the_result_or_is_refused(record):
         candidates = [
             sample for sample in samples(record) if overload_of(record, sample) is overload
         ]
-        if changes := ONE_MORE_SAMPLE.get(record.name):
+        if changes := record.one_more_sample:
             candidates.insert(1, candidates[0].but("one more", **changes))
         for arg in overload.schema.arguments:
             if (key := (arg.name, str(arg.type))) in tried:  # in an earlier overload
@@ -124,7 +104,7 @@ def test_each_argument_changes_the_result_or_is_refused(record):
                 assert "changed" not in found, arg.name
             elif "workspace" not in record.name:  # those only check their arguments
                 shown = {"changed", "not implemented"}
-                if arg.name in ONLY_CHECKED.get(record.name, "").split():
+                if arg.name in record.only_checked.split():
                     shown = {"refused"}
                 if shown.isdisjoint(effects(record, arg, ordered)):
                     ignored.add(arg.name)

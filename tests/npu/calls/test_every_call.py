@@ -37,9 +37,6 @@ each_that_trains = pytest.mark.parametrize(
     ids=lambda record: record.name,
 )
 
-# Their backward passes read saved results, which autograd takes for constants.
-NO_SECOND_DERIVATIVE = {"npu_rms_norm", "npu_fusion_attention"}
-
 
 @pytest.fixture(autouse=True)
 def limits_off(monkeypatch):
@@ -244,7 +241,7 @@ def test_a_second_derivative_is_right_or_refused(record):
         has_slope = sample.label != "ties" and "rotate" not in sample.arguments
         if has_slope and all(tensor.numel() for tensor in tensors_of(sample.arguments)):
             check_second_derivative(record, sample.in_type(torch.float32))
-        if record.name in NO_SECOND_DERIVATIVE:
+        if not record.has_second_derivative:
             break
 
 
@@ -269,7 +266,7 @@ def check_second_derivative(record, sample):
         return point, torch.autograd.grad(loss, point, create_graph=True), choices
 
     point, gradients, _ = first_derivatives(0)
-    if record.name in NO_SECOND_DERIVATIVE:
+    if not record.has_second_derivative:
         with pytest.raises(foothill.AclError, match=f"{record.name}.* has no"):
             torch.autograd.grad(gradients, point, directions)
         return

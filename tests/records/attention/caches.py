@@ -92,7 +92,11 @@ def _scatter_nd_update() -> Iterator[Sample]:
 
 RECORDS = [
     CallRecord(
-        "npu_scatter_pa_kv_cache", reference.npu_scatter_pa_kv_cache, EXACT, _scatter_pa_kv_cache
+        "npu_scatter_pa_kv_cache",
+        reference.npu_scatter_pa_kv_cache,
+        EXACT,
+        _scatter_pa_kv_cache,
+        only_checked="cache_mode",
     ),
     CallRecord(
         "_npu_reshape_and_cache", reference.npu_reshape_and_cache, EXACT, _reshape_and_cache

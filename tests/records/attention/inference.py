@@ -311,6 +311,7 @@ RECORDS = [
         reference.npu_fused_infer_attention_score,
         SUMMED,
         _infer_attention,
+        only_checked="attention_out block_size num_heads num_key_value_heads",
     ),
     CallRecord(
         "_npu_fused_infer_attention_score_get_max_workspace",
@@ -318,7 +319,13 @@ RECORDS = [
         EXACT,
         _infer_attention_workspace,
     ),
-    CallRecord("_npu_paged_attention", reference.npu_paged_attention, SUMMED, _paged_attention),
+    CallRecord(
+        "_npu_paged_attention",
+        reference.npu_paged_attention,
+        SUMMED,
+        _paged_attention,
+        only_checked="num_heads num_kv_heads out",
+    ),
     CallRecord(
         "_npu_paged_attention_get_workspace", reference.workspace, EXACT, _paged_attention_workspace
     ),
@@ -327,5 +334,6 @@ RECORDS = [
         reference.npu_flash_attention_qlens,
         SUMMED,
         _flash_attention_qlens,
+        only_checked="num_heads num_kv_heads mask",
     ),
 ]

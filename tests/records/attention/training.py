@@ -190,6 +190,8 @@ def _attention_grad() -> Iterator[Sample]:
     yield block.refused("dy has shape", dy=block.dy[:1])
 
 
+_DROPOUT = {"keep_prob": 0.5, "seed": 1, "offset": 1}
+
 RECORDS = [
     CallRecord(
         "npu_fusion_attention",
@@ -197,8 +199,16 @@ RECORDS = [
         SUMMED,
         _attention,
         ("query", "key", "value", "pse", "sink"),
+        only_checked="head_num input_layout",
+        one_more_sample=_DROPOUT,
+        has_second_derivative=False,
     ),
     CallRecord(
-        "npu_fusion_attention_grad", reference.npu_fusion_attention_grad, SUMMED, _attention_grad
+        "npu_fusion_attention_grad",
+        reference.npu_fusion_attention_grad,
+        SUMMED,
+        _attention_grad,
+        only_checked="head_num input_layout softmax_in",
+        one_more_sample=_DROPOUT,
     ),
 ]

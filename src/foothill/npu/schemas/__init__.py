@@ -6,14 +6,32 @@ Its docstring is the family's heading in the manual.
 from foothill.npu.schemas import (
     activations,
     attention,
+    communication,
     formats,
     loss,
     matmul,
     moe,
+    optimizers,
     quantization,
+    recurrent,
     rms_norm,
     rotary,
+    sampling,
 )
 
 # In the manual's order.
-FAMILIES = rms_norm, activations, rotary, loss, quantization, matmul, moe, attention, formats
+FAMILIES = (
+    rms_norm,
+    activations,
+    rotary,
+    loss,
+    quantization,
+    matmul,
+    moe,
+    communication,
+    attention,
+    recurrent,
+    sampling,
+    optimizers,
+    formats,
+)

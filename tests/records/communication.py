@@ -1,0 +1,3 @@
+"""Calls that communicate."""
+
+RECORDS = []

@@ -1,0 +1,3 @@
+"""Linear attention."""
+
+RECORDS = []
