@@ -40,7 +40,8 @@ class Sample:
     def but(self, label: str, /, **changes: Any) -> "Sample":
         """A variant. An argument that is given as `...` is left out."""
         merged = {**self.arguments, **changes}
-        return Sample(label, {name: value for name, value in merged.items() if value is not ...})
+        kept = {name: value for name, value in merged.items() if value is not ...}
+        return Sample(label, kept, product=self.product)
 
     def limited(self, words: str, /, **changes: Any) -> "Sample":
         return replace(self.but(words, **changes), fate="limited")

@@ -32,6 +32,12 @@ class ByName(Generic[Value]):
                 self._getters[name] = operator.itemgetter(name)
                 self.names.append(name)
 
+    def negated(self) -> "ByName[bool]":
+        names = self.names
+        if not names:
+            return ByName(lambda: not self({}))
+        return ByName(lambda *values: not self(dict(zip(names, values, strict=True))), *names)
+
     def __call__(self, arguments: Arguments) -> Value:
         if self._in_order:
             return self._function(*[arguments[name] for name in self._in_order])

@@ -15,6 +15,7 @@ from foothill.composite.by_name import Arguments, ByName
 from foothill.composite.rules import type_names
 from foothill.core.errors import listing
 from foothill.core.limits import Limit
+from foothill.core.products import PRODUCTS as ALL_PRODUCTS
 from foothill.core.products import Product
 
 DOCUMENTS = "op-plugin 517f2e7"
@@ -36,7 +37,8 @@ class ArgumentLimit(Limit):
         """What about the arguments violates the limit, or None if nothing does."""
         if self.holds(arguments):
             return None
-        names = [name for name in self.holds.names if name != "wanted"]
+        if not (names := [name for name in self.holds.names if name != "wanted"]):
+            return f"the product is {product.name}"
         names = [name for name in names if arguments[name] is not None] or names
         # If the limit reads many arguments, describe only those that its text names.
         if len(names) > 4:
@@ -64,6 +66,14 @@ def needs(
 ) -> ArgumentLimit:
     holds = holds if isinstance(holds, ByName) else ByName(holds)
     return ArgumentLimit(text, source, PRODUCTS, holds, reads_values)
+
+
+def only_on(
+    product: str, what: str = "this call", asks: Callable[..., object] = lambda: True
+) -> ArgumentLimit:
+    """Every other product refuses `what`. If not every call wants it, `asks` says which do."""
+    others = [name for name in ALL_PRODUCTS if name != product]
+    return needs(f"{what} needs product {product}", ByName(asks).negated()).on(*others)
 
 
 def every(names: str, text: str, holds: Callable[[Tensor], object]) -> ArgumentLimit:

@@ -113,6 +113,26 @@ def test_earlier_calls_with_the_same_shapes_change_nothing(record):
         assert_unchanged(arguments, sample)
 
 
+@each_record
+def test_a_replay_computes_with_the_values_that_it_finds(record):
+    for _, sample in first_of_each_overload(record):
+        arguments = placed(record, sample)
+        on_device = [tensor for tensor in tensors_of(arguments) if not tensor.is_cpu]
+        values = [tensor.clone() for tensor in on_device]
+        for tensor in on_device:
+            tensor.zero_()
+        with torch.npu.graph(graph := torch.npu.NPUGraph()):
+            results = record.run(arguments)
+        for tensor, value in zip(on_device, values, strict=True):
+            tensor.copy_(value)
+        graph.replay()
+        assert_right(record, sample, results)
+
+
+if DEVICE != "npu":  # only the device has graphs
+    del test_a_replay_computes_with_the_values_that_it_finds
+
+
 def stepped(tensor):
     wide = tensor.new_zeros(*tensor.shape, 3)
     return wide[..., 1].copy_(tensor)
