@@ -1,15 +1,20 @@
 """Runs a record's samples: on npu tensors if the device is on, and otherwise on the CPU."""
 
 import functools
+import importlib
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from foothill.npu import format_tags
 from foothill.npu.calls.overload import device_is_on
 from foothill.npu.calls.table import CALLS
 from records.record import for_reference
 
 DEVICE = "npu" if device_is_on() else "cpu"
+if DEVICE == "npu":
+    # The device defines its operators at the first look-up, which CALLS would bypass.
+    dir(importlib.import_module("torch_npu"))
 
 _all_samples = functools.cache(lambda record: record.samples())
 
@@ -28,7 +33,8 @@ def placed(record, sample, device=DEVICE, arrange=None):
         if 0 in tensor.stride():
             return tensor.to(device, copy=True)
         options = {"dtype": tensor.dtype, "device": device}
-        return torch.empty_strided(tensor.shape, tensor.stride(), **options).copy_(tensor)
+        copied = torch.empty_strided(tensor.shape, tensor.stride(), **options).copy_(tensor)
+        return format_tags.carried_over(tensor, copied)
 
     on_host = CALLS[record.name].overloads[0].on_host
     return {

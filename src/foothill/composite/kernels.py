@@ -50,6 +50,21 @@ def may_overlap(tensor: Tensor, others: Sequence[Tensor | None]) -> bool:
     )
 
 
+def refuse_overlap(written: Mapping[str, Tensor], read: Mapping[str, Tensor | None]) -> None:
+    """For a formula that writes in several steps, and so must find this out before the first."""
+    outputs = [pytorch.read(name, x) for name, x in written.items()]
+    inputs = [pytorch.read(name, x) for name, x in read.items() if x is not None]
+    for position, output in enumerate(outputs, 1):
+        overlap.refuse_self_overlap(output.spec)
+        for other in outputs[position:] + inputs:
+            overlap.refuse_overlap(output, other)
+
+
+def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """A contiguous copy of floats, in a float type."""
+    return dequantize(x.new_empty(x.shape, dtype=dtype), x, None, None)
+
+
 def dequantize(
     out: Tensor,
     x: Tensor,

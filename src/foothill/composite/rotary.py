@@ -1,9 +1,8 @@
-"""Rotary position embeddings."""
+"""Rotations whose cosines and sines the caller gives."""
 
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from foothill.composite import kernels, limits, rules
@@ -18,7 +17,7 @@ def _of_one_type(cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
     return (cos, sin) if cos.dtype == sin.dtype else (cos.float(), sin.float())
 
 
-def _rotated(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> Tensor:
+def rotated(x: Tensor, cos: Tensor, sin: Tensor, mode: str) -> Tensor:
     """Rotates x into a contiguous result, as a device does whatever the strides of x."""
     y: Tensor = rotary(x, *_of_one_type(cos, sin), mode=mode, out=x.new_empty(x.shape))
     return y
@@ -129,133 +128,92 @@ def rotary_mul(
     Readings:
         The three may differ in type, as they do under autocast.
         One source wants D below 896, but a caller passes 896, so that is accepted.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     if rotate is None:
-        return _rotated(self, r1, r2, rotary_mode)
+        return rotated(self, r1, r2, rotary_mode)
     return self.float() * r1 + (self.float() @ rotate.float()) * r2
 
 
-_SECTIONS = ([16, 24, 24], [24, 20, 20], [8, 12, 12], [16, 16, 16, 16])
+_LAYOUTS = "BSND", "SBND", "BNSD", "TND"
 
 
-class _Mrope(NamedTuple):
-    positions: Tensor
+class _Apply(NamedTuple):
     query: Tensor
     key: Tensor
-    cos_sin_cache: Tensor
-    head_size: int
-    mrope_section: list[int] | None
-    rotary_mode: str | None
-    cache_mode: str | None
-
-    @property
-    def sections(self) -> list[int]:
-        """The sizes in mrope_section, or none for plain RoPE."""
-        return self.mrope_section if self.mrope_section and any(self.mrope_section) else []
-
-    @property
-    def interleaves_rows(self) -> bool:
-        return self.cache_mode not in (None, "default")
+    cos: Tensor
+    sin: Tensor
+    layout: str
+    rotary_mode: str
 
 
-def _mrope_rule(a: _Mrope) -> tuple[TensorMeta, TensorMeta]:
-    rules.dtype("positions", a.positions, *rules.INDICES)
-    rules.floats(query=a.query, key=a.key, cos_sin_cache=a.cos_sin_cache)
-    rules.choice("rotary_mode", a.rotary_mode, (*MODES, "interleaved", None))
-    rules.choice("cache_mode", a.cache_mode, ("default", "interleave", "interleaved", None))
-    rules.between("head_size", a.head_size, 1)
-    rules.shape("cos_sin_cache", a.cos_sin_cache, (None, None))
-    if (width := a.cos_sin_cache.shape[1]) % 2 or width > a.head_size:
+def _apply_rule(a: _Apply) -> None:
+    rules.floats(query=a.query, key=a.key, cos=a.cos, sin=a.sin)
+    rules.choice("layout", a.layout, _LAYOUTS)
+    rules.choice("rotary_mode", a.rotary_mode, (*MODES, "quarter"))
+    rules.shape("query", a.query, [None] * len(a.layout))
+
+    def like_query(**sizes: int | None) -> rules.Pattern:
+        return [sizes.get(*pair) for pair in zip(a.layout, a.query.shape, strict=True)]
+
+    rules.shape("key", a.key, like_query(N=None))
+    rules.shape("cos", a.cos, like_query(N=1, D=None), like_query(B=1, N=1, D=None))
+    rules.shape("sin", a.sin, a.cos.shape)
+    width, step = a.cos.shape[-1], 4 if a.rotary_mode == "quarter" else 2
+    if width % step or width > a.query.shape[-1]:
         raise AclError(
-            f"cos_sin_cache is {width} wide; it must be even, and at most head_size, {a.head_size}"
+            f"cos is {width} wide; it must be a multiple of {step}, and no wider than query, "
+            f"{a.query.shape[-1]}"
         )
-    if a.sections:
-        if len(a.sections) not in (3, 4) or min(a.sections) < 0 or sum(a.sections) != width // 2:
-            raise AclError(
-                f"mrope_section is {a.sections}; it must be 3 or 4 counts that sum to {width // 2}"
-            )
-        if a.interleaves_rows and len(a.sections) == 4:
-            raise AclError(f"cache_mode is {a.cache_mode!r}; four sections need 'default'")
-    rules.shape("positions", a.positions, (len(a.sections), None) if a.sections else (None,))
-    for name, tensor in {"query": a.query, "key": a.key}.items():
-        rules.shape(name, tensor, (a.positions.shape[-1], None))
-        if tensor.shape[1] % a.head_size:
-            raise AclError(f"{name} is {tensor.shape[1]} wide; head_size must divide that")
-    return like(a.query), like(a.key)
 
 
-def _row_of_each_frequency(a: _Mrope) -> list[int]:
-    if a.interleaves_rows:
-        return [j % 3 if j < 3 * a.sections[1] else 0 for j in range(sum(a.sections))]
-    return [row for row, count in enumerate(a.sections) for _ in range(count)]
-
-
-def _for_both_of_a_pair(angles: Tensor, mode: str) -> Tensor:
-    """A view of rows of the cache as (rows, cosines or sines, ...), with each value twice."""
-    halves: Tensor = angles.unflatten(1, (2, angles.shape[1] // 2))
-    if mode == "half":
-        return halves[:, :, None].expand(-1, -1, 2, -1)
-    return halves[..., None].expand(-1, -1, -1, 2)
-
-
-def _is_aligned(cos_sin_cache: Tensor, head_size: int) -> bool:
-    step = 64 // cos_sin_cache.element_size()
-    return head_size % step == cos_sin_cache.shape[1] % step == 0
+def _is_smaller(query: Tensor, cos: Tensor, layout: str) -> bool:
+    sizes = zip(layout, query.shape, cos.shape, strict=True)
+    return any(letter != "N" and whole != given for letter, whole, given in sizes)
 
 
 @composite(
-    rule=_mrope_rule,
+    rule=_apply_rule,
     limits=[
-        limits.one_type("query key cos_sin_cache"),
-        limits.needs(
-            "head_size and the width of cos_sin_cache must be multiples of 32, or 16 for float32",
-            _is_aligned,
+        limits.one_type("query key cos sin").on("a2", "a3", "950"),
+        limits.not_empty("query key"),
+        limits.every("query", "have a last size of 64 or 128", lambda x: x.shape[-1] in (64, 128)),
+        limits.every("query", "have a last size of at most 1024", lambda x: x.shape[-1] <= 1024).on(
+            "950"
         ),
-        limits.needs(
-            f"mrope_section must be all zeros, {listing(_SECTIONS)}",
-            lambda mrope_section: not any(mrope_section or ()) or mrope_section in _SECTIONS,
+        limits.only_on("950", "layout 'SBND' or 'BNSD'", lambda layout: layout in ("SBND", "BNSD")),
+        limits.only_on(
+            "950", "a rotary_mode other than 'half'", lambda rotary_mode: rotary_mode != "half"
         ),
-        limits.needs(
-            "rotary_mode and cache_mode must be spelt 'interleave', and not 'interleaved'",
-            lambda rotary_mode, cache_mode: "interleaved" not in (rotary_mode, cache_mode),
-        ),
+        limits.only_on("950", "a cos whose B or D is less than query's", _is_smaller),
     ],
 )
-def mrope(a: _Mrope) -> tuple[Tensor, ...]:
-    """Turns the first R elements of each head by the angles of its token's position.
+def apply_rotary_pos_emb(a: _Apply) -> None:
+    """npu_rotary_mul of query and of key, **in place**, although the schema does not say so.
 
     Args:
-        positions: int32 or int64, (T,). With sections, (3 or 4, T).
-        query, key: floats, (T, heads * head_size).
-        cos_sin_cache: floats, (positions, R). A row is R/2 cosines and then R/2 sines.
-        mrope_section: how many of the R/2 frequencies take their position from each row of
-            `positions`. None, or all zeros, is plain RoPE.
-        rotary_mode: 'half' pairs element j with j + R/2, and 'interleave' 2j with 2j + 1.
-        cache_mode: 'default' gives each row a run of frequencies. With 'interleave', frequency j
-            takes row j % 3 while j < 3 * mrope_section[1], and row 0 from there on.
+        query, key: floats in `layout`, which may differ in N. They must not overlap.
+        cos, sin: floats in `layout`, with 1 for N. B may be 1 too. If D is less than query's, the
+            rest of each head is left as it is.
+        layout: 'BSND', 'SBND', 'BNSD' or 'TND'.
+        rotary_mode: 'half', 'interleave' or 'quarter'.
 
     Returns:
-        query, key: new tensors, as the given ones.
+        query, key: the given tensors themselves.
 
     Readings:
-        Sources spell the mode both 'interleave' and 'interleaved'. A device is taken to refuse
-        the second.
+        'quarter' is taken to be 'half' within each half of the part that is rotated.
+
+    Outside check:
+        Tested.
     """
-    mode = "half" if a.rotary_mode in (None, "half") else "interleave"
-    if a.sections:
-        angles = kernels.look_up(a.cos_sin_cache, "positions", a.positions)
-        rows = torch.tensor(_row_of_each_frequency(a) * 2, device=angles.device)
-        tables = _for_both_of_a_pair(angles.gather(0, rows.expand(1, *angles.shape[1:]))[0], mode)
-    else:
-        tables = kernels.look_up(
-            _for_both_of_a_pair(a.cos_sin_cache, mode), "positions", a.positions
-        )
-    width = a.cos_sin_cache.shape[1]
-    cos, sin = tables.reshape(len(tables), 2, 1, width).unbind(1)
-
-    def turned(x: Tensor) -> Tensor:
-        heads = x.unflatten(1, (x.shape[1] // a.head_size, a.head_size))
-        y = _rotated(heads[..., :width], cos, sin, mode)
-        return y if width == a.head_size else torch.cat([y, heads[..., width:]], -1)
-
-    return turned(a.query), turned(a.key)
+    kernels.refuse_overlap({"query": a.query, "key": a.key}, {"cos": a.cos, "sin": a.sin})
+    width, mode = a.cos.shape[-1], a.rotary_mode
+    operands = [a.query[..., :width], a.key[..., :width], *_of_one_type(a.cos, a.sin)]
+    if mode == "quarter":
+        operands, mode = [x.unflatten(-1, (2, width // 2)) for x in operands], "half"
+    query, key, cos, sin = operands
+    for x in (query, key):
+        rotary(x, cos, sin, mode=mode, out=x)

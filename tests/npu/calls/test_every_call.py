@@ -22,6 +22,7 @@ from records.running import (
     samples,
     tensors_of,
 )
+from support import bits
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_map_only
 
@@ -52,7 +53,7 @@ def assert_unchanged(arguments, sample, but=()):
         for now, before in zip(
             *map(tensors_of, (arguments[name], sample.arguments[name])), strict=True
         ):
-            assert torch.equal(now.cpu().nan_to_num(7), before.nan_to_num(7)), name
+            assert np.array_equal(bits(now.cpu().flatten()), bits(before.flatten())), name
 
 
 def operator_of(overload):
@@ -225,8 +226,9 @@ def test_every_limit_has_a_sample(record, monkeypatch):
     violated = set()
     monkeypatch.setattr(limits, "report_violation", lambda _, limit, *rest: violated.add(limit))
     for sample in samples(record, "limited", "limited backward"):
-        with foothill.product("a3" if sample.product == "a2" else sample.product):
-            forward_and_backward(record, sample)
+        for product in ("a2", "a3") if sample.product == "a2" else (sample.product,):
+            with foothill.product(product):
+                forward_and_backward(record, sample)
     for overload in CALLS[record.name].overloads:
         declared = {*overload.composite.limits, *overload.composite.backward_limits}
         assert not [limit.text for limit in declared - violated]
@@ -372,7 +374,8 @@ def test_opcheck(record):
         arguments = tree_map_only(torch.Tensor, torch.nan_to_num, placed(record, sample))
         for name in set(record.gradients) & set(arguments):
             arguments[name].requires_grad_()
-        checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
+        checks = ["test_faketensor", "test_aot_dispatch_dynamic"]
+        checks += [] if overload.also_writes else ["test_schema"]
         checks += ["test_autograd_registration"] if DEVICE == "cpu" else []
         args = [
             arguments.pop(arg.name)

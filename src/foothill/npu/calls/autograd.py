@@ -124,6 +124,7 @@ class _Differentiated(_SingleLevelFunction):
         needed = zip(ctx.inputs, ctx.needs_input_grad[3:], strict=True)
         wanted = {name for (name, *_), is_needed in needed if is_needed}
         arguments = {**_saved(ctx), "grad": grads[0], "wanted": wanted, "invoke": _invoke}
+        arguments["shapes"] = {name: shape for name, shape, *_ in ctx.inputs}
         if torch.is_grad_enabled():
             _refuse_derivatives_of_results(overload.name, arguments)
 
@@ -247,13 +248,18 @@ def record(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> 
     """Computes the call with `run`, and adds it to the autograd graph."""
     if overload.written:
         return _run_in_place(overload, arguments, run)
-    tensors = [tensor for _, tensor in overload.tensors(arguments)]
-    with enable_single_level_autograd_function():
-        results = _Differentiated.apply(overload, arguments, run, *tensors)  # type: ignore[attr-defined]
-    returns = overload.schema.returns
+    if not (returns := overload.schema.returns):
+        return run()
+    results = _differentiated(overload, arguments, run)
     if len(returns) > 1:
         return results
     return list(results) if isinstance(returns[0].type, torch.ListType) else results[0]
+
+
+def _differentiated(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> Any:
+    tensors = [tensor for _, tensor in overload.tensors(arguments)]
+    with enable_single_level_autograd_function():
+        return _Differentiated.apply(overload, arguments, run, *tensors)  # type: ignore[attr-defined]
 
 
 def _run_in_place(overload: Overload, arguments: Arguments, run: Callable[[], Any]) -> Any:
@@ -263,9 +269,11 @@ def _run_in_place(overload: Overload, arguments: Arguments, run: Callable[[], An
     for name, tensor in inputs:
         if name in overload.written and (tensor if tensor._base is None else tensor._base).is_leaf:
             raise AclError(f"{name} requires a gradient, and would be written; use torch.no_grad()")
-    run()
+    results, created = run(), None
+    if overload.created_count:
+        created = _differentiated(overload, arguments, lambda: results[len(overload.written) :])
     for target in (arguments[name] for name in overload.written):
         if target.is_floating_point():
             tracked = [tensor for _, tensor in inputs]
             _Overwritten.apply(target, overload, inputs, *tracked)  # type: ignore[no-untyped-call]
-    return overload.written_results(arguments)
+    return overload.returned(arguments, created)

@@ -1,7 +1,8 @@
-"""Lets torch.compile trace a call that returns the tensors that it writes.
+"""Lets torch.compile trace a call that returns what it writes, or whose schema hides a write.
 
-The compiler first rewrites a graph so that nothing is written in place, and cannot do that to an
-operator whose result aliases an argument. So each such call gets two private forms that have none.
+The compiler first rewrites a graph so that nothing is written in place. It can do that only to an
+operator whose schema marks every write, and whose results alias no argument. So each such call gets
+two private forms that meet those terms.
 """
 
 import functools
@@ -37,39 +38,47 @@ def _define(overload: Overload, suffix: str, signature: str, kernel: Callable[..
 
 @functools.cache
 def _private_forms(overload: Overload) -> tuple[Method, Method]:
-    """One that writes and returns nothing, and one that writes to copies and returns those."""
+    """One writes, and returns only new tensors. The other writes to copies, and returns all."""
     parameters = overload.schema_text.removeprefix(overload.full_name).split(" -> ")[0]
+    only_read = re.sub(r"\(\w!\)", "", parameters)
+    for name in overload.also_writes:
+        parameters = re.sub(rf"Tensor {name}\b", f"Tensor({name}!) {name}", parameters)
+    created = ", ".join(["Tensor"] * overload.created_count)
 
-    def write(method: Method, arguments: Arguments) -> None:
-        method(arguments)
+    def write(method: Method, arguments: Arguments) -> Any:
+        results = method(arguments)
+        return results[len(overload.written) :] if created else None
 
     def write_to_copies(method: Method, arguments: Arguments) -> list[torch.Tensor]:
         copies = {name: arguments[name].clone() for name in overload.written}
-        method({**arguments, **copies})
-        return list(copies.values())
+        results = write(method, {**arguments, **copies})
+        return [*copies.values(), *(results or ())]
 
-    only_read = re.sub(r"\(\w!\)", "", parameters)
     return (
-        _define(overload, "_returning_nothing", f"{parameters} -> ()", write),
+        _define(overload, "_in_place", f"{parameters} -> ({created})", write),
         _define(overload, "_on_copies", f"{only_read} -> Tensor[]", write_to_copies),
     )
 
 
-def make_traceable(library: Library, overload: Overload) -> None:
-    returning_nothing, on_copies = _private_forms(overload)
+def make_traceable(library: Library, overload: Overload, operator: Any) -> None:
+    in_place, on_copies = _private_forms(overload)
+    if overload.also_writes:
+        # Or else a graph that is not rewritten would lose the call when its results are unused.
+        torch.fx.node.has_side_effect(operator)
+        torch.fx.node.has_side_effect(operator.overloadpacket)
 
     def for_the_compiler(mode: Any, _operator: Any, _types: Any, args: Any, kwargs: Any) -> Any:
         """Inductor can turn this form back into a write in place, with no copy of a cache."""
         arguments = overload.bind(args, kwargs)
         with mode:
-            returning_nothing(arguments)
-        return overload.written_results(arguments)
+            return overload.returned(arguments, in_place(arguments))
 
     def for_torch_func(*args: Any, **kwargs: Any) -> Any:
         arguments = overload.bind(args, kwargs)
-        for name, copy in zip(overload.written, on_copies(arguments), strict=True):
-            arguments[name].copy_(copy)
-        return overload.written_results(arguments)
+        results = on_copies(arguments)
+        for name in overload.written:
+            arguments[name].copy_(results.pop(0))
+        return overload.returned(arguments, results)
 
     name = f"{overload.namespace}::{overload.full_name}"
     torch.library.register_torch_dispatch(name, FunctionalTensorMode, for_the_compiler, lib=library)

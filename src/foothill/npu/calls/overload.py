@@ -37,6 +37,8 @@ class Overload:
         composite: what it computes.
         on_host: the tensor arguments that belong on the CPU, wherever the others are.
         no_effect: arguments that change no result here. Any value that the rule passes will do.
+        also_writes: the tensors that it writes, although the schema does not mark them. If it has
+            results, these come first, and then the composite's.
         by_index: the tensors of which it touches only a part, such as a cache's chosen slots.
         reads_no_values: whether it needs only its tensors' shapes and formats.
         is_updatable: whether NPUGraph.update can change its arguments.
@@ -52,6 +54,7 @@ class Overload:
         *,
         on_host: Sequence[str] = (),
         no_effect: Sequence[str] = (),
+        also_writes: Sequence[str] = (),
         by_index: Sequence[str] = (),
         reads_no_values: bool = False,
         is_updatable: bool = False,
@@ -76,8 +79,11 @@ class Overload:
         self.defaults = {arg.name: arg.default_value for arg in declared if arg.has_default_value()}
         self.tensor_names = [arg.name for arg in declared if "Tensor" in str(arg.type)]
         self.required = [arg.name for arg in declared if str(arg.type) == "Tensor"]
-        self.written = [arg.name for arg in declared if arg.alias_info and arg.alias_info.is_write]
+        marked = [arg.name for arg in declared if arg.alias_info and arg.alias_info.is_write]
+        self.also_writes, self.written = also_writes, [*marked, *also_writes]
         self.returns_written = bool(self.written and self.schema.returns)
+        # How many results it creates, beside the written tensors that it returns.
+        self.created_count = max(len(self.schema.returns) - len(self.written), 0)
         self._reads_no_values = reads_no_values
         self._uses = {name: self._use_of(name, by_index) for name in self.tensor_names}
         self._updatable = (
@@ -120,11 +126,9 @@ class Overload:
         kernel = Kernel(self.name, self._check_and_compute, placeholders, self._uses, updatable)
         seen = {} if self._reads_no_values else arguments
         results = fused.run(kernel, seen, device, steps, _bytes_of(expected))
-        if not self.written:
-            return results
         for name in self.written:
             torch.autograd.graph.increment_version(arguments[name])
-        return self.written_results(arguments)
+        return self.returned(arguments, results)
 
     def _compute(self, arguments: Arguments, device: torch.device, expected: Any) -> Any:
         self.obey(self._limits_on_values, arguments, device)
@@ -141,12 +145,14 @@ class Overload:
     def fake(self, arguments: Arguments) -> Any:
         """The kernel for meta and fake tensors."""
         device, expected = self.check(arguments)
-        return self.written_results(arguments) if self.written else _allocated(expected, device)
+        return self.returned(arguments, _allocated(expected, device))
 
-    def written_results(self, arguments: Arguments) -> Any:
-        """What a call that works in place returns."""
-        written = tuple(arguments[name] for name in self.written)
-        return None if not self.returns_written else written if len(written) > 1 else written[0]
+    def returned(self, arguments: Arguments, created: Any) -> Any:
+        """What the call returns, given the composite's results."""
+        if not self.written:
+            return created
+        results = (*(arguments[name] for name in self.written), *(created or ()))
+        return None if not self.returns_written else results if len(results) > 1 else results[0]
 
     def check(self, arguments: Arguments) -> tuple[torch.device, Any]:
         """Makes every check that reads no values. Returns the device, and what the rule gave."""

@@ -170,5 +170,5 @@ def _implement(library: Library, overload: Overload, operator: Any) -> None:
     if len(free_keys) == len(kernels) and overload.may_repeat:
         repeats.offer(name)
     torch.library.register_fake(name, refusals_break_the_graph()(bound(overload.fake)), lib=library)
-    if overload.returns_written:
-        in_place.make_traceable(library, overload)
+    if overload.returns_written or overload.also_writes:
+        in_place.make_traceable(library, overload, operator)
