@@ -67,6 +67,15 @@ def test_faults_limits_and_graphs_of_collectives(tmp_path):
     python_on_device(HERE / "programs/faulty_ranks.py", tmp_path / "ranks")
 
 
+@pytest.mark.parametrize("ranks", thorough([2, 4], [2]))
+def test_calls_that_communicate(ranks, tmp_path):
+    python_on_device(HERE / "programs/fused_ranks.py", tmp_path / "ranks", ranks)
+
+
+def test_calls_that_communicate_on_the_host(tmp_path):
+    run(sys.executable, HERE / "programs/fused_ranks.py", tmp_path / "ranks", 2)
+
+
 def test_a_group_that_is_made_again_does_not_find_the_old_one_s_calls():
     program = """
         import torch, torch.distributed as dist

@@ -12,6 +12,7 @@ import multiprocessing.util
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -22,7 +23,7 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_map_only
 
-from foothill.npu.device import agreement, collective_checks, collectives, native
+from foothill.npu.device import agreement, collective_checks, collectives, native, repeats
 from foothill.npu.device.collective_checks import PUBLIC_NAMES
 from foothill.npu.device.collectives import Arguments, tensors_in
 from foothill.npu.device.launches import Kernel, Launch, Use
@@ -70,25 +71,19 @@ def _compare_with_peers(name: str, arguments: Arguments) -> None:
             return
         channel = f"{arguments['src']} to {group.rank()} with {arguments['tag']}"
     if group.size() > 1:
-        calls.check(group, channel, collective_checks.described(name, arguments))
+        mine = collective_checks.described(name, arguments)
+        if native.functions().is_in_fused_call():
+            mine = mine._replace(text="a torch_npu call", essence=f"fused {mine.essence}")
+        calls.check(group, channel, mine)
 
 
-def _communicate(name: str, arguments: Arguments) -> Any:
-    """Runs one operator on npu tensors, or keeps it for a graph. Returns its work."""
+def _start(
+    name: str, arguments: Arguments, lane: str, stream: int, launch: Launch | None = None
+) -> Any:
+    """Hands one operator to gloo. Returns its work, which ends on `stream`."""
     kind, group = _KINDS.get(name, Kind.COLLECTIVE), collectives.group_of(arguments)
-    collective_checks.check_limits(name, arguments)
     first = next(iter(arguments))
     operands, results = tensors_in(arguments), tensors_in(arguments[first])
-    lane, device = _lane_of(kind, arguments), operands[0].device
-    stream = native.operators.enter_lane(group.group_name, lane, device)
-    uses = collective_checks.uses_of(name, arguments)
-    kernel = Kernel(PUBLIC_NAMES[name], functools.partial(_communicate, name), None, uses)
-    launch = Launch(kernel, arguments, device, stream)
-    if not launch.admit():
-        launch.defer()
-        if kind is Kind.BARRIER:
-            torch.accelerator.synchronize(device)
-        return native.operators.deferred_work(device, stream, results)
     native.operators.wait_for_earlier_results(operands)
 
     # gloo takes every tensor for a plain run of memory, so any other goes through a copy.
@@ -96,7 +91,7 @@ def _communicate(name: str, arguments: Arguments) -> Any:
     plain = tree_map_only(Tensor, Tensor.contiguous, twins)
     prepared = collectives.prepare(name, plain)
     targets, sources = [*prepared.targets], [*prepared.sources]
-    if Use.WRITES in uses[first]:
+    if Use.WRITES in collective_checks.uses_of(name, arguments)[first]:
         for twin, copy in zip(tensors_in(twins[first]), tensors_in(plain[first]), strict=True):
             if copy is not twin:
                 targets.append(twin)
@@ -104,11 +99,35 @@ def _communicate(name: str, arguments: Arguments) -> Any:
 
     _compare_with_peers(name, arguments)
     work = prepared.start()
-    launch.finish()
-    place = arguments["process_group"], kind, lane, device, stream
+    if launch:
+        launch.finish()
+    place = arguments["process_group"], kind, lane, operands[0].device, stream
     failing = _timeout_ms(group), agreement.of(group).verdict_key
     last_step = list(prepared.sums), targets, sources
     return native.operators.device_work(work, *place, *failing, operands, results, *last_step)
+
+
+def _communicate(name: str, arguments: Arguments) -> Any:
+    """Runs one operator on npu tensors, or keeps it for a graph. Returns its work."""
+    kind, group = _KINDS.get(name, Kind.COLLECTIVE), collectives.group_of(arguments)
+    device = tensors_in(arguments)[0].device
+    if native.functions().is_in_fused_call():
+        # The checks and graphs have seen the whole torch_npu call, as a kernel on this stream.
+        repeats.forbid()
+        return _start(name, arguments, "fused", torch.accelerator.current_stream(device).stream_id)
+    collective_checks.check_limits(name, arguments)
+    lane = _lane_of(kind, arguments)
+    stream = native.operators.enter_lane(group.group_name, lane, device)
+    uses = collective_checks.uses_of(name, arguments)
+    kernel = Kernel(PUBLIC_NAMES[name], functools.partial(_communicate, name), None, uses)
+    launch = Launch(kernel, arguments, device, stream)
+    if launch.admit():
+        return _start(name, arguments, lane, stream, launch)
+    launch.defer()
+    if kind is Kind.BARRIER:
+        torch.accelerator.synchronize(device)
+    results = tensors_in(next(iter(arguments.values())))
+    return native.operators.deferred_work(device, stream, results)
 
 
 def _kernel(name: str, keys: DispatchKeySet, *values: Any) -> Any:
@@ -192,6 +211,32 @@ def _arrange_to_finish(process_id: int) -> None:
         atexit.register(lambda: _has_finished_sending() or native.functions().fail_at_exit())
 
 
+def _group_served_by(backend: object) -> Any:
+    """The group whose npu back end that is, or None."""
+    npu = torch.device("npu")
+    groups = [group for group in dist.distributed_c10d._world.pg_map if npu in group._device_types]
+    return next((group for group in groups if group._get_backend(npu) is backend), None)
+
+
+def _add_comm_names() -> None:
+    """The class is gloo's, so the method must be absent from a back end that serves the CPU."""
+
+    def method_of(backend: object) -> Callable[..., str]:
+        if (group := _group_served_by(backend)) is None:
+            raise AttributeError("only a group's hccl back end has get_hccl_comm_name")
+
+        def get_hccl_comm_name(rankid: int, init_comm: bool = True) -> str:
+            """The name by which the torch_npu calls know the group. It is the same on all ranks."""
+            if rankid < 0:
+                raise ValueError(f"rankid is {rankid}; it must be 0 or more")
+            return str(group.group_name)
+
+        return get_hccl_comm_name
+
+    backend_class: Any = torch._C._distributed_c10d.Backend
+    backend_class.get_hccl_comm_name = property(method_of)
+
+
 class _StandsForGloo(type):
     """A Python subclass of gloo's class would lose its type on the way through C++."""
 
@@ -201,8 +246,7 @@ class _StandsForGloo(type):
         return dist.ProcessGroupGloo(store, rank, size, timeout)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        npu, groups = torch.device("npu"), dist.distributed_c10d._world.pg_map
-        return any(npu in g._device_types and g._get_backend(npu) is instance for g in groups)
+        return _group_served_by(instance) is not None
 
 
 class ProcessGroupHCCL(metaclass=_StandsForGloo):
@@ -214,6 +258,9 @@ class ProcessGroupHCCL(metaclass=_StandsForGloo):
 
         is_high_priority_stream: bool = False
         hccl_config: dict[str, Any] = field(default_factory=dict)
+        op_timeout: timedelta | None = None
+        global_ranks_in_group: list[int] = field(default_factory=list)
+        group_id: str = ""
 
 
 def _is_available() -> bool:
@@ -231,4 +278,5 @@ def register() -> None:
         kernel = functools.partial(_kernel, name)
         native.library_for("c10d").impl(name, kernel, "BackendSelect", with_keyset=True)
     _add_coalescing()
+    _add_comm_names()
     _abandon_receives_at_shutdown()

@@ -1,0 +1,1 @@
+"""Calls that compute and communicate in one kernel."""
