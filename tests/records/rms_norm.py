@@ -40,6 +40,24 @@ def _rms_norm() -> Iterator[Sample]:
     yield usual.refused("epsilon is -1", epsilon=-1.0)
 
 
+def _rms_norm_backward() -> Iterator[Sample]:
+    def shaped(rows: tuple[int, ...], row: tuple[int, ...]) -> Sample:
+        tensors = {"dy": normal(*rows, *row), "self": normal(*rows, *row), "gamma": normal(*row)}
+        return sample(f"{rows} of {row}", **tensors, rstd=positive(*rows, *[1] * len(row)))
+
+    usual = shaped((2, 5), (24,))
+    yield usual
+    yield usual.in_type(float16).but("float16", rstd=usual.rstd)
+    yield usual.in_type(float32)
+    yield usual.but("a float32 gamma", gamma=normal(24, dtype=float32))
+    yield shaped((2,), (5, 24))
+    yield shaped((0,), (24,))
+    yield usual.refused("rstd is bfloat16", rstd=usual.rstd.bfloat16())
+    yield usual.refused("rstd has shape (2, 5)", rstd=positive(2, 5))
+    yield usual.refused("dy has shape (5, 24)", dy=normal(5, 24))
+    yield usual.refused("gamma has shape (5,)", gamma=normal(5))
+
+
 def _add_rms_norm() -> Iterator[Sample]:
     usual = sample("a layer", x1=normal(5, 24), x2=normal(5, 24), gamma=normal(24), epsilon=0.01)
     yield from in_each_float(usual)
@@ -113,6 +131,9 @@ RECORDS = [
         _rms_norm,
         ("self", "gamma"),
         has_second_derivative=False,
+    ),
+    CallRecord(
+        "npu_rms_norm_backward", reference.npu_rms_norm_backward, ELEMENTWISE, _rms_norm_backward
     ),
     CallRecord("npu_add_rms_norm", reference.npu_add_rms_norm, ELEMENTWISE, _add_rms_norm),
     CallRecord("npu_gemma_rms_norm", reference.npu_gemma_rms_norm, ELEMENTWISE, _gemma_rms_norm),

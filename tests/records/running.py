@@ -4,10 +4,11 @@ import functools
 import importlib
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from foothill.npu import format_tags
-from foothill.npu.calls.overload import device_is_on
+from foothill.npu.calls.overload import OVERLOADS, device_is_on
 from foothill.npu.calls.table import CALLS
 from records.record import for_reference
 
@@ -37,12 +38,13 @@ def placed(record, sample, device=DEVICE, arrange=None):
         return format_tags.carried_over(tensor, copied)
 
     on_host = CALLS[record.name].overloads[0].on_host
-    return {
+    arguments = {
         name: tree_map_only(
             torch.Tensor, functools.partial(copy, "cpu" if name in on_host else device), value
         )
         for name, value in sample.arguments.items()
     }
+    return arguments | ({"device": device} if "device" in arguments else {})
 
 
 def tensors_of(arguments):
@@ -73,3 +75,21 @@ def forward_and_backward(record, sample):
     grad = torch.randn(result.shape, generator=torch.Generator("cpu").manual_seed(0)).bfloat16()
     gradients = torch.autograd.grad(result, sources, grad.to(result))
     return dict(zip(names, gradients, strict=True)), for_reference(grad.double())
+
+
+class LargestResult(TorchDispatchMode):
+    """Counts the elements of each tensor that is made, views aside."""
+
+    largest = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **kwargs or {})
+        if torch.is_tensor(result) and not operator.is_view:
+            self.largest = max(self.largest, result.numel())
+        return result
+
+
+def largest_inside(name, *args, **kwargs):
+    with LargestResult() as mode:
+        results = OVERLOADS[name].run(OVERLOADS[name].bind(args, kwargs))
+    return mode.largest, results

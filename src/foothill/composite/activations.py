@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from foothill import ops
-from foothill.composite import limits, rules
+from foothill.composite import limits, rules, undefined
 from foothill.composite.declaration import Gradients, composite
 from foothill.composite.rules import TensorMeta, like
 from foothill.core.errors import AclError
@@ -17,15 +17,15 @@ _GELU_FORMS = {0: "none", 1: "tanh"}
 SATURATED = 1000.0
 
 
-def _halved(self: Tensor, dim: int) -> TensorMeta:
-    rules.floats(self=self)
-    rules.rank("self", self, 1)
-    rules.dimension("dim", dim, self.ndim)
-    shape = list(self.shape)
+def _halved(name: str, x: Tensor, dim: int) -> TensorMeta:
+    rules.floats(**{name: x})
+    rules.rank(name, x, 1)
+    rules.dimension("dim", dim, x.ndim)
+    shape = list(x.shape)
     if shape[dim] % 2:
-        raise AclError(f"self has shape {tuple(shape)}; its size along dim {dim} must be even")
+        raise AclError(f"{name} has shape {tuple(shape)}; its size along dim {dim} must be even")
     shape[dim] //= 2
-    return TensorMeta(shape, self.dtype)
+    return TensorMeta(shape, x.dtype)
 
 
 def _halves(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
@@ -44,11 +44,21 @@ def _gelu(x: Tensor, form: str) -> Tensor:
     return torch.where(x > SATURATED, x, functional.gelu(x, approximate=form))
 
 
+def _times_gelu_slope(grad: Tensor, x: Tensor, form: str) -> Tensor:
+    bounded = x.float().clamp(-SATURATED, SATURATED)
+    product: Tensor = torch.ops.aten.gelu_backward(grad.float(), bounded, approximate=form)
+    return product
+
+
+def _swiglu_rule(self: Tensor, dim: int) -> TensorMeta:
+    return _halved("self", self, dim)
+
+
 def _swiglu_backward(self: Tensor, dim: int, grad: Tensor) -> Gradients:
     return {"self": ops.swiglu.swiglu_backward(grad, self, dim)}
 
 
-@composite(rule=_halved, limits=[limits.ranks("self", 1, 8)], backward=_swiglu_backward)
+@composite(rule=_swiglu_rule, limits=[limits.ranks("self", 1, 8)], backward=_swiglu_backward)
 def swiglu(self: Tensor, dim: int) -> Tensor:
     """y = a * sigmoid(a) * b, where a is the first half of `self` along `dim` and b the second.
 
@@ -60,9 +70,111 @@ def swiglu(self: Tensor, dim: int) -> Tensor:
 
     Readings:
         An empty tensor gives an empty one, as a rank with no tokens needs.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     y: Tensor = ops.swiglu.swiglu(self, dim)
     return y
+
+
+def _swiglu_backward_rule(grad_output: Tensor, self: Tensor, dim: int) -> TensorMeta:
+    rules.shape("grad_output", grad_output, _halved("self", self, dim).shape)
+    rules.dtype("grad_output", grad_output, self.dtype)
+    return like(self)
+
+
+@composite(rule=_swiglu_backward_rule)
+def swiglu_backward(grad_output: Tensor, self: Tensor, dim: int) -> Tensor:
+    """The gradient of npu_swiglu.
+
+    Args:
+        grad_output: the gradient of y, as y.
+        self, dim: as npu_swiglu took them.
+
+    Returns:
+        grad_input: as `self`.
+
+    Outside check:
+        Unchecked.
+    """
+    grad_input: Tensor = ops.swiglu.swiglu_backward(grad_output, self, dim)
+    return grad_input
+
+
+def _clipped_rule(x: Tensor, group_index: Tensor | None, dim: int, limit: float) -> TensorMeta:
+    rules.dtype("group_index", group_index, torch.int64)
+    rules.shape("group_index", group_index, (None,))
+    rules.between("limit", limit, 0)
+    return _halved("x", x, dim)
+
+
+@composite(rule=_clipped_rule)
+def clipped_swiglu(
+    x: Tensor,
+    group_index: Tensor | None,
+    dim: int,
+    alpha: float,
+    limit: float,
+    bias: float,
+    interleaved: bool,
+) -> Tensor:
+    """a = min(a, limit);  b = clamp(b, -limit, limit);  y = a * sigmoid(alpha * a) * (b + bias).
+
+    Args:
+        x: floats, with an even size along `dim`.
+        group_index: int64, (groups,): how many rows each group has. The dimensions before `dim`
+            make up the rows, and those past the last group are undefined.
+        interleaved: a is the even elements along `dim`, and b the odd ones. If it is false, they
+            are the first half and the second.
+
+    Returns:
+        y: as x, with that size halved.
+
+    Readings:
+        Groups that have more rows than x are refused.
+
+    Outside check:
+        Golden.
+    """
+    dim %= x.ndim
+    rows = x.shape[:dim].numel()
+    counts = [rows]
+    if group_index is not None:
+        counts = rules.counts("group_index", group_index.tolist(), cumulative=False)
+        rules.total("group_index", counts, rows, "x", exact=False)
+    used = x.reshape(rows, *x.shape[dim:])[: sum(counts)]
+    a, b = (used[:, 0::2].float(), used[:, 1::2].float()) if interleaved else _halves(used, 1)
+    a = a.clamp(max=limit)
+    y = (alpha * a).sigmoid_().mul_(a).mul_(b.clamp(-limit, limit).add_(bias))
+    return undefined.padded(y, rows)
+
+
+def _gelu_rule(self: Tensor, approximate: str) -> TensorMeta:
+    rules.floats(self=self)
+    rules.choice("approximate", approximate, _GELU_FORMS.values())
+    return like(self)
+
+
+def _gelu_backward(self: Tensor, approximate: str, grad: Tensor) -> Gradients:
+    return {"self": _times_gelu_slope(grad, self, approximate)}
+
+
+@composite(rule=_gelu_rule, limits=[limits.ranks("self", 0, 8)], backward=_gelu_backward)
+def gelu(self: Tensor, approximate: str) -> Tensor:
+    """GELU, in the form that is asked for.
+
+    Args:
+        self: floats of any shape.
+        approximate: 'none' for the erf form, or 'tanh'.
+
+    Returns:
+        y: as `self`.
+
+    Outside check:
+        Tested.
+    """
+    return _gelu(self.float(), approximate)
 
 
 def _fast_gelu_rule(self: Tensor) -> TensorMeta:
@@ -83,13 +195,16 @@ def fast_gelu(self: Tensor) -> Tensor:
 
     Returns:
         y: as `self`.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return (FAST_GELU_SLOPE * self.float()).sigmoid_().mul_(self)
 
 
 def _geglu_rule(self: Tensor, dim: int, approximate: int) -> tuple[TensorMeta, TensorMeta]:
     rules.choice("approximate", approximate, _GELU_FORMS)
-    half = _halved(self, dim)
+    half = _halved("self", self, dim)
     return half, half
 
 
@@ -100,10 +215,7 @@ def _geglu_backward(
     gate, other = _halves(self, dim)[::order]
     # Apply the slope first: grad * other may overflow even where the slope is 0. The slope can
     # also be a little above 1, so grad is halved until the end.
-    bounded = gate.clamp(-SATURATED, SATURATED)
-    grad_gate = (
-        torch.ops.aten.gelu_backward(grad.float() / 2, bounded, approximate=form) * other * 2
-    )
+    grad_gate = _times_gelu_slope(grad.float() / 2, gate, form) * other * 2
     grad_other = grad * _gelu(gate, form)
     return {"self": torch.cat([grad_gate, grad_other][::order], dim)}
 
@@ -122,6 +234,9 @@ def geglu(self: Tensor, dim: int, approximate: int, activate_left: bool) -> tupl
 
     Readings:
         The second result is taken to be exactly g.
+
+    Outside check:
+        Unchecked.
     """
     gate, other = _halves(self, dim)[:: 1 if activate_left else -1]
     activated = _gelu(gate, _GELU_FORMS[approximate])

@@ -96,6 +96,9 @@ def cross_entropy_loss(a: _Loss) -> tuple[Tensor, ...]:
 
     Readings:
         Sources differ on the shapes of the last two results, which a device does not compute.
+
+    Outside check:
+        Unchecked.
     """
     classes, weights, counts = a.labels()
     rules.indices("target", classes, 0, a.input.shape[1])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill import ops
-from foothill.composite import limits, rules
+from foothill.composite import kernels, limits, rules
 from foothill.composite.declaration import Gradients, composite
 from foothill.composite.rules import TensorMeta, like
 from foothill.core.tensor.pytorch import spec_of
@@ -59,8 +59,39 @@ def rms_norm(self: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tenso
     Returns:
         y: as `self`.
         rstd: float32, with 1s in place of gamma's dimensions.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return ops.rms_norm.rms_norm(self, gamma, epsilon=epsilon)
+
+
+def _backward_rule(dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor) -> tuple[TensorMeta, ...]:
+    for name, tensor, wanted in [
+        ("rstd", rstd, _rstd("self", self, gamma, 0)),
+        ("dy", dy, like(self)),
+    ]:
+        rules.dtype(name, tensor, wanted.dtype)
+        rules.shape(name, tensor, wanted.shape)
+    return like(self), TensorMeta(gamma.shape, torch.float32)
+
+
+@composite(rule=_backward_rule)
+def rms_norm_backward(dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor) -> tuple[Tensor, ...]:
+    """The gradients of npu_rms_norm. It uses the rstd that is given, and so needs no epsilon.
+
+    Args:
+        dy: the gradient of y, as `self`.
+        self, gamma, rstd: as npu_rms_norm took and returned them.
+
+    Returns:
+        dx: as `self`.
+        dgamma: float32, of gamma's shape.
+
+    Outside check:
+        Unchecked.
+    """
+    return ops.rms_norm.rms_norm_backward(dy, self, kernels.converted(gamma, torch.float32), rstd)
 
 
 def _add_rule(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple[TensorMeta, ...]:
@@ -89,6 +120,9 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple
     Returns:
         y, rstd: as from npu_rms_norm.
         x: as x1.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return ops.rms_norm.add_rms_norm(x1, x2, gamma, epsilon=epsilon)
 
@@ -121,6 +155,9 @@ def gemma_rms_norm(self: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor,
     Returns:
         y: as `self`.
         rstd: float32, with 1s in place of gamma's dimensions.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     rows = self.reshape(self.shape[: -gamma.ndim].numel(), gamma.numel())
     return ops.rms_norm.rms_norm(rows, 1 + gamma.float().flatten(), epsilon=epsilon)

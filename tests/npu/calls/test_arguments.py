@@ -28,7 +28,9 @@ def moved_boundaries(lengths):
 
 def changes_to(value):
     if isinstance(value, torch.Tensor):
-        yield from (value.roll(1), value + value, value * False, value[None, None])
+        wide = value.float() if value.is_floating_point() else value  # 8-bit floats cannot add
+        changed = wide.roll(1), wide + wide, wide * False, wide[None, None]
+        yield from (tensor.to(value.dtype) for tensor in changed)
         if value.ndim == 1 and value.dtype in (torch.int32, torch.int64):
             yield from map(value.new_tensor, moved_boundaries(value.tolist()))
     elif isinstance(value, bool):
@@ -85,7 +87,8 @@ def effects(record, arg, candidates):
 
 @pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
 def test_each_argument_changes_the_result_or_is_refused(record):
-    ignored, tried = set(), set()
+    # `placed` chooses the device, whose effect the test of meta tensors shows.
+    ignored, tried = set(), {("device", "Optional[Device]")}
     for overload in CALLS[record.name].overloads:
         candidates = [
             sample for sample in samples(record) if overload_of(record, sample) is overload

@@ -20,6 +20,7 @@ class Case:
     """A call's usual sample, with the tensors that it writes as parameters."""
 
     def __init__(self, name):
+        CALLS[name].packet()  # Dynamo cannot trace the operator's definition
         self.name, self.record = name, RECORDS[name]
         self.sample = samples(self.record)[0]
         self.others = placed(self.record, self.sample)

@@ -21,6 +21,14 @@ def npu_rms_norm(self: Array, gamma: Array, epsilon: float = 1e-6) -> list[Value
     return [Value(y, self.dtype.name), Value(rstd, "float32")]
 
 
+def npu_rms_norm_backward(dy: Array, self: Array, gamma: Array, rstd: Array) -> list[Value]:
+    row = tuple(range(-gamma.ndim, 0))
+    unit, pull = wide(self) * wide(rstd), wide(dy) * wide(gamma)
+    dx = wide(rstd) * (pull - unit * np.mean(pull * unit, row, keepdims=True))
+    dgamma = np.sum(wide(dy) * unit, tuple(range(self.ndim - gamma.ndim)))
+    return [Value(dx, self.dtype.name), Value(dgamma, "float32")]
+
+
 def npu_gemma_rms_norm(self: Array, gamma: Array, epsilon: float = 1e-6) -> list[Value]:
     return npu_rms_norm(self, 1 + wide(gamma), epsilon)
 

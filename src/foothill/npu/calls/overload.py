@@ -79,6 +79,7 @@ class Overload:
         self.defaults = {arg.name: arg.default_value for arg in declared if arg.has_default_value()}
         self.tensor_names = [arg.name for arg in declared if "Tensor" in str(arg.type)]
         self.required = [arg.name for arg in declared if str(arg.type) == "Tensor"]
+        self._scalars = [arg.name for arg in declared if str(arg.type) == "number"]
         marked = [arg.name for arg in declared if arg.alias_info and arg.alias_info.is_write]
         self.also_writes, self.written = also_writes, [*marked, *also_writes]
         self.returns_written = bool(self.written and self.schema.returns)
@@ -161,6 +162,9 @@ class Overload:
             if not self._has_default(name, arguments[name]):
                 default = self.defaults[name]
                 raise AclError(f"{self.name}'s {name} is not implemented; leave it as {default!r}")
+        for name in self._scalars:
+            if isinstance(arguments[name], complex):
+                raise AclError(f"{name} is {arguments[name]}; it must be a real number")
         device = self._device(arguments)
         for name in self.written:
             _refuse_broadcast(name, arguments[name])

@@ -8,10 +8,11 @@ from typing import Any, TypeGuard
 import torch
 from torch import Tensor
 
-from foothill.composite import rules
+from foothill.composite import confusion_transpose, rules
 from foothill.composite.by_name import Arguments
 from foothill.composite.declaration import Function, Gradients, composite
 from foothill.composite.rules import TensorMeta, like
+from foothill.core.errors import AclError
 from foothill.npu.calls.overload import Overload, device_is_on
 from foothill.npu.format_tags import Format, format_of, tagged
 
@@ -97,9 +98,13 @@ def format_cast(self: Tensor, acl_format: int) -> Tensor:
         self: any tensor. With fewer than 2 dimensions, FRACTAL_NZ gives ND.
         acl_format: a `torch_npu.Format`, such as ND (2) or FRACTAL_NZ (29).
         dst: in place of acl_format, a tensor that has the format.
+        customize_dtype, input_dtype: they choose how a device tiles packed values.
 
     Returns:
         copy: the same shape, type and values.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return _copy(self, acl_format)
 
@@ -115,6 +120,9 @@ def format_cast_like_(self: Tensor, src: Tensor) -> None:
 
     Readings:
         `self` takes the format of src and keeps its own values. Only the schema was read.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     tagged(self, format_of(src))
 
@@ -141,8 +149,78 @@ def get_format(self: Tensor) -> int:
 
     Readings:
         A view of a tensor that was never cast goes by its own dimensions.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return format_of(self).value
+
+
+def _empty_rule(
+    size: list[int],
+    dtype: torch.dtype | None,
+    layout: torch.layout | None,
+    pin_memory: bool | None,
+    acl_format: int,
+) -> TensorMeta:
+    if any(length < 0 for length in size):
+        raise AclError(f"size is {size}; no size may be negative")
+    rules.choice("layout", layout, (torch.strided, None))
+    rules.choice("pin_memory", pin_memory, (False, None))
+    _check_format(acl_format)
+    return TensorMeta(size, dtype or torch.get_default_dtype())
+
+
+@composite(rule=_empty_rule)
+def empty_with_format(
+    size: list[int], dtype: torch.dtype | None, device: torch.device, acl_format: int
+) -> Tensor:
+    """torch.empty, with its storage tagged as npu_format_cast would tag it.
+
+    Readings:
+        While the virtual device is on, a `device` of None is the current npu, and the CPU is
+        refused.
+
+    Outside check:
+        Unchecked.
+    """
+    return tagged(torch.empty(size, dtype=dtype, device=device), acl_format)
+
+
+class _Empty(Overload):
+    def _device(self, arguments: Arguments) -> torch.device:
+        device: torch.device = arguments["device"] or torch.device(
+            "npu" if device_is_on() else "cpu"
+        )
+        if device_is_on() and device.type not in ("npu", "meta"):
+            raise AclError(f"device is {device}; {self.name} needs an npu")
+        return device
+
+    def run(self, arguments: Arguments) -> Any:
+        """It launches nothing, so its result counts as unwritten, as that of torch.empty does."""
+        device, expected = self.check(arguments)
+        return self.composite.compute({**arguments, "device": device}, expected)
+
+
+def _prefetch_rule(max_size: int, offset: int) -> None:
+    rules.between("max_size", max_size, 1)
+    rules.between("offset", offset, 0)
+
+
+@composite(rule=_prefetch_rule)
+def prefetch() -> None:
+    """On a device, it loads a part of `self` into a cache. Here it only checks its arguments.
+
+    Args:
+        max_size: 1 or more.
+        offset: 0 or more.
+
+    Readings:
+        It reads no value that a program can see, so it cannot race with a write.
+
+    Outside check:
+        Unchecked.
+    """
 
 
 _Cast(
@@ -173,4 +251,20 @@ Overload(
     get_format,
     reads_no_values=True,
     wrapper=_returning_a_member,
+)
+_Empty(
+    "empty_with_format(int[] size, *, ScalarType? dtype=None, Layout? layout=None, "
+    "Device? device=None, bool? pin_memory=None, int acl_format=2, "
+    "int? base_addr_aligned_kb=None) -> Tensor",
+    empty_with_format,
+)
+Overload(
+    "npu_confusion_transpose(Tensor self, int[] perm, int[] shape, bool transpose_first) -> Tensor",
+    confusion_transpose.confusion_transpose,
+)
+Overload(
+    "npu_prefetch(Tensor self, Tensor? dependency, int max_size, int offset=0) -> ()",
+    prefetch,
+    reads_no_values=True,
+    no_effect=("self", "dependency", "max_size", "offset"),
 )

@@ -8,6 +8,10 @@ Overload(
     rms_norm.rms_norm,
 )
 Overload(
+    "npu_rms_norm_backward(Tensor dy, Tensor self, Tensor gamma, Tensor rstd) -> (Tensor, Tensor)",
+    rms_norm.rms_norm_backward,
+)
+Overload(
     "npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) "
     "-> (Tensor, Tensor, Tensor)",
     rms_norm.add_rms_norm,
