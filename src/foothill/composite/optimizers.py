@@ -74,7 +74,7 @@ def apply_adam_w(a: _AdamW, var: Tensor, m: Tensor, v: Tensor) -> None:
 
     Readings:
         max_grad_norm is never written, so a caller must keep the running maximum itself. Without
-        amsgrad it is not read either.
+            amsgrad it is not read either.
 
     Outside check:
         Golden.

@@ -126,7 +126,7 @@ def mrope(a: _Mrope) -> tuple[Tensor, ...]:
 
     Readings:
         Sources spell the mode both 'interleave' and 'interleaved'. A device is taken to refuse
-        the second.
+            the second.
 
     Outside check:
         Tested, with real callers' code.

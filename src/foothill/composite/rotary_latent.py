@@ -237,7 +237,7 @@ def kv_rmsnorm_rope_cache(a: _Store) -> tuple[Tensor, ...]:
 
     Readings:
         One source wants both scales or neither, but a caller passes only c_kv_scale on 950, with a
-        cache of 8-bit floats. So that is no limit there.
+            cache of 8-bit floats. So that is no limit there.
         A run of tokens takes consecutive slots, even if its first is not the start of a block.
         Where slots repeat, which token stays is undefined.
 

@@ -66,7 +66,7 @@ def scaled_masked_softmax(a: _Softmax) -> Tensor:
 
     Readings:
         One source forbids fixed_triu_mask, but a caller passes it, so it is accepted. It is taken
-        to replace mask, and not to add to it.
+            to replace mask, and not to add to it.
 
     Outside check:
         Unchecked.

@@ -179,7 +179,7 @@ def empty_with_format(
 
     Readings:
         While the virtual device is on, a `device` of None is the current npu, and the CPU is
-        refused.
+            refused.
 
     Outside check:
         Unchecked.
