@@ -3,13 +3,14 @@
 #pragma once
 
 #include "rows.h"
+#include "simd/formats8.h"
 
 namespace foothill {
 inline namespace FOOTHILL_ISA {
 
 class FloatRows {
  public:
-  // No range of columns will be longer than `most_columns`.
+  // No range of columns will be longer than `most_columns`. Rows of int8 can only be read.
   FloatRows(Type type, const Axes& columns, int64_t most_columns)
       : type_(type),
         columns_(columns),
@@ -18,6 +19,7 @@ class FloatRows {
       load_ = load_row<decltype(format)>;
       store_ = store_row<decltype(format)>;
     });
+    if (type == Type::int8) load_ = load_row_of_bytes<int8_t>;
   }
 
   // It fills whole vectors of `values`, with zeros past the last column.

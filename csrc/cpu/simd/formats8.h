@@ -36,8 +36,7 @@ struct UInt8 : AsFloat32<Type::uint8> {
   }
 };
 
-// As load_row, for int8_t or uint8_t. Only zero points are read in these types, and only one row
-// of them, so the compiler's own vectors are quick enough.
+// As load_row, for int8_t or uint8_t. The compiler's own vectors are quick enough for these.
 template <class Byte>
 LOOP void load_row_of_bytes(const char* row, float* values, int64_t count) {
   for (int64_t i = 0; i < count; ++i) values[i] = static_cast<Byte>(row[i]);

@@ -128,8 +128,12 @@ def equip(module: Any, fallback: Any = None) -> None:
         vars(module)["_fallback"] = fallback
         if type(module) is ModuleType:
             module.__class__ = StandIn
-    for name in NAMES:
+    for name in table.IN_TORCH_NPU:
         _offer(module, name, fallback)
+    if not hasattr(module, "atb"):
+        module.atb = ModuleType("torch_npu.atb")
+    for name in table.IN_ATB:
+        _offer(module.atb, name)
     equip_namespaces()
 
 

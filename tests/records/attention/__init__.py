@@ -1,5 +1,5 @@
 """Attention and its caches."""
 
-from records.attention import caches, inference, training
+from records.attention import atb, caches, inference, sparse, training
 
-RECORDS = [*training.RECORDS, *inference.RECORDS, *caches.RECORDS]
+RECORDS = [*training.RECORDS, *inference.RECORDS, *sparse.RECORDS, *atb.RECORDS, *caches.RECORDS]

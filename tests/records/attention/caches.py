@@ -1,4 +1,4 @@
-"""Writes to a paged cache."""
+"""Writes to a paged cache, and copies from it."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from records.record import (
     normal,
     sample,
 )
-from records.references import attention as reference
+from records.references.attention import caches as reference
 
 
 def _write(slots: str, **options: str) -> Iterator[Sample]:
@@ -90,7 +90,46 @@ def _scatter_nd_update() -> Iterator[Sample]:
     yield usual.refused("updates has shape", updates=normal(3, 6))
 
 
+def _gather_pa_kv_cache() -> Iterator[Sample]:
+    usual = sample(
+        "three sequences",
+        key_cache=normal(6, 4, 2, 16),
+        value_cache=normal(6, 4, 2, 8),
+        block_tables=int32([5, 0, 2], [-1, -1, -1], [3, 1, 4]),
+        seq_lens=int32(6, 0, 3),
+        key=normal(11, 2, 16),
+        value=normal(11, 2, 8),
+    )
+    yield from in_each_float(usual)
+    yield usual.but("int8 values", value_cache=codes(6, 4, 2, 8), value=codes(11, 2, 8))
+    yield usual.but("cumulative", seq_lens=int64(0, 6, 6, 9), is_seq_lens_cumsum=True)
+    yield usual.but("offsets", seq_offset=int32(7, 0, 8))
+    yield usual.but("blocks that do not exist", block_tables=int32([6, 0], [1, 1], [-1, 2]))
+    yield usual.but("more tokens than fit", seq_lens=int32(6, 0, 500))
+    yield usual.but("no tokens", seq_lens=int32(0, 0, 0))
+    yield usual.refused("seq_lens has shape", is_seq_lens_cumsum=True)
+    yield usual.refused("value_cache has shape", value=normal(11, 2, 16))
+    yield usual.refused("key is float16", key=usual.key.half())
+    yield usual.refused_by_value("has room for 12", seq_offset=int32(8, 0, 0))
+    yield usual.refused_by_value("seq_offset holds -4", seq_offset=int32(0, 0, -4))
+    yield usual.refused_by_value(
+        "seq_lens begins with 1", seq_lens=int32(1, 6, 6, 9), is_seq_lens_cumsum=True
+    )
+    yield usual.refused_by_value(
+        "outside the format FRACTAL_NZ",
+        key_cache=normal(6, 2, 4, 16),
+        value_cache=normal(6, 1, 4, 16),
+    )
+
+
 RECORDS = [
+    CallRecord(
+        "npu_gather_pa_kv_cache",
+        reference.npu_gather_pa_kv_cache,
+        EXACT,
+        _gather_pa_kv_cache,
+        only_checked="is_seq_lens_cumsum",
+    ),
     CallRecord(
         "npu_scatter_pa_kv_cache",
         reference.npu_scatter_pa_kv_cache,

@@ -1,308 +1,197 @@
 """Attention for inference."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 
-import torch
 from torch import Tensor, float16, float32
 
+from records.attention import inference_samples
+from records.attention.paging import as_nz
 from records.attention.training import compressed_mask, random_mask
 from records.record import (
     EXACT,
     SUMMED,
     CallRecord,
     Sample,
-    in_each_float,
+    codes,
     int32,
-    int64,
     normal,
+    positive,
     sample,
-    shuffled,
 )
-from records.references import attention as reference
+from records.references.attention import inference as reference
+
+_SECOND_NAMES = {
+    "actual_seq_lengths": "actual_seq_qlen",
+    "actual_seq_lengths_kv": "actual_seq_kvlen",
+    "key_antiquant_scale": "dequant_scale_key",
+    "key_antiquant_offset": "dequant_offset_key",
+    "value_antiquant_scale": "dequant_scale_value",
+    "value_antiquant_offset": "dequant_offset_value",
+    "num_heads": "num_query_heads",
+    "scale": "softmax_scale",
+    "softmax_lse_flag": "return_softmax_lse",
+}
 
 
-def _paged(lengths: Sequence[int], block_size: int, *widths: int, heads: int = 2) -> list[Tensor]:
-    """A block table, and caches. All that no sequence uses is NaN or out of range."""
-    most = -(-max(lengths) // block_size) + 1
-    table = shuffled(len(lengths) * most).view(len(lengths), most)
-    caches = [
-        torch.full((table.numel(), block_size, heads, n), math.nan).bfloat16() for n in widths
-    ]
-    for blocks, length in zip(table, lengths, strict=True):
-        places = torch.arange(length)
-        for cache in caches:
-            cache[blocks[places // block_size], places % block_size] = normal(
-                length, *cache.shape[2:]
-            )
-        blocks[-(-length // block_size) :] = 2**30
-    return [table, *caches]
+def _for_second_version(first: Sample) -> Sample:
+    """The label changes too, so a refusal must use the second version's names."""
+    label = re.sub(r"\w+", lambda word: _SECOND_NAMES.get(word[0], word[0]), first.label)
+    arguments = {_SECOND_NAMES.get(name, name): value for name, value in first.arguments.items()}
+    return replace(first, label=label, arguments=arguments)
 
 
-def _as_nz(cache: Tensor) -> Tensor:
-    """From (blocks, block_size, heads, D) in a 16-bit type."""
-    return cache.reshape(*cache.shape[:3], -1, 16).permute(0, 2, 3, 1, 4).contiguous()
-
-
-def _without_ropes() -> Iterator[Sample]:
-    table, keys, values = _paged([20, 3, 37], 16, 8, 8)
-    usual = sample(
-        "paged TND",
-        query=normal(9, 4, 8),
-        key=keys.flatten(2),
-        value=values.flatten(2),
-        atten_mask=compressed_mask().to(torch.int8),
-        actual_seq_lengths=[5, 8, 9],
-        actual_seq_lengths_kv=[20, 3, 37],
-        block_table=table,
-        block_size=16,
-        num_heads=4,
-        num_key_value_heads=2,
-        input_layout="TND",
-        sparse_mode=3,
-        scale=0.35,
-    )
+def _with_sinks(packed: Sample) -> Iterator[Sample]:
+    usual = packed.but("sinks", learnable_sink=2 * normal(4), return_softmax_lse=True)
     yield usual
-    yield usual.but("with lse", softmax_lse_flag=True).in_type(float16)
-    yield usual.but("heads before places", key=keys.transpose(1, 2), value=values.transpose(1, 2))
-    yield usual.but("no mask, the default scale", atten_mask=..., scale=...)
-    freed = table.clone()
-    freed[2, :2] = -1
-    yield usual.but(
-        "a window, with freed blocks", sparse_mode=4, pre_tokens=3, next_tokens=0, block_table=freed
-    )
-    yield usual.but("no keys", actual_seq_lengths_kv=[20, 0, 37], softmax_lse_flag=True)
-    for choice in (1, 3):
-        yield usual.but(f"inner_precise {choice}", inner_precise=choice)
-    packed = usual.but(
-        "TND",
-        key=normal(12, 2, 8),
-        value=normal(12, 2, 4),
-        block_table=...,
-        block_size=128,
-        actual_seq_lengths_kv=[5, 10, 12],
-    )
-    yield packed
-    yield packed.but("mode 2", sparse_mode=2, atten_mask=compressed_mask()[None, None])
+    yield usual.but("sinks, and no keys", actual_seq_kvlen=[20, 0, 37])
     decode = usual.but(
-        "decoding BSH",
-        query=normal(3, 1, 32),
-        input_layout=...,
-        actual_seq_lengths=...,
-        atten_mask=...,
-        sparse_mode=...,
-    )
-    yield decode
-    yield decode.but(
-        "decoding BSND",
+        "decoding with sinks keeps to its window",
         query=normal(3, 1, 4, 8),
         input_layout="BSND",
-        actual_seq_lengths_kv=[20, 3, 37, 99],
-        actual_seq_lengths=[7],
+        sparse_mode=4,
+        pre_tokens=2,
+        next_tokens=0,
     )
-    yield decode.but("decoding with a mask", atten_mask=random_mask(3, 64), softmax_lse_flag=True)
-    yield decode.but("decoding with inner_precise 1", inner_precise=1)
-    yield decode.but(
-        "decoding ignores the window", atten_mask=compressed_mask(), sparse_mode=4, pre_tokens=1
-    )
-    yield decode.but("decoding ignores the mode", atten_mask=compressed_mask(), sparse_mode=2)
-    yield decode.but("decoding, leading 1s", atten_mask=compressed_mask()[None], sparse_mode=3)
-    padded = sample(
-        "padded BNSD",
-        query=normal(2, 2, 5, 8),
-        key=normal(2, 2, 7, 8).index_fill(2, int64(6), math.nan),
-        value=normal(2, 2, 7, 8).index_fill(2, int64(6), math.nan),
-        actual_seq_lengths=[5, 3],
-        actual_seq_lengths_kv=[6],
-        num_heads=2,
-        input_layout="BNSD",
-        softmax_lse_flag=True,
-    )
-    yield padded
-    yield padded.but("padded and causal", atten_mask=compressed_mask(), sparse_mode=3)
-    for shape in [(5, 7), (1, 5, 9), (2, 1, 5, 7)]:
-        yield padded.but(f"a mask of {shape}", atten_mask=random_mask(*shape).byte())
-    written = {"attention_out": normal(9, 4, 8), "softmax_lse": normal(1), "workspace": normal(1)}
-    yield usual.but("the overload out", **written)
+    yield decode
+    yield decode.but("decoding with sinks and a full mask", atten_mask=random_mask(3, 1, 64))
     yield usual.but(
-        "out, with lse", **{**written, "softmax_lse": torch.ones(9, 4, 1)}, softmax_lse_flag=True
-    )
-
-    yield usual.in_type(float32).limited("float16 or bfloat16")
-    yield packed.limited("share a type", value=packed.value.half())
-    yield usual.limited("block_table must be int32", block_table=table.long())
-    yield packed.limited("at most 64 times", query=normal(9, 130, 8), num_heads=130)
-    yield packed.limited(
-        "at most 4096", actual_seq_lengths=[9] * 4097, actual_seq_lengths_kv=[12] * 4097
-    )
-    yield decode.limited("multiple of 128", query=normal(3, 2, 32))
-    yield decode.limited("inner_precise must be 0 or 1", inner_precise=2)
-    yield decode.limited("as wide as block_table", atten_mask=random_mask(3, 63))
-    for block_size in (5, 24, 528):
-        table, keys, values = _paged([20, 3, 37], block_size, 8, 8)
-        caches = {"key": keys.flatten(2), "value": values.flatten(2)}
-        yield decode.limited("of 16 if Sq is 1", **caches, block_table=table, block_size=block_size)
-    yield padded.limited("must hide all", atten_mask=random_mask(5, 7), pre_tokens=0)
-    table, keys, values = _paged([513] * 3, 128, 8, 8)
-    yield decode.limited(
-        "vllm-ascend#15503",
-        key=keys.flatten(2),
-        value=values.flatten(2),
-        block_table=table,
-        block_size=128,
-        actual_seq_lengths_kv=[513],
-        atten_mask=random_mask(1, 1, 1, 768),
-    )
-    yield usual.refused_by_value(
-        "block_table holds 1073741824", actual_seq_lengths_kv=[20, 17, 37], **written
-    )
-    yield usual.refused_by_value("block_table holds -1", block_table=freed)
-    yield usual.refused_by_value("has room for 64", actual_seq_lengths_kv=[20, 3, 65])
-    yield usual.refused_by_value("covers 8 rows, but query has 9", actual_seq_lengths=[5, 8, 8])
-    yield packed.refused_by_value("falls from 5 to 2", actual_seq_lengths_kv=[5, 5, 2])
-    yield padded.refused_by_value("actual_seq_lengths_kv is 8", actual_seq_lengths_kv=[8])
-    yield padded.refused_by_value(
-        "atten_mask covers 5 queries and 4 keys", atten_mask=random_mask(5, 4)
-    )
-    yield usual.refused_by_value("not the compressed mask", atten_mask=~compressed_mask())
-    yield usual.refused("key has shape", block_size=32)
-    yield usual.refused("inner_precise is 4", inner_precise=4)
-    yield usual.refused("with a block_table it must be", key=usual.key.flatten(1))
-    yield usual.refused("num_key_value_heads must be 2", num_key_value_heads=...)
-    yield usual.refused("actual_seq_lengths_kv is missing", actual_seq_lengths_kv=...)
-    yield usual.refused("block_table has shape", block_table=usual.block_table[:2])
-    yield usual.refused("input_layout is 'BNSD_BSND'", input_layout="BNSD_BSND")
-    yield usual.refused("attention_out has shape", **{**written, "attention_out": normal(9, 32)})
-
-
-def _roped(width: int, rope_width: int = 64, key_heads: int = 1, block_size: int = 16) -> Sample:
-    """A step of paged decoding in BSND, whose values are its keys."""
-    table, keys, ropes = _paged([20, 3], block_size, width, rope_width, heads=key_heads)
-    return sample(
-        f"ropes, and heads of {width}",
-        query=normal(2, 1, 2, width),
-        key=keys.flatten(2),
-        value=keys.flatten(2),
-        query_rope=normal(2, 1, 2, rope_width),
-        key_rope=ropes.flatten(2),
-        actual_seq_lengths_kv=[20, 3],
-        block_table=table,
-        block_size=block_size,
-        num_heads=2,
-        num_key_value_heads=key_heads,
+        "sinks beside padding",
+        **{
+            name: normal(3, 5, 4 if name == "query" else 2, 8) for name in ("query", "key", "value")
+        },
         input_layout="BSND",
-        scale=0.05,
+        block_table=...,
+        actual_seq_qlen=[5, 2, 0],
+        actual_seq_kvlen=[4],
     )
+    yield usual.limited("learnable_sink must be bfloat16", learnable_sink=normal(4, dtype=float32))
+    yield usual.limited("at most 128 wide", value=normal(len(usual.key), 16, 2 * 136))
+    yield usual.refused("learnable_sink has shape", learnable_sink=normal(2))
 
 
-def _with_queries(roped: Sample, count: int, heads: int) -> Sample:
-    query, rope = (
-        normal(2, count, heads, tensor.shape[3]) for tensor in (roped.query, roped.query_rope)
+def _int8_mla() -> Iterator[Sample]:
+    cache = as_nz(codes(4, 16, 1, 512))
+    usual = _for_second_version(inference_samples.roped(512)).but(
+        "int8 MLA",
+        query=codes(2, 1, 2, 512),
+        key=cache,
+        value=cache,
+        key_rope=as_nz(normal(4, 16, 1, 64)),
+        block_table=int32([2, 0], [3, -1]),
+        dequant_scale_query=positive(2, 1, 2) / 64,
+        dequant_scale_key=positive(1) / 64,
+        dequant_scale_value=positive(1) / 64,
+        query_quant_mode=3,
+        input_layout="BSND_NBSD",
     )
-    label = f"{roped.label}: {count} queries of {heads} heads"
-    return roped.but(label, query=query, query_rope=rope, num_heads=heads)
-
-
-def _with_ropes() -> Iterator[Sample]:
-    latent, narrow = _roped(512), _roped(128, key_heads=2)
-    causal = {"atten_mask": compressed_mask(), "sparse_mode": 3}
-    window = {**causal, "sparse_mode": 4, "pre_tokens": 1, "next_tokens": 0}
-    for usual in (latent, narrow):
-        yield usual
-        yield usual.but("ropes, and mode 3", **causal, softmax_lse_flag=True)
-        yield usual.but("ropes, and a window", **window)
-        yield usual.but("ropes, and a full mask", atten_mask=random_mask(2, 1, 1, 48))
-        caches = {
-            name: _as_nz(usual.arguments[name].unflatten(2, (usual.num_key_value_heads, -1)))
-            for name in ("key", "value", "key_rope")
-        }
-        yield usual.but("NZ caches", **caches, **window)
-    yield narrow.but("ropes, and mode 2", atten_mask=compressed_mask(), sparse_mode=2)
-    yield _with_queries(latent, 1, 128)
-    yield _with_queries(latent, 2, 4).but("MLA with two queries", **causal)
-    yield _roped(512, block_size=528)
-    yield latent.but(
-        "MLA in TND",
-        query=normal(3, 128, 512),
-        query_rope=normal(3, 128, 64),
-        num_heads=128,
-        input_layout="TND",
-        actual_seq_lengths=[1, 3],
-        **window,
+    yield usual
+    yield usual.but(
+        "int8 MLA in BSH", query=codes(2, 1, 1024), query_rope=normal(2, 1, 128), input_layout="BSH"
     )
-
-    yield _roped(40).limited("those of query 128 or 512")
-    yield _roped(128, rope_width=32).limited("must be 64 wide")
-    for heads in (3, 256):
-        yield _with_queries(latent, 1, heads).limited("a power of two up to 128")
-    yield _roped(512, key_heads=2).limited("num_key_value_heads 1")
-    yield _with_queries(_roped(128), 1, 128).limited("at most 64 times")
-    yield latent.limited("must be 0, 3 or 4", atten_mask=compressed_mask(), sparse_mode=2)
-    yield _roped(512, block_size=24).limited("a multiple of 16 up to 1024")
-    yield _with_queries(narrow, 2, 2).limited("a multiple of 128")
-    yield latent.refused(
-        "in sparse_mode 4, has shape", atten_mask=random_mask(2, 48), sparse_mode=4
+    yield usual.but(
+        "int8 MLA in TND",
+        query=codes(3, 2, 512),
+        query_rope=normal(3, 2, 64),
+        dequant_scale_query=positive(3, 2) / 64,
+        actual_seq_qlen=[2, 3],
+        input_layout="TND_NTD",
+        return_softmax_lse=True,
     )
-    yield narrow.refused("key has shape", key=caches["key"].view(-1, 2, 4, 16, 32))
+    yield usual.limited("an int8 query needs", dequant_scale_key=usual.dequant_scale_key.half())
+    yield usual.refused("query_quant_mode is 0", query_quant_mode=...)
+    yield usual.refused("dequant_scale_query has shape", dequant_scale_query=positive(2, 2, 1))
+    yield usual.refused("dequant_scale_key has shape", dequant_scale_key=positive(512))
+    yield usual.refused("dequant_offset_key is given", dequant_offset_key=positive(1))
+    yield usual.refused("query_rope is missing", query_rope=..., key_rope=...)
+    yield usual.refused("dequant_scale_query is given", query=normal(2, 1, 2, 512))
 
 
-def _infer_attention() -> Iterator[Sample]:
-    yield from _without_ropes()
-    yield from _with_ropes()
+def _second_version() -> Iterator[Sample]:
+    usual, *others = map(_for_second_version, inference_samples.samples())
+    yield from (usual, *others)
+    yield from _with_sinks(usual)
+    yield from _int8_mla()
 
 
-def _infer_attention_workspace() -> Iterator[Sample]:
-    usual, *others = _infer_attention()
+def _workspace(samples: Iterator[Sample]) -> Iterator[Sample]:
+    usual, *others = samples
     yield usual
     yield usual.but("inner_precise 1", inner_precise=1)
     yield from (other for other in others if other.fate == "limited")
-    yield usual.refused("num_heads is 6", num_heads=6)
+    yield usual.refused("heads is 4, but query has 6", query=normal(9, 6, 8))
 
 
-def _paged_attention() -> Iterator[Sample]:
-    table, keys, values = _paged([20, 1, 37], 16, 8, 4)
+def _prompt_flash_attention() -> Iterator[Sample]:
     usual = sample(
-        "a step",
-        query=normal(3, 4, 8),
-        key_cache=keys,
-        value_cache=values,
-        num_kv_heads=2,
+        "no mask, so next_tokens does nothing",
+        query=normal(2, 4, 5, 8),
+        key=normal(2, 2, 7, 8),
+        value=normal(2, 2, 7, 8),
         num_heads=4,
+        num_key_value_heads=2,
         scale_value=0.35,
-        block_table=table,
-        context_lens=int32(20, 1, 37),
-        out=normal(3, 4, 4),
+        input_layout="BNSD",
     )
-    yield from in_each_float(usual)
-    yield usual.refused("num_heads is 2", num_kv_heads=4, num_heads=2)
-    yield usual.refused("out has shape", out=normal(3, 4, 8))
-    yield usual.refused("out is float32", out=usual.out.float())
-    yield usual.refused(
-        "context_lens has shape (2,)", context_lens=int32(20, 1), block_table=table[:2]
+    yield from (usual, usual.in_type(float16))
+    padded = usual.but("padding", actual_seq_lengths=[5, 3], actual_seq_lengths_kv=[6, 7])
+    yield padded
+    yield padded.but("a shared bias", pse_shift=normal(1, 4, 5, 7))
+    yield usual.but("only a bias", pse_shift=normal(2, 4, 5, 7), scale_value=0.0)
+    yield usual.but("a window", atten_mask=compressed_mask(), sparse_mode=4, pre_tokens=2)
+    yield usual.but("a full mask", atten_mask=random_mask(5, 7), next_tokens=7)
+    yield usual.but("another layout for the result", input_layout="BNSD_BSND")
+    packed = usual.but(
+        "TND",
+        query=normal(5, 4, 8),
+        key=normal(7, 2, 8),
+        value=normal(7, 2, 8),
+        actual_seq_lengths=[2, 5],
+        actual_seq_lengths_kv=[3, 7],
+        input_layout="TND",
     )
-    yield usual.refused_by_value("block_table holds", context_lens=int32(20, 1, 49))
-    yield usual.refused_by_value("context_lens holds 65", context_lens=int32(20, 1, 65))
-    yield usual.refused_by_value("context_lens holds -1", context_lens=int32(20, -1, 37))
-    yield usual.but("a padded sequence", context_lens=int32(20, 0, 37))
-
-
-def _paged_attention_workspace() -> Iterator[Sample]:
-    return (decode for decode in _paged_attention() if decode.fate != "refused by value")
-
-
-def _flash_attention_qlens() -> Iterator[Sample]:
-    usual = next(_paged_attention()).but(
-        "a prefill",
-        query=normal(12, 4, 8),
-        mask=torch.ones(128, 128).triu(1).bfloat16(),
-        seq_len=int32(4, 1, 7),
-        out=normal(12, 4, 4),
+    yield packed
+    yield usual.limited("a product other than 950").on("950")
+    yield usual.in_type(float32).limited("float16 or bfloat16")
+    yield usual.limited("share a type", value=usual.value.half())
+    yield usual.limited("at most 512 wide", value=normal(2, 2, 7, 513))
+    yield usual.limited("must hide all", atten_mask=random_mask(5, 7))
+    yield packed.limited(
+        "at most 4096", actual_seq_lengths=[5] * 4097, actual_seq_lengths_kv=[7] * 4097
     )
-    yield from in_each_float(usual)
-    yield usual.but("flat heads", query=normal(12, 32), out=normal(12, 16))
-    yield usual.refused("mask has shape", mask=normal(12, 12))
-    yield usual.refused_by_value("seq_len covers 21 rows", seq_len=int32(4, 5, 12))
-    yield usual.refused_by_value("less than seq_len's 2", seq_len=int32(3, 2, 7))
+    yield usual.refused("pse_shift has shape", pse_shift=normal(5, 7))
+    yield packed.refused("pse_shift is given", pse_shift=normal(1, 4, 5, 7))
+    yield usual.refused("key is int8", key=codes(2, 2, 7, 8))
+
+
+def _attention_update() -> Iterator[Sample]:
+    def parts(count: int, rows: int = 5, width: int = 16) -> dict[str, list[Tensor]]:
+        return {
+            "lse": [3 * normal(rows, dtype=float32) for _ in range(count)],
+            "local_out": [normal(rows, width) for _ in range(count)],
+        }
+
+    usual = sample("three parts", **parts(3), update_type=1)
+    yield usual
+    yield usual.but("no lse", update_type=0).in_type(float32)
+    yield usual.but("one part, in tuples", **{name: tuple(x) for name, x in parts(1).items()})
+    yield usual.but("no rows", **parts(2, rows=0))
+    yield usual.but("large scores", lse=[lse + 5000 for lse in usual.lse])
+    empty = parts(2)
+    empty["lse"][0][:2], empty["local_out"][0][:2], empty["lse"][1][0] = (
+        -math.inf,
+        math.nan,
+        -math.inf,
+    )
+    yield usual.but("parts without keys", **empty)
+    yield usual.limited("at most 16", **parts(17))
+    yield usual.limited("a multiple of 8", **parts(2, width=12))
+    yield usual.refused("lse has 2 tensors and local_out has 3", lse=usual.lse[:2])
+    yield usual.refused("lse[0] is bfloat16", lse=[lse.bfloat16() for lse in usual.lse])
+    yield usual.refused("local_out[2] has shape", local_out=[*usual.local_out[:2], normal(5, 8)])
+    yield usual.refused("update_type is 2", update_type=2)
 
 
 RECORDS = [
@@ -310,30 +199,36 @@ RECORDS = [
         "npu_fused_infer_attention_score",
         reference.npu_fused_infer_attention_score,
         SUMMED,
-        _infer_attention,
+        inference_samples.samples,
         only_checked="attention_out block_size num_heads num_key_value_heads",
     ),
     CallRecord(
         "_npu_fused_infer_attention_score_get_max_workspace",
         reference.workspace,
         EXACT,
-        _infer_attention_workspace,
+        lambda: _workspace(inference_samples.samples()),
     ),
     CallRecord(
-        "_npu_paged_attention",
-        reference.npu_paged_attention,
+        "npu_fused_infer_attention_score_v2",
+        reference.npu_fused_infer_attention_score_v2,
         SUMMED,
-        _paged_attention,
-        only_checked="num_heads num_kv_heads out",
+        _second_version,
+        only_checked=(
+            "attention_out block_size num_query_heads num_key_value_heads query_quant_mode"
+        ),
     ),
     CallRecord(
-        "_npu_paged_attention_get_workspace", reference.workspace, EXACT, _paged_attention_workspace
+        "_npu_fused_infer_attention_score_v2_get_max_workspace",
+        reference.workspace,
+        EXACT,
+        lambda: _workspace(_second_version()),
     ),
     CallRecord(
-        "_npu_flash_attention_qlens",
-        reference.npu_flash_attention_qlens,
+        "npu_prompt_flash_attention",
+        reference.npu_prompt_flash_attention,
         SUMMED,
-        _flash_attention_qlens,
-        only_checked="num_heads num_kv_heads mask",
+        _prompt_flash_attention,
+        only_checked="num_heads num_key_value_heads",
     ),
+    CallRecord("npu_attention_update", reference.npu_attention_update, SUMMED, _attention_update),
 ]

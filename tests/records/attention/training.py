@@ -19,7 +19,7 @@ from records.record import (
     normal,
     sample,
 )
-from records.references import attention as reference
+from records.references.attention import training as reference
 
 
 @functools.cache

@@ -69,6 +69,9 @@ def scatter_pa_kv_cache(write: _Write, slot_mapping: Tensor, cache_mode: str | N
     Readings:
         One source forbids slot -1, but callers pad with it.
         Where slots repeat, which token stays is undefined.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     write.run("slot_mapping", slot_mapping, -1, in_pieces=cache_mode == "PA_NZ")
 
@@ -79,7 +82,11 @@ def _reshape_rule(write: _Write, slot_indices: Tensor) -> None:
 
 @composite(rule=_reshape_rule)
 def reshape_and_cache(write: _Write, slot_indices: Tensor) -> None:
-    """npu_scatter_pa_kv_cache with cache_mode 'Norm'. Every negative slot is skipped."""
+    """npu_scatter_pa_kv_cache with cache_mode 'Norm'. Every negative slot is skipped.
+
+    Outside check:
+        Tested, with real callers' code.
+    """
     write.run("slot_indices", slot_indices, None, in_pieces=False)
 
 
@@ -107,6 +114,9 @@ def scatter_nd_update_(self: Tensor, indices: Tensor, updates: Tensor) -> None:
 
     Readings:
         A row of indices that holds -1 is padding, and is skipped.
+
+    Outside check:
+        Unchecked.
     """
     depth = indices.shape[-1]
     places = indices.reshape(-1, depth)

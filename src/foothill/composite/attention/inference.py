@@ -1,113 +1,34 @@
-"""Attention for serving, over plain or paged keys."""
+"""The calls that are inference_formula.py, each under its own names and limits."""
 
-import torch
-from torch import Tensor
+from foothill.composite.attention import inference_formula as formula
+from foothill.composite.attention import inference_limits
+from foothill.composite.attention.int8_caches import Scales
+from foothill.composite.attention.spelling import Spelling
 
-from foothill.composite import kernels, rules
-from foothill.composite.attention import kernel, layouts, paging
-from foothill.composite.attention.inference_limits import LIMITS
-from foothill.composite.attention.inference_rules import Inference, rule, sequence_lengths
-from foothill.composite.attention.layouts import as_bnsd
-from foothill.composite.attention.tiles import Scoring, attend
-from foothill.composite.declaration import composite
-from foothill.composite.rules import TensorMeta
-
-
-def _full_mask(a: Inference, queries: list[int], keys: list[int]) -> Tensor | None:
-    """atten_mask as (sequences, 1, queries, keys), unless it is absent or compressed."""
-    mask = a.atten_mask
-    if mask is None:
-        return None
-    if a.has_compressed_mask:
-        layouts.check_compressed(mask, a.sparse_mode)
-        return None
-    mask = mask.flatten(1)[:, None, None] if a.is_decoding else mask[(None,) * (4 - mask.ndim)]
-    layouts.check_covers(mask, max(queries, default=0), max(keys, default=0))
-    return mask.bool().expand(len(queries), -1, -1, -1)
+_FIRST = Spelling(
+    renamed={},
+    fixed={
+        "pse_shift": None,
+        "learnable_sink": None,
+        "dequant_scale_query": None,
+        "query_quant_mode": 0,
+    },
+)
+_FIRST_LIMITS = _FIRST.limits(inference_limits.LIMITS)
 
 
-def _parts(a: Inference, queries: list[int], keys: list[int]) -> list[kernel.Part]:
-    """Where each sequence lies in tensors that are viewed as BNSD."""
-
-    def rows(lengths: list[int], is_packed: bool) -> list[slice]:
-        return layouts.runs(lengths) if is_packed else [slice(0, n) for n in lengths]
-
-    return [
-        kernel.Part(
-            0 if a.is_packed else sequence,
-            query_rows,
-            key_rows,
-            layouts.window(a.mode, a.pre_tokens, a.next_tokens, queries[sequence], keys[sequence]),
-        )
-        for sequence, (query_rows, key_rows) in enumerate(
-            zip(
-                rows(queries, a.is_packed),
-                rows(keys, a.is_packed and a.block_table is None),
-                strict=True,
-            )
-        )
-    ]
-
-
-def _operands(a: Inference, result: Tensor, lse: Tensor) -> dict[str, Tensor]:
-    """Views as BNSD, under the kernel's names."""
-    by_query = {"query": a.query, "query_rope": a.query_rope, "out": result}
-    by_key = {"key": a.key, "value": a.value, "key_rope": a.key_rope}
-    views = {
-        n: as_bnsd(x, a.input_layout, a.num_heads) for n, x in by_query.items() if x is not None
-    }
-    views |= {name: a.by_key_head(x) for name, x in by_key.items() if x is not None}
-    if a.softmax_lse_flag:
-        views["maximum"] = as_bnsd(lse, "TND", a.num_heads) if a.is_packed else lse
-        views["total"] = torch.ones_like(views["maximum"])
-    return views
-
-
-def _attend_in_tiles(
-    operands: dict[str, Tensor],
-    parts: list[kernel.Part],
-    spans: list[slice],
-    pages: paging.Pages | None,
-    scale: float,
-    hidden: Tensor | None,
-) -> None:
-    """Does what the kernel would. Of each sequence's keys, it reads only the span."""
-    if pages:
-        pages.check_blocks()
-    for sequence, ((batch, queries, keys, window), span) in enumerate(
-        zip(parts, spans, strict=True)
-    ):
-        views = {}
-        for name, tensor in operands.items():
-            if not name.startswith(("key", "value")):
-                views[name] = tensor[batch, None, :, queries]
-            elif pages:
-                views[name] = pages.read(tensor.transpose(1, 2), sequence)
-            else:
-                views[name] = tensor[batch, None, :, keys][:, :, span]
-        q, k = (
-            torch.cat([views[name], views[f"{name}_rope"]], -1)
-            if "key_rope" in views
-            else views[name]
-            for name in ("query", "key")
-        )
-        mask = None if hidden is None else hidden[sequence, None, :, : q.shape[2], span]
-        scoring = Scoring(scale, window.without_first(span.start), mask)
-        statistics = attend(q, k, views["value"], scoring, views["out"])
-        if "total" in views:
-            views["maximum"].copy_(statistics.maximum)
-            views["total"].copy_(statistics.total)
-
-
-@composite(rule=rule, limits=LIMITS)
-def fused_infer_attention_score(a: Inference) -> tuple[Tensor, Tensor]:
+@_FIRST.of(formula.both_results, _FIRST_LIMITS)
+def fused_infer_attention_score() -> None:
     """out = softmax(mask(scale * query @ key.T)) @ value.
 
     The overload `.out` takes `out=[attention_out, softmax_lse]`, and a `workspace`.
 
     Args:
-        query: floats in `input_layout`: BSH, BSND, BNSD or TND.
-        key, value: in the same layout, with `num_key_value_heads` heads; 0 means `num_heads`.
+        query: floats in `input_layout`: BSH, BSND, BNSD, TND or NTD. What is said of TND holds for
+            NTD too.
+        input_layout: it may name the result's layout after an underscore: BNSD_BSND, BSH_BNSD,
+            BSND_BNSD, BSH_NBSD, BSND_NBSD, BNSD_NBSD, TND_NTD or NTD_TND.
+        key, value: in query's layout, with `num_key_value_heads` heads; 0 means `num_heads`.
             With a block_table they are caches: (blocks, block_size, heads * D); or the NZ view
             (blocks, heads, D / c, block_size, c), where c elements fill 32 bytes; or, for BNSD and
             TND, (blocks, heads, block_size, D).
@@ -122,9 +43,13 @@ def fused_infer_attention_score(a: Inference) -> tuple[Tensor, Tensor]:
         inner_precise: 0 to 3. A device chooses its precision by it; here that is always float32.
         scale: 1 by default, and not 1 / sqrt(D).
         query_rope, key_rope: laid out as query and key. Their product adds to query @ key.T.
+        key_antiquant_scale, value_antiquant_scale: for an int8 key and value, which stand for
+            (int8 + offset) * scale. They are floats, one for each key head and channel:
+            (heads, 1, D), (heads, D) or (heads * D,).
+        key_antiquant_offset, value_antiquant_offset: likewise, or None for 0.
 
     Returns:
-        out: in query's layout and type, with value's width.
+        out: in the result's layout and query's type, with value's width.
         softmax_lse: float32, (T, N, 1) in TND and (B, N, Sq, 1) elsewhere. It is empty without
             `softmax_lse_flag`.
 
@@ -135,53 +60,120 @@ def fused_infer_attention_score(a: Inference) -> tuple[Tensor, Tensor]:
         With ropes, mode 4 keeps to its window even if Sq is 1. The sources say that the mode then
             holds, but also that pre_tokens is ignored.
         One source forbids softmax_lse with ropes and a D of 512, but callers ask for it.
+        NBSD is (N, B, S, D), although one source puts B first.
+        The sources give limits only for int8 caches that are NZ, and no scale's shape for TND.
+            Other int8 keys compute alike, and TND takes a scale of any of the three shapes.
+
+    Outside check:
+        Tested, with real callers' code. That leaves out sparse modes 2 and 4, NTD, layouts with an
+            underscore, and int8 caches.
     """
-    queries, keys = sequence_lengths(a)
-    hidden = _full_mask(a, queries, keys)
-    parts = _parts(a, queries, keys)
-    spans = [
-        part.window.keys(slice(0, m), n) for part, m, n in zip(parts, queries, keys, strict=True)
-    ]
-    result, lse = (a.query.new_zeros(meta.shape, dtype=meta.dtype) for meta in rule(a))
-    operands, pages = _operands(a, result, lse), None
-    if a.block_table is not None:
-        cache = operands["key"].transpose(1, 2)
-        pages = paging.Pages(a.block_table, cache, spans, "actual_seq_lengths_kv")
-    if hidden is None and kernels.serve(a.block_table, *operands.values()):
-        kernel.run(operands, parts, a.scale, pages)
-    else:
-        _attend_in_tiles(operands, parts, spans, pages, a.scale, hidden)
-    if a.softmax_lse_flag:
-        operands["maximum"].add_(operands["total"].log())
-    return result, lse
 
 
-def _out_rule(a: Inference, attention_out: Tensor, softmax_lse: Tensor) -> None:
-    out, lse = rule(a)
-    rules.dtype("attention_out", attention_out, out.dtype)
-    rules.shape("attention_out", attention_out, out.shape)
-    if a.softmax_lse_flag:
-        rules.dtype("softmax_lse", softmax_lse, lse.dtype)
-        rules.shape("softmax_lse", softmax_lse, lse.shape)
-
-
-@composite(rule=_out_rule, limits=LIMITS)
-def fused_infer_attention_score_out(
-    a: Inference, attention_out: Tensor, softmax_lse: Tensor
-) -> None:
+@_FIRST.of(formula.in_place, _FIRST_LIMITS)
+def fused_infer_attention_score_out() -> None:
     """Without softmax_lse_flag, softmax_lse may be any tensor, and is left alone."""
-    out, lse = fused_infer_attention_score.formula(a._asdict())
-    attention_out.copy_(out)
-    if a.softmax_lse_flag:
-        softmax_lse.copy_(lse)
 
 
-def _workspace_rule(a: Inference) -> TensorMeta:
-    rule(a)
-    return TensorMeta((1,), torch.uint8)
+@_FIRST.of(formula.workspace, _FIRST_LIMITS)
+def fused_infer_attention_score_get_max_workspace() -> None:
+    """Checks npu_fused_infer_attention_score's arguments, and returns one byte as a workspace.
+
+    Outside check:
+        Tested, with real callers' code.
+    """
 
 
-@composite(rule=_workspace_rule, limits=LIMITS)
-def fused_infer_attention_score_get_max_workspace(query: Tensor) -> Tensor:
-    """Checks npu_fused_infer_attention_score's arguments, and returns one byte as a workspace."""
-    return query.new_zeros(1)
+_SECOND = Spelling(
+    renamed={
+        "actual_seq_lengths": "actual_seq_qlen",
+        "actual_seq_lengths_kv": "actual_seq_kvlen",
+        "num_heads": "num_query_heads",
+        "scale": "softmax_scale",
+        "softmax_lse_flag": "return_softmax_lse",
+        "key_antiquant_scale": "dequant_scale_key",
+        "key_antiquant_offset": "dequant_offset_key",
+        "value_antiquant_scale": "dequant_scale_value",
+        "value_antiquant_offset": "dequant_offset_value",
+    },
+    fixed={"pse_shift": None},
+)
+_SECOND_LIMITS = _SECOND.limits(inference_limits.SECOND_VERSION_LIMITS)
+
+
+@_SECOND.of(formula.both_results, _SECOND_LIMITS)
+def fused_infer_attention_score_v2() -> None:
+    """npu_fused_infer_attention_score under other names, with sinks and with int8 MLA.
+
+    The overload `.out` takes `out=[attention_out, softmax_lse]`, and a `workspace`.
+
+    Args:
+        actual_seq_qlen, actual_seq_kvlen: its actual_seq_lengths and actual_seq_lengths_kv.
+        num_query_heads, softmax_scale, return_softmax_lse: its num_heads, scale and
+            softmax_lse_flag.
+        dequant_scale_key, dequant_offset_key: its key_antiquant_scale and key_antiquant_offset.
+            Likewise for value.
+        learnable_sink: (N,), a score for each head that joins the softmax, unscaled, and has no
+            value.
+        dequant_scale_query: for an int8 query, which needs query_quant_mode 3, ropes, and an int8
+            key and value. It has a number for each token and head, in query's order: (T, N),
+            (B, S, N) and so on. dequant_scale_key and dequant_scale_value are then single numbers.
+
+    Returns:
+        out, softmax_lse: as from the first version. With an int8 query, out has query_rope's type.
+
+    Readings:
+        softmax_lse counts the sink.
+        The sources allow a sink only in TND, and ignore sparse_mode if Sq is 1. But callers decode
+            in BSND with a sink, mode 4 and the compressed mask, so that keeps to its window.
+        No source gives the formula of int8 MLA. Here query, key and value are each multiplied by
+            their scale, and the ropes by none.
+
+    Outside check:
+        Golden, for plain attention only.
+    """
+
+
+@_SECOND.of(formula.in_place, _SECOND_LIMITS)
+def fused_infer_attention_score_v2_out() -> None:
+    """Without return_softmax_lse, softmax_lse may be any tensor, and is left alone."""
+
+
+@_SECOND.of(formula.workspace, _SECOND_LIMITS)
+def fused_infer_attention_score_v2_get_max_workspace() -> None:
+    """Checks npu_fused_infer_attention_score_v2's arguments, and returns one byte as a workspace.
+
+    Outside check:
+        Unchecked.
+    """
+
+
+_PROMPT = Spelling(
+    renamed={"scale": "scale_value"},
+    fixed={
+        **dict.fromkeys(["block_table", "query_rope", "key_rope", "learnable_sink"]),
+        **dict.fromkeys(Scales._fields),
+        "query_quant_mode": 0,
+        "inner_precise": 0,
+        "block_size": 0,
+        "softmax_lse_flag": False,
+    },
+)
+
+
+@_PROMPT.of(formula.first_result, _PROMPT.limits(inference_limits.PROMPT_LIMITS))
+def prompt_flash_attention() -> None:
+    """The first result of npu_fused_infer_attention_score, for keys that are not paged.
+
+    Args:
+        scale_value: its `scale`.
+        pse_shift: floats, (B or 1, N, Sq, Skv), that are added to the scores. Not in TND.
+        next_tokens: 0 by default. Like pre_tokens, it has no effect without atten_mask.
+
+    Readings:
+        pse_shift is added after the scale, unlike npu_fusion_attention's pse. Callers pass the
+            bias of scaled_dot_product_attention there.
+
+    Outside check:
+        Unchecked.
+    """

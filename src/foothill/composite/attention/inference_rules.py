@@ -17,10 +17,16 @@ from foothill.composite.attention.layouts import (
 from foothill.composite.rules import TensorMeta
 from foothill.core.errors import AclError, require
 
-_LAYOUTS = ("BSH", "BSND", "BNSD", "TND")
+# With an underscore, the result has the second layout.
+_LAYOUTS = (
+    *("BSH", "BSND", "BNSD", "TND", "NTD", "BNSD_BSND", "BSH_BNSD", "BSND_BNSD"),
+    *("BSH_NBSD", "BSND_NBSD", "BNSD_NBSD", "TND_NTD", "NTD_TND"),
+)
 
 
 class Inference(NamedTuple):
+    """Under the first version's names, or under another call's where that version has none."""
+
     query: Tensor
     key: Tensor
     value: Tensor
@@ -40,6 +46,17 @@ class Inference(NamedTuple):
     inner_precise: int
     block_size: int
     softmax_lse_flag: bool
+    learnable_sink: Tensor | None
+    pse_shift: Tensor | None
+
+    @property
+    def layout(self) -> str:
+        """That of the query, and of keys that are not paged."""
+        return self.input_layout.partition("_")[0]
+
+    @property
+    def out_layout(self) -> str:
+        return self.input_layout.rpartition("_")[2]
 
     @property
     def key_heads(self) -> int:
@@ -47,18 +64,19 @@ class Inference(NamedTuple):
 
     @property
     def is_packed(self) -> bool:
-        return self.input_layout == "TND"
+        return "T" in self.layout
 
     @property
     def is_decoding(self) -> bool:
         """Whether each sequence has one query. A device then ignores the queries' lengths."""
-        return not self.is_packed and self.query.shape[self.input_layout.index("S")] == 1
+        return not self.is_packed and self.query.shape[self.layout.index("S")] == 1
 
     @property
     def mode(self) -> int:
-        """The sparse mode that holds. Decoding obeys sparse_mode only if it has ropes."""
-        is_ignored = self.atten_mask is None or (self.is_decoding and self.query_rope is None)
-        return 1 if is_ignored else self.sparse_mode
+        """The sparse mode that holds. Decoding obeys sparse_mode only with ropes or a sink."""
+        has_sink_and_window = self.learnable_sink is not None and self.has_compressed_mask
+        obeys = not self.is_decoding or self.query_rope is not None or has_sink_and_window
+        return self.sparse_mode if obeys and self.atten_mask is not None else 1
 
     @property
     def has_compressed_mask(self) -> bool:
@@ -67,22 +85,22 @@ class Inference(NamedTuple):
         return self.atten_mask.shape[-2:] == COMPRESSED_SHAPE
 
     def query_sizes(self) -> Sizes:
-        return layouts.sizes("query", self.query, self.input_layout, self.num_heads)
+        return layouts.sizes("query", self.query, self.layout, self.num_heads)
 
     def key_layout(self, tensor: Tensor) -> str:
         """In a cache, blocks take the batch's place."""
         if self.block_table is None:
-            return self.input_layout
+            return self.layout
         if tensor.ndim == 5:
             return NZ
-        return "BNSD" if tensor.ndim == 4 and self.input_layout in ("BNSD", "TND") else "BSH"
+        return "BNSD" if tensor.ndim == 4 and self.layout in ("BNSD", "TND", "NTD") else "BSH"
 
     def key_sizes(self, name: str, tensor: Tensor) -> Sizes:
         if self.block_table is not None and tensor.ndim != len(self.key_layout(tensor)):
             raise AclError(
                 f"{name} has shape {tuple(tensor.shape)}; with a block_table it must be (blocks, "
-                "block_size, heads * D), (blocks, heads, D / c, block_size, c) or, for BNSD and "
-                "TND, (blocks, heads, block_size, D)"
+                "block_size, heads * D), (blocks, heads, D / c, block_size, c) or, for BNSD, TND "
+                "and NTD, (blocks, heads, block_size, D)"
             )
         return layouts.sizes(name, tensor, self.key_layout(tensor), self.key_heads)
 
@@ -97,9 +115,9 @@ class Inference(NamedTuple):
 
 
 def _check_operands(a: Inference) -> tuple[Sizes, Sizes, Sizes]:
-    rules.floats(
-        query=a.query, key=a.key, value=a.value, query_rope=a.query_rope, key_rope=a.key_rope
-    )
+    rules.dtype("key", a.key, *rules.FLOATS, torch.int8)
+    rules.dtype("value", a.value, *([torch.int8] if a.key.dtype == torch.int8 else rules.FLOATS))
+    rules.floats(query_rope=a.query_rope, key_rope=a.key_rope)
     layouts.check_heads("num_heads", a.num_heads, a.key_heads)
     q, k, v = a.query_sizes(), a.key_sizes("key", a.key), a.key_sizes("value", a.value)
     if q.heads != a.num_heads:
@@ -115,16 +133,16 @@ def _check_operands(a: Inference) -> tuple[Sizes, Sizes, Sizes]:
         rules.between("with block_table, block_size", a.block_size, 1)
         expected = expected._replace(batch=k.batch, length=a.block_size)
 
-    def check(name: str, tensor: Tensor, layout: str, sizes: Sizes) -> None:
+    def expect(name: str, tensor: Tensor, layout: str, sizes: Sizes) -> None:
         piece = paging.piece_length(tensor)
         rules.shape(name, tensor, layouts.shape_in(layout, sizes, piece))
 
-    check("key", a.key, a.key_layout(a.key), expected)
-    check("value", a.value, a.key_layout(a.value), expected._replace(width=v.width))
+    expect("key", a.key, a.key_layout(a.key), expected)
+    expect("value", a.value, a.key_layout(a.value), expected._replace(width=v.width))
     if a.query_rope is not None and a.key_rope is not None:
         width = a.key_sizes("key_rope", a.key_rope).width
-        check("key_rope", a.key_rope, a.key_layout(a.key_rope), expected._replace(width=width))
-        check("query_rope", a.query_rope, a.input_layout, q._replace(width=width))
+        expect("key_rope", a.key_rope, a.key_layout(a.key_rope), expected._replace(width=width))
+        expect("query_rope", a.query_rope, a.layout, q._replace(width=width))
     elif a.query_rope is not a.key_rope:
         require(query_rope=a.query_rope, key_rope=a.key_rope)
     return q, k, v
@@ -145,10 +163,11 @@ def _check_mask(a: Inference, q: Sizes) -> None:
     rules.shape(f"atten_mask, in sparse_mode {a.sparse_mode},", a.atten_mask, *shapes)
 
 
-def rule(a: Inference) -> tuple[TensorMeta, TensorMeta]:
+def check(a: Inference) -> tuple[TensorMeta, TensorMeta]:
+    """Checks all but the query's type and the scales. Returns the results' shapes and types."""
     rules.choice("input_layout", a.input_layout, _LAYOUTS)
     rules.choice("inner_precise", a.inner_precise, range(4))
-    q, _, v = _check_operands(a)
+    q, k, v = _check_operands(a)
     if a.is_packed:
         require(actual_seq_lengths=a.actual_seq_lengths)
     if a.is_packed or a.block_table is not None:
@@ -156,9 +175,15 @@ def rule(a: Inference) -> tuple[TensorMeta, TensorMeta]:
     if a.block_table is not None:
         paging.check_table(a.block_table, a.sequence_count())
     _check_mask(a, q)
+    rules.floats(learnable_sink=a.learnable_sink, pse_shift=a.pse_shift)
+    rules.shape("learnable_sink", a.learnable_sink, (q.heads,))
+    if a.is_packed:
+        rules.absent(f"in layout {a.layout}, where it is not implemented", pse_shift=a.pse_shift)
+    rules.shape("pse_shift", a.pse_shift, *[(b, q.heads, q.length, k.length) for b in (q.batch, 1)])
     lse = (q.length, q.heads, 1) if a.is_packed else (q.batch, q.heads, q.length, 1)
-    out = layouts.shape_in(a.input_layout, q._replace(width=v.width))
-    return TensorMeta(out, a.query.dtype), TensorMeta(
+    out = layouts.shape_in(a.out_layout, q._replace(width=v.width))
+    typed = a.query if a.query_rope is None or a.query.is_floating_point() else a.query_rope
+    return TensorMeta(out, typed.dtype), TensorMeta(
         lse if a.softmax_lse_flag else (0,), torch.float32
     )
 

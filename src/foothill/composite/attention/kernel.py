@@ -25,6 +25,11 @@ class Part(NamedTuple):
     keys: slice
     window: Window
 
+    def span(self) -> slice:
+        """Those of its keys that any of its queries can see, counted from its first."""
+        queries, keys = (rows.stop - rows.start for rows in (self.queries, self.keys))
+        return self.window.keys(slice(0, queries), keys)
+
     def fields(self) -> tuple[int, ...]:
         """As in `Sequence`, in csrc/cpu/kernels/attention.h."""
         queries, keys = (rows.stop - rows.start for rows in (self.queries, self.keys))

@@ -20,7 +20,7 @@ NZ = "BNPSC"
 
 
 class Sizes(NamedTuple):
-    """A tensor's sizes in the order BNSD. In TND, the batch is 1 and the length is T."""
+    """A tensor's sizes in the order BNSD. In TND and NTD, the batch is 1 and the length is T."""
 
     batch: int
     heads: int
@@ -56,8 +56,8 @@ def as_bnsd(tensor: Tensor, layout: str, heads: int) -> Tensor:
     if "H" in layout:
         tensor = tensor.unflatten(-1, (heads, tensor.shape[-1] // heads))
         layout = layout.replace("H", "ND")
-    if layout == "TND":
-        tensor, layout = tensor[None], "BSND"
+    if "T" in layout:
+        tensor, layout = tensor[None], "B" + layout.replace("T", "S")
     return tensor.permute([layout.index(letter) for letter in "BNSD"])
 
 

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill.composite import kernels, rules
-from foothill.composite.attention import kernel, layouts, paging
-from foothill.composite.attention.tiles import Scoring, attend
+from foothill.composite.attention import kernel, layouts, paging, sequences
 from foothill.composite.declaration import composite
 from foothill.composite.rules import TensorMeta
 from foothill.core.errors import AclError
@@ -52,23 +51,15 @@ class _Paged(NamedTuple):
             for fields in zip(layouts.runs(query_counts), spans, windows, strict=True)
         ]
         inputs = self.query, self.key_cache, self.value_cache, self.block_table
-        is_on_kernel = kernels.serve(*inputs, self.out)
-        is_direct = is_on_kernel and not kernels.may_overlap(self.out, inputs)
+        is_direct = kernels.serve(*inputs, self.out) and not kernels.may_overlap(self.out, inputs)
         result = self.out if is_direct else self.out.new_zeros(self.out.shape)
         q, out = (
             layouts.as_bnsd(tensor[None], "BSH" if tensor.ndim == 2 else "BSND", self.num_heads)
             for tensor in (self.query, result)
         )
-        if is_on_kernel:
-            k, v = self.key_cache.transpose(1, 2), self.value_cache.transpose(1, 2)
-            kernel.run(
-                {"query": q, "key": k, "value": v, "out": out}, parts, self.scale_value, pages
-            )
-        else:
-            pages.check_blocks()
-            for sequence, (_, rows, _, window) in enumerate(parts):
-                k, v = pages.read(self.key_cache, sequence), pages.read(self.value_cache, sequence)
-                attend(q[:, :, rows], k, v, Scoring(self.scale_value, window), out[:, :, rows])
+        k, v = self.key_cache.transpose(1, 2), self.value_cache.transpose(1, 2)
+        operands = {"query": q, "key": k, "value": v, "out": out}
+        sequences.attend(operands, parts, self.scale_value, pages)
         if not is_direct:
             self.out.copy_(result)
 
@@ -89,6 +80,9 @@ def paged_attention(a: _Paged) -> None:
         block_table: integers, (B, blocks of a sequence). Unneeded entries may hold anything.
         context_lens: integers on the CPU, (B,): each sequence's keys, the query's own included.
         out: (B, num_heads, Dv), in query's type. It is written.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     a.run([1] * len(a.query))
 
@@ -100,8 +94,42 @@ def _workspace_rule(a: _Paged) -> TensorMeta:
 
 @composite(rule=_workspace_rule)
 def paged_attention_get_workspace(query: Tensor) -> Tensor:
-    """Checks the arguments of _npu_paged_attention, and returns one byte for its `workspace`."""
+    """Checks the arguments of _npu_paged_attention, and returns one byte for its `workspace`.
+
+    Outside check:
+        Tested, with real callers' code.
+    """
     return query.new_zeros(1)
+
+
+class _Latent(NamedTuple):
+    query: Tensor
+    key_cache: Tensor
+    num_kv_heads: int
+    num_heads: int
+    scale_value: float
+    block_table: Tensor
+    context_lens: Tensor
+    out: Tensor
+
+    def with_values(self, width: int) -> _Paged:
+        return _Paged(value_cache=self.key_cache[..., :width], **self._asdict())
+
+
+def _latent_rule(a: _Latent, mla_vheadsize: int) -> None:
+    rules.shape("key_cache", a.key_cache, [None] * 4)
+    rules.between("mla_vheadsize", mla_vheadsize, 1, a.key_cache.shape[3])
+    _decode_rule(a.with_values(mla_vheadsize))
+
+
+@composite(rule=_latent_rule)
+def paged_attention_mla(a: _Latent, mla_vheadsize: int) -> None:
+    """_npu_paged_attention, whose value_cache is key_cache[..., :mla_vheadsize].
+
+    Outside check:
+        Unchecked.
+    """
+    a.with_values(mla_vheadsize).run([1] * len(a.query))
 
 
 def _prefill_rule(a: _Paged, mask: Tensor, seq_len: Tensor) -> None:
@@ -121,6 +149,9 @@ def flash_attention_qlens(a: _Paged, seq_len: Tensor) -> None:
         seq_len: integers on the CPU, (B,): each sequence's new tokens. They sum to T.
         context_lens: integers on the CPU, (B,): each sequence's keys, the new ones included.
         the others: as for _npu_paged_attention.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     query_counts = rules.counts("seq_len", seq_len.tolist(), cumulative=False)
     rules.total("seq_len", query_counts, len(a.query), "query")

@@ -14,7 +14,7 @@ def piece_length(cache: Tensor) -> int:
     return 32 // cache.element_size()
 
 
-def check_table(block_table: Tensor, sequences: int) -> None:
+def check_table(block_table: Tensor | None, sequences: int) -> None:
     rules.dtype("block_table", block_table, *rules.INDICES)
     rules.shape("block_table", block_table, (sequences, None))
 

@@ -304,6 +304,9 @@ def fusion_attention(a: _Attention, scale: float, seed: int, offset: int) -> tup
         Where sequences take no part, a full mask may be larger than the others need.
         The statistics count the sink.
         Dropout does not draw a device's bits, and breaks a traced graph.
+
+    Outside check:
+        Tested, with real callers' code. That leaves out sparse modes 2 and 4.
     """
     expected_out, expected_statistic = _check(a)
     out = a.query.new_zeros(expected_out.shape)
@@ -372,6 +375,9 @@ def fusion_attention_grad(
 
     Returns:
         dq, dk, dv, dpse, dsink: each as its argument, or empty if that is None.
+
+    Outside check:
+        Tested, with real callers' code. That leaves out sparse modes 2 and 4.
     """
     sources = a.query, a.key, a.value, a.pse, a.sink
     batch, key_heads, _, _ = a.sizes()[1]

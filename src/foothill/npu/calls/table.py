@@ -15,6 +15,12 @@ FUNCTIONS = {name: call.function for name, call in CALLS.items()}
 FUNCTIONS["fast_gelu"] = FUNCTIONS["npu_fast_gelu"]
 CONSTANTS: dict[str, Any] = {"Format": Format, **TYPE_NUMBERS}
 
+# What the modules torch_npu.atb and torch_npu hold. No name is in both.
+IN_ATB = {"npu_ring_mla": FUNCTIONS["npu_ring_mla"]}
+IN_TORCH_NPU = {
+    name: value for name, value in (FUNCTIONS | CONSTANTS).items() if name not in IN_ATB
+}
+
 
 def define_operators() -> None:
     """Puts each call in torch.ops.npu or torch.ops.atb, unless its name is taken."""
@@ -24,6 +30,8 @@ def define_operators() -> None:
 
 def missing_name_message(name: str) -> str:
     """For the AttributeError of a torch_npu module."""
+    if name in IN_ATB:
+        return f"torch_npu has no {name!r}; it is torch_npu.atb.{name}"
     return (
         f"foothill's torch_npu has no {name!r}; `foothill info` lists the calls that it has. To "
         f"supply your own, assign it before its first use: torch_npu.{name} = your_function"

@@ -1,7 +1,18 @@
 """Attention and its caches."""
 
-from foothill.composite.attention import caches, inference, paged, training
+from foothill.composite.attention import (
+    caches,
+    gathering,
+    indexer,
+    inference,
+    merging,
+    packed,
+    paged,
+    sparse,
+    training,
+)
 from foothill.npu.calls.overload import Overload
+from foothill.npu.format_tags import Format, format_of
 
 # Lengths, slots and block tables say which part of these a call touches.
 _KEYS = "key", "value", "key_rope", "block_table"
@@ -72,6 +83,83 @@ Overload(
     no_effect=("inner_precise",),
 )
 
+_V2_ARGUMENTS = (
+    "Tensor query, Tensor key, Tensor value, *, Tensor? query_rope=None, Tensor? key_rope=None, "
+    "Tensor? pse_shift=None, Tensor? atten_mask=None, SymInt[]? actual_seq_qlen=None, "
+    "SymInt[]? actual_seq_kvlen=None, Tensor? block_table=None, "
+    "Tensor? dequant_scale_query=None, Tensor? dequant_scale_key=None, "
+    "Tensor? dequant_offset_key=None, Tensor? dequant_scale_value=None, "
+    "Tensor? dequant_offset_value=None, Tensor? dequant_scale_key_rope=None, "
+    "Tensor? quant_scale_out=None, Tensor? quant_offset_out=None, Tensor? quant_scale_p=None, "
+    "Tensor? learnable_sink=None, int num_query_heads=1, int num_key_value_heads=0, "
+    "float softmax_scale=1.0, int pre_tokens=2147483647, int next_tokens=2147483647, "
+    'str input_layout="BSH", int sparse_mode=0, int block_size=0, int query_quant_mode=0, '
+    "int key_quant_mode=0, int value_quant_mode=0, int inner_precise=0, "
+    "bool return_softmax_lse=False, int? query_dtype=None, int? key_dtype=None, "
+    "int? value_dtype=None, int? query_rope_dtype=None, int? key_rope_dtype=None, "
+    "int? key_shared_prefix_dtype=None, int? value_shared_prefix_dtype=None, "
+    "int? dequant_scale_query_dtype=None, int? dequant_scale_key_dtype=None, "
+    "int? dequant_scale_value_dtype=None, int? dequant_scale_key_rope_dtype=None, "
+    "int? out_dtype=None"
+)
+
+Overload(
+    f"npu_fused_infer_attention_score_v2({_V2_ARGUMENTS}) -> (Tensor, Tensor)",
+    inference.fused_infer_attention_score_v2,
+    by_index=_KEYS,
+    is_updatable=True,
+    no_effect=("inner_precise",),
+)
+Overload(
+    f"npu_fused_infer_attention_score_v2.out({_V2_ARGUMENTS}, Tensor? workspace=None, "
+    "Tensor(a!) attention_out, Tensor(b!) softmax_lse) -> (Tensor(a!), Tensor(b!))",
+    inference.fused_infer_attention_score_v2_out,
+    by_index=_KEYS,
+    is_updatable=True,
+    no_effect=("inner_precise", "workspace"),
+)
+Overload(
+    f"_npu_fused_infer_attention_score_v2_get_max_workspace({_V2_ARGUMENTS}) -> Tensor",
+    inference.fused_infer_attention_score_v2_get_max_workspace,
+    reads_no_values=True,
+    no_effect=("inner_precise",),
+)
+
+Overload(
+    "npu_prompt_flash_attention(Tensor query, Tensor key, Tensor value, *, "
+    "Tensor? padding_mask=None, Tensor? atten_mask=None, Tensor? pse_shift=None, "
+    "int[]? actual_seq_lengths=None, Tensor? deq_scale1=None, Tensor? quant_scale1=None, "
+    "Tensor? deq_scale2=None, Tensor? quant_scale2=None, Tensor? quant_offset2=None, "
+    "int num_heads=1, float scale_value=1.0, int pre_tokens=2147483647, int next_tokens=0, "
+    'str input_layout="BSH", int num_key_value_heads=0, int[]? actual_seq_lengths_kv=None, '
+    "int sparse_mode=0) -> Tensor",
+    inference.prompt_flash_attention,
+)
+Overload(
+    "npu_lightning_indexer(Tensor query, Tensor key, Tensor weights, *, "
+    "Tensor? actual_seq_lengths_query=None, Tensor? actual_seq_lengths_key=None, "
+    'Tensor? block_table=None, str layout_query="BSND", str layout_key="BSND", '
+    "int sparse_count=2048, int sparse_mode=3, int pre_tokens=9223372036854775807, "
+    "int next_tokens=9223372036854775807, bool return_value=False) -> (Tensor, Tensor)",
+    indexer.lightning_indexer,
+    by_index=("key", "block_table"),
+)
+Overload(
+    "npu_sparse_flash_attention(Tensor query, Tensor key, Tensor value, Tensor sparse_indices, "
+    "float scale_value, *, Tensor? block_table=None, Tensor? actual_seq_lengths_query=None, "
+    "Tensor? actual_seq_lengths_kv=None, Tensor? query_rope=None, Tensor? key_rope=None, "
+    'int sparse_block_size=1, str layout_query="BSND", str layout_kv="BSND", int sparse_mode=3, '
+    "int pre_tokens=9223372036854775807, int next_tokens=9223372036854775807, "
+    "int attention_mode=0, bool return_softmax_lse=False, Tensor? sinks=None) -> (Tensor, "
+    "Tensor, Tensor)",
+    sparse.sparse_flash_attention,
+    by_index=_KEYS,
+)
+Overload(
+    "npu_attention_update(Tensor[] lse, Tensor[] local_out, int update_type) -> (Tensor, Tensor)",
+    merging.attention_update,
+)
+
 _DECODE_ARGUMENTS = (
     "Tensor query, Tensor key_cache, Tensor value_cache, int num_kv_heads, int num_heads, "
     "float scale_value, Tensor block_table, Tensor context_lens, Tensor(a!) out"
@@ -103,7 +191,53 @@ Overload(
     on_host=("seq_len", "context_lens"),
     namespace="atb",
 )
+Overload(
+    "_npu_paged_attention_mla(Tensor query, Tensor key_cache, int num_kv_heads, int num_heads, "
+    "float scale_value, Tensor block_table, Tensor context_lens, int mla_vheadsize, "
+    "Tensor(a!) out) -> ()",
+    paged.paged_attention_mla,
+    by_index=_CACHES,
+    on_host=("context_lens",),
+    namespace="atb",
+)
+Overload(
+    "_npu_flash_attention_unpad(Tensor query, Tensor key, Tensor value, Tensor seq_len, "
+    "float scale_value, int num_heads, int num_kv_heads, Tensor(a!) out) -> ()",
+    packed.flash_attention_unpad,
+    on_host=("seq_len",),
+    namespace="atb",
+)
 
+_RING_ARGUMENTS = (
+    "Tensor q_nope, Tensor q_rope, Tensor k_nope, Tensor k_rope, Tensor value, Tensor mask, "
+    "Tensor seqlen, int head_num, int kv_head_num, *, Tensor? pre_out=None, "
+    "Tensor? prev_lse=None, float qk_scale=1, str? kernel_type=None, str? mask_type=None, "
+    "str? input_layout=None, str? calc_type=None"
+)
+
+Overload(
+    f"npu_ring_mla({_RING_ARGUMENTS}) -> (Tensor, Tensor)",
+    packed.ring_mla,
+    on_host=("seqlen",),
+    no_effect=("kernel_type",),
+    namespace="atb",
+)
+Overload(
+    f"npu_ring_mla.out({_RING_ARGUMENTS}, Tensor(a!) output, Tensor(b!) softmax_lse) "
+    "-> (Tensor(a!), Tensor(b!))",
+    packed.ring_mla_out,
+    on_host=("seqlen",),
+    no_effect=("kernel_type",),
+    namespace="atb",
+)
+
+Overload(
+    "npu_gather_pa_kv_cache(Tensor key_cache, Tensor value_cache, Tensor block_tables, "
+    "Tensor seq_lens, Tensor(a!) key, Tensor(b!) value, *, Tensor? seq_offset=None, "
+    "bool is_seq_lens_cumsum=False) -> ()",
+    gathering.gather_pa_kv_cache(lambda cache: format_of(cache) == Format.FRACTAL_NZ),
+    by_index=("key_cache", "value_cache", "block_tables"),
+)
 Overload(
     "npu_scatter_pa_kv_cache(Tensor key, Tensor value, Tensor(a!) key_cache, "
     "Tensor(b!) value_cache, Tensor slot_mapping, *, Tensor? compress_lens=None, "

@@ -10,6 +10,9 @@ from typing import Any
 
 import torch
 
+from . import atb
+from ._missing import missing
+
 _NAMESPACES = ("npu", "atb")
 
 
@@ -21,8 +24,9 @@ def attach(package: ModuleType) -> None:
         for namespace in _NAMESPACES:
             getattr(torch.ops, namespace).__class__ = torch._ops._OpNamespace
         table.define_operators()
-        for name, value in (table.FUNCTIONS | table.CONSTANTS).items():
-            vars(package).setdefault(name, value)
+        for module, values in [(package, table.IN_TORCH_NPU), (atb, table.IN_ATB)]:
+            for name, value in values.items():
+                vars(module).setdefault(name, value)
         return table
 
     def look_up(name: str) -> Any:
@@ -35,9 +39,14 @@ def attach(package: ModuleType) -> None:
             raise AttributeError(table.missing_name_message(name))
         return vars(package)[name]
 
-    def list_names() -> list[str]:
+    def look_up_in_atb(name: str) -> Any:
+        if not name.startswith("__"):
+            load()
+        return vars(atb)[name] if name in vars(atb) else missing(atb.__name__, name)
+
+    def list_names(module: ModuleType = package) -> list[str]:
         load()
-        return list(vars(package))
+        return list(vars(module))
 
     class Namespace(torch._ops._OpNamespace):
         def __getattr__(self, name: str) -> Any:
@@ -47,5 +56,6 @@ def attach(package: ModuleType) -> None:
             return torch._ops._OpNamespace.__getattr__(self, name)
 
     vars(package).update(__getattr__=look_up, __dir__=list_names)
+    vars(atb).update(__getattr__=look_up_in_atb, __dir__=lambda: list_names(atb))
     for namespace in _NAMESPACES:
         getattr(torch.ops, namespace).__class__ = Namespace
