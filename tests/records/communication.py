@@ -15,8 +15,10 @@ from torch import float16, float32
 from foothill.npu.calls.overload import device_is_on
 from records.record import (
     ELEMENTWISE,
+    SUMMED,
     CallRecord,
     Sample,
+    codes,
     for_reference,
     int32,
     normal,
@@ -42,6 +44,59 @@ def _lone_group() -> dist.ProcessGroup:
     group._set_group_name("lone")
     dist.distributed_c10d._register_process_group("lone", group)
     return group
+
+
+def _product() -> Iterator[Sample]:
+    group = {"hcom": _lone_group().group_name, "world_size": 1}
+    usual = sample("halves", self=normal(6, 256), x2=normal(256, 5), **group).on("950")
+    yield from (usual, usual.in_type(float16))
+    yield usual.but("a transposed weight", x2=normal(5, 256).T, output_dtype=torch.bfloat16)
+    yield usual.but("a bias of zeros", bias=0 * normal(5))
+    yield usual.but("no rows", self=normal(0, 256))
+    int8 = usual.but(
+        "int8",
+        self=codes(6, 256),
+        x2=codes(256, 5),
+        x1_scale=positive(6, 1),
+        x2_scale=positive(1, 5) / 1024,
+        comm_mode="aiv",
+    )
+    yield int8
+    yield int8.but("to float16", x1_scale=..., output_dtype=float16)
+    packed = int8.x2_scale.half().float().view(torch.int32).long()
+    yield int8.but("a packed scale", x1_scale=..., x2_scale=packed)
+    yield usual.in_type(float32).limited("must be float16, bfloat16 or int8").on("a2")
+    yield usual.limited("transposed", self=normal(256, 6).T).on("a2")
+    yield usual.limited("256 to 65534", self=normal(6, 255), x2=normal(255, 5)).on("a2")
+    yield int8.limited("needs comm_mode 'aiv'", comm_mode=...).on("a2")
+    yield usual.limited("world_size must be 2, 4 or 8").on("a2")
+    yield usual.limited("world_size must be 2, 4, 8, 16 or 32").on("a3")
+    yield usual.refused("self has shape (1, 6, 256)", self=normal(1, 6, 256))
+    yield usual.refused("x2 has shape (5, 256)", x2=normal(5, 256))
+    yield usual.refused("x2 is float16", x2=usual.x2.half())
+    yield usual.refused("world_size is 0", world_size=0)
+    yield usual.refused("comm_mode is 'ccu'", comm_mode="ccu")
+    yield usual.refused("bias has shape (6,)", bias=normal(6))
+    yield usual.refused("x2_scale is given", x2_scale=positive(1, 5))
+    yield usual.refused("output_dtype is float16", output_dtype=float16)
+    yield int8.refused("output_dtype is float32", output_dtype=float32)
+    yield int8.refused("x2_scale is missing", x2_scale=...)
+    yield int8.refused("x1_scale has shape (6,)", x1_scale=positive(6))
+    yield int8.refused("x2_scale is bfloat16", x2_scale=normal(1, 5))
+    yield usual.refused_by_value("hcom is 'no such group'", hcom=NO_GROUP)
+    yield usual.refused_by_value("world_size is 2; it must be 1", world_size=2)
+    yield usual.refused_by_value("bias is not all zeros", bias=normal(5))
+
+
+def _mm_reduce_scatter() -> Iterator[Sample]:
+    yield from (samples := list(_product()))
+    yield samples[0].refused("self has 6 rows", world_size=4)
+    yield samples[0].refused("reduce_op is not implemented", reduce_op="max")
+
+
+def _all_gather_mm() -> Iterator[Sample]:
+    yield from (samples := list(_product()))
+    yield samples[0].but("only the product", gather_output=False)
 
 
 def _choices(tokens: int, choices: int, experts: int) -> torch.Tensor:
@@ -154,6 +209,22 @@ def _combine() -> Iterator[Sample]:
 
 
 RECORDS = [
+    CallRecord(
+        "npu_mm_reduce_scatter_base",
+        reference.npu_mm_reduce_scatter_base,
+        SUMMED,
+        _mm_reduce_scatter,
+        only_checked="hcom world_size bias",
+        one_more_sample={"hcom": NO_GROUP, "reduce_op": "max"},
+    ),
+    CallRecord(
+        "npu_all_gather_base_mm",
+        reference.npu_all_gather_base_mm,
+        SUMMED,
+        _all_gather_mm,
+        only_checked="hcom world_size bias",
+        one_more_sample={"hcom": NO_GROUP},
+    ),
     CallRecord(
         "npu_moe_distribute_dispatch_v2",
         reference.npu_moe_distribute_dispatch_v2,

@@ -107,6 +107,68 @@ def _top_k() -> Iterator[Sample]:
     yield usual.refused("norm_type is 2", norm_type=2)
 
 
+def _first_init_routing() -> Iterator[Sample]:
+    usual = sample(
+        "three choices",
+        x=normal(7, 8),
+        row_idx=torch.arange(21, dtype=torch.int32).view(3, 7).T.contiguous(),
+        expert_idx=integers(0, 6, 7, 3),
+        active_num=7,
+    )
+    yield from in_each_float(usual)
+    yield from (usual.but(f"active_num {count}", active_num=count) for count in (0, 2, 99))
+    yield usual.but("other numbers", row_idx=shuffled(21).view(7, 3))
+    nothing = usual.expert_idx[:0]
+    yield usual.but("no tokens", x=normal(0, 8), row_idx=nothing, expert_idx=nothing)
+    yield usual.limited("must be int32", row_idx=usual.row_idx.long())
+    yield usual.refused("x is int8", x=codes(7, 8))
+    yield usual.refused("row_idx has shape (3, 7)", row_idx=usual.row_idx.T)
+    yield usual.refused("expert_idx has shape (21,)", expert_idx=shuffled(21))
+    yield usual.refused("active_num is -1", active_num=-1)
+    yield usual.refused_by_value("row_idx holds 21", row_idx=usual.row_idx + 1)
+    yield usual.refused_by_value("row_idx holds 19 twice", row_idx=usual.row_idx.clamp_max(19))
+
+
+def _expert_tokens() -> Iterator[Sample]:
+    def given(*ids: int) -> dict[str, torch.Tensor]:
+        return {"sorted_expert_for_source_row": int32(*ids)}
+
+    usual = sample("some experts are idle", **given(1, 1, 2, 4, 4, 4), num_expert=6)
+    yield usual
+    yield usual.but("ids beyond the last expert", num_expert=3)
+    yield usual.but("no rows", **given())
+    yield usual.limited("must be int32", sorted_expert_for_source_row=torch.arange(4))
+    yield usual.limited("at most 2048", num_expert=2049)
+    yield usual.refused("has shape (2, 2)", sorted_expert_for_source_row=integers(0, 1, 2, 2))
+    yield usual.refused("num_expert is 0", num_expert=0)
+    yield usual.refused_by_value("falls after entry 1", **given(0, 2, 1))
+    yield usual.refused_by_value("sorted_expert_for_source_row is -1", **given(-1, 0))
+
+
+def _mx_routing(part: Sample) -> Iterator[Sample]:
+    part = part.on("950")
+    wide = part.but("to e5m2", x=normal(7, 70) * 2.0 ** integers(-9, 9, 7, 1), quant_mode=2)
+    yield wide
+    yield wide.but("to e4m3fn", quant_mode=3)
+    yield wide.but("to e4m3fn, padded", quant_mode=3, drop_pad_mode=1, expert_capacity=3)
+    yield wide.but("no tokens, to MX", x=normal(0, 70), expert_idx=part.expert_idx[:0])
+    scales = integers(120, 130, 7, 2, 2, dtype=torch.uint8)
+    fp8 = part.but("MX rows", x=normal(7, 70, dtype=torch.float8_e4m3fn), scale=scales)
+    yield fp8
+    yield fp8.but("E8M0 by its own type", scale=scales.view(torch.float8_e8m0fnu))
+    yield fp8.but("8-bit floats with one scale", scale=positive(7), x_dtype=292)
+    yield fp8.but("no active MX rows", active_expert_range=[6, 7])
+    fp4 = fp8.but("FP4", x=codes(7, 35).view(torch.uint8), x_dtype=296)
+    yield fp4
+    yield wide.limited("quant_mode 2 or 3 needs product 950").on("a2")
+    yield fp4.limited("4-bit floats needs product 950").on("a2")
+    yield fp4.refused("x is uint8", x_dtype=...)
+    yield fp4.refused("scale has shape (7, 1, 2)", scale=scales[:, :1])
+    yield fp8.refused("x is float8_e4m3fn", quant_mode=3, scale=...)
+    yield wide.refused("scale is given", scale=positive(1, 70))
+    yield part.refused("scale is uint8", scale=scales[:, :1])
+
+
 def _init_routing() -> Iterator[Sample]:
     usual = sample(
         "counts",
@@ -144,11 +206,12 @@ def _init_routing() -> Iterator[Sample]:
     yield usual.refused("active_expert_range is [2, 8]", active_expert_range=[2, 8])
     yield usual.refused("expert_num is -1", expert_num=...)
     yield usual.refused("active_num is 5", active_num=5, drop_pad_mode=1, expert_capacity=3)
-    yield usual.refused("quant_mode is 2", quant_mode=2)
+    yield usual.refused("quant_mode is 4", quant_mode=4)
     yield usual.refused("x_dtype is 1; it must name bfloat16", x_dtype=torch.int8)
     yield usual.refused("scale has shape (0,)", quant_mode=1, scale=positive(0))
     yield usual.refused("scale is missing", quant_mode=0)
     yield usual.refused("expert_idx has shape", expert_idx=usual.expert_idx.T)
+    yield from _mx_routing(part)
 
 
 def _finalize_routing() -> Iterator[Sample]:
@@ -202,6 +265,13 @@ RECORDS = [
         _top_k_softmax,
     ),
     CallRecord("npu_moe_gating_top_k", reference.npu_moe_gating_top_k, ELEMENTWISE, _top_k, ("x",)),
+    CallRecord("npu_moe_init_routing", reference.npu_moe_init_routing, EXACT, _first_init_routing),
+    CallRecord(
+        "npu_moe_compute_expert_tokens",
+        reference.npu_moe_compute_expert_tokens,
+        EXACT,
+        _expert_tokens,
+    ),
     CallRecord(
         "npu_moe_init_routing_v2",
         reference.npu_moe_init_routing_v2,

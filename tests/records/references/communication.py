@@ -1,5 +1,7 @@
 """The calls that communicate, as one rank alone sees them. programs/fused_ranks.py has more."""
 
+from typing import Any
+
 import numpy as np
 
 from records.references.quantization import by_rows
@@ -56,3 +58,23 @@ def npu_moe_distribute_combine_v2(
     for row, (t, k) in enumerate(_sent(expert_ids, x_active_mask)):
         out[t] += wide(expert_scales[t, k]) * wide(expand_x[row])
     return [Value(out, expand_x.dtype.name)]
+
+
+def npu_mm_reduce_scatter_base(
+    self: Array,
+    x2: Array,
+    x1_scale: Array | None = None,
+    x2_scale: Array | None = None,
+    output_dtype: str | None = None,
+    **_: object,
+) -> list[Value]:
+    dtype = self.dtype.name if x2_scale is None else "bfloat16"
+    if x2_scale is not None and x2_scale.dtype == np.int64:
+        x2_scale, dtype = x2_scale.astype(np.uint32).view(np.float32), "float16"
+    y = wide(self) @ wide(x2) * wide(x1_scale, 1) * wide(x2_scale, 1)
+    return [Value(y, output_dtype or dtype)]
+
+
+def npu_all_gather_base_mm(self: Array, gather_output: bool = True, **others: Any) -> list[Value]:
+    gathered = Value(wide(self) if gather_output else np.zeros(0), self.dtype.name)
+    return [*npu_mm_reduce_scatter_base(self, **others), gathered]

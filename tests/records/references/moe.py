@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from records.references.narrow import mx_quantized
 from records.references.quantization import by_rows
 from records.references.values import Array, Value, sigmoid, softmax, wide
 
@@ -81,6 +82,24 @@ def npu_moe_gating_top_k(
     return [scaled, _integers(ids), Value(p * out_flag, "float32")]
 
 
+def npu_moe_init_routing(
+    x: Array, row_idx: Array, expert_idx: Array, active_num: int
+) -> list[Value]:
+    order = sorted(range(expert_idx.size), key=lambda route: expert_idx.flat[route])
+    numbers = [int(row_idx.flat[route]) for route in order]
+    tokens = [number % len(x) for number in numbers][: active_num * expert_idx.shape[1]]
+    places = [numbers.index(number) for number in range(len(numbers))]
+    ids = sorted(expert_idx.flat)
+    return [Value(wide(x)[tokens], x.dtype.name), _integers(places), _integers(ids)]
+
+
+def npu_moe_compute_expert_tokens(
+    sorted_expert_for_source_row: Array, num_expert: int
+) -> list[Value]:
+    ids = sorted_expert_for_source_row
+    return [_integers([np.sum(ids <= expert) for expert in range(num_expert)])]
+
+
 def npu_moe_init_routing_v2(
     x: Array,
     expert_idx: Array,
@@ -95,7 +114,7 @@ def npu_moe_init_routing_v2(
     quant_mode: int = -1,
     active_expert_range: Sequence[int] = (),
     row_idx_type: int = 0,
-    x_dtype: str | None = None,
+    x_dtype: str | int | None = None,
 ) -> list[Value]:
     ids, (start, end) = expert_idx.ravel(), active_expert_range or (0, expert_num)
     routes_of = {expert: np.flatnonzero(ids == expert) for expert in range(start, end)}
@@ -110,7 +129,11 @@ def npu_moe_init_routing_v2(
         active = np.concatenate(list(routes_of.values()))
         row_of[active] = range(len(active))
 
+    row_type, scale_type = x.dtype.name if quant_mode == -1 else "int8", "float32"
     rows, scales = np.zeros((np.prod(leading), x.shape[1])), np.zeros(np.prod(leading))
+    if scale is not None and scale.ndim == 3:
+        scales, scale_type = np.zeros((len(rows), *scale.shape[1:]), np.uint8), scale.dtype.name
+        scale = scale.view(np.uint8)
     for route in np.flatnonzero((row_of >= 0) & (row_of < len(rows))):
         token, row = route // expert_idx.shape[1], row_of[route]
         rows[row] = wide(x[token])
@@ -120,16 +143,22 @@ def npu_moe_init_routing_v2(
             rows[row] = rows[row] * wide(scale[(ids[route] - start) % len(scale)]) + wide(offset)
     if quant_mode == 1:
         rows, scales = (value.exact for value in by_rows(rows))
+    elif quant_mode > 1:
+        row_type, scale_type = ["float8_e5m2", "float8_e4m3fn"][quant_mode - 2], "float8_e8m0fnu"
+        rows, pairs = (value.exact for value in mx_quantized(rows, row_type))
+        scales = pairs.reshape(len(rows), 2 * pairs.shape[1])
+    if scale_type == "float8_e8m0fnu":
+        scales = 2.0 ** (wide(scales) - 127)
 
     counts = np.array([len(routes) for routes in routes_of.values()])
     pairs = [(expert, len(routes)) for expert, routes in routes_of.items() if len(routes)]
     forms = [counts.cumsum(), counts, np.array(pairs + [(0, 0)] * (expert_num - len(pairs)))]
     order = sorted(range(len(ids)), key=lambda route: np.inf if ids[route] < start else ids[route])
     return [
-        Value(rows.reshape(*leading, x.shape[1]), x.dtype.name if quant_mode == -1 else "int8"),
+        Value(rows.reshape(*leading, x.shape[1]), row_type),
         _integers(order if row_idx_type else row_of),
         _integers(forms[expert_tokens_num_type], "int64"),
-        Value(scales, "float32"),
+        Value(wide(scales), scale_type),
     ]
 
 

@@ -18,6 +18,7 @@ from foothill.composite.quantization import quantized_rows
 from foothill.composite.rules import HALVES, TensorMeta
 from foothill.core.errors import AclError
 
+_DISPATCH, _COMBINE = "npu_moe_distribute_dispatch_v2", "npu_moe_distribute_combine_v2"
 # The values of quant_mode.
 _COPY, _DYNAMIC = 0, 2
 # The values of expert_token_nums_type.
@@ -192,7 +193,7 @@ def dispatch(
         Unchecked.
     """
     group = Group("group_ep", a.group_ep, x.device)
-    with group.agreeing("dispatch", a.terms("x", x) | {"quant_mode": quant_mode}):
+    with group.agreeing(_DISPATCH, a.terms("x", x) | {"quant_mode": quant_mode}):
         routes, sent = a.sent(group)
     (arrived,) = group.swapped(sent)
 
@@ -268,7 +269,7 @@ def combine(a: _Routes, b: _Returning) -> Tensor:
         Unchecked.
     """
     group = Group("group_ep", a.group_ep, b.expand_x.device)
-    with group.agreeing("combine", a.terms("expand_x", b.expand_x)):
+    with group.agreeing(_COMBINE, a.terms("expand_x", b.expand_x)):
         routes, sent = a.sent(group)
         ends = b.ep_send_counts[: a.moe_expert_num].tolist()
         lengths = rules.counts("ep_send_counts", ends, cumulative=True)
@@ -279,7 +280,7 @@ def combine(a: _Routes, b: _Returning) -> Tensor:
     (returning,) = group.swapped(held.T)
     rows, sources = group.exchanged(outgoing, held.sum(0).tolist(), returning.sum(1).tolist())
 
-    with group.agreeing("combine", {}):
+    with group.agreeing(_COMBINE, {}):
         if not (torch.equal(returning, sent) and torch.equal(sources.long(), routes)):
             raise AclError(
                 "the rows that came back are not those of expert_ids and x_active_mask; these, and "

@@ -96,6 +96,9 @@ def token_permute(
 
     Readings:
         One source lists only bfloat16. Every float type passes.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     order = indices.flatten().argsort(stable=True)
     sources = order[: num_out_tokens or None] // max(_choices(indices), 1)
@@ -156,6 +159,9 @@ def token_unpermute(
     Readings:
         A route whose index is -1 adds nothing, whatever its weight, and has no gradient.
         What a device does with an index past the end is unknown, so it is refused.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     rules.indices("sorted_indices", sorted_indices, -1, len(permuted_tokens))
     if (is_dropped := sorted_indices < 0).any():

@@ -9,18 +9,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from foothill.composite import limits, rules, type_numbers, undefined
+from foothill.composite import limits, mx, rules, type_numbers, undefined
 from foothill.composite.declaration import composite
 from foothill.composite.moe.permutation import weighted_sum, with_a_row_for_dropped
 from foothill.composite.quantization import quantized_rows, to_codes
 from foothill.composite.rules import FLOATS, TensorMeta
+from foothill.composite.type_numbers import FP4
 from foothill.core import products
+from foothill.core.dtypes import E4M3FN, E5M2, INT8
 from foothill.core.errors import AclError, require
 
 # The values of quant_mode.
 _COPY, _STATIC, _DYNAMIC = -1, 0, 1
+_TO_MX = {2: E5M2, 3: E4M3FN}
 # The values of expert_tokens_num_type.
 _ENDS, _COUNTS, _PAIRS = 0, 1, 2
+
+_FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+_MOVED_AS = dict.fromkeys([*_FP8, torch.float8_e8m0fnu], torch.uint8)
 
 
 class _Routing(NamedTuple):
@@ -43,6 +49,32 @@ class _Routing(NamedTuple):
         """The experts that this rank holds."""
         return range(*self.active_expert_range or [self.expert_num])
 
+    @property
+    def holds_fp4(self) -> bool:
+        return self.x.itemsize == 1 and type_numbers.described(self.x_dtype) == FP4
+
+    @property
+    def holds_narrow_floats(self) -> bool:
+        return self.holds_fp4 or self.x.dtype in _FP8
+
+    @property
+    def copies_mx_scales(self) -> bool:
+        is_mx = self.scale is not None and self.scale.dtype in mx.SCALE_TYPES
+        return is_mx and self.holds_narrow_floats
+
+    def scale_of_a_row(self) -> TensorMeta:
+        width = self.x.shape[1] * (2 if self.holds_fp4 else 1)
+        if self.quant_mode in _TO_MX:
+            return TensorMeta((2 * mx.pairs(width),), torch.float8_e8m0fnu)
+        if self.copies_mx_scales and self.scale is not None:
+            return TensorMeta((mx.pairs(width), 2), self.scale.dtype)
+        return TensorMeta((), torch.float32)
+
+    def row_type(self) -> torch.dtype:
+        if self.quant_mode == _COPY:
+            return self.x.dtype
+        return type_numbers.storage(_TO_MX.get(self.quant_mode, INT8))
+
     def rows(self) -> tuple[int, ...]:
         """The leading dimensions of expanded_x."""
         if self.drop_pad_mode:
@@ -58,21 +90,25 @@ class _Routing(NamedTuple):
 
 
 def _check_quantisation(a: _Routing) -> None:
-    rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC), unimplemented=(2, 3))
-    rules.dtype("x", a.x, *FLOATS, *([torch.int8] if a.quant_mode == _COPY else []))
+    rules.choice("quant_mode", a.quant_mode, (_COPY, _STATIC, _DYNAMIC, *_TO_MX))
+    only_copied = [torch.int8, *_FP8, *([torch.uint8] if a.holds_fp4 else [])]
+    rules.dtype("x", a.x, *FLOATS, *(only_copied if a.quant_mode == _COPY else []))
     if a.x_dtype is not None:
         held = rules.type_names(a.x.dtype)
-        type_numbers.read(f"beside an x of {held}, x_dtype", a.x_dtype, [held])
-    rules.floats(scale=a.scale, offset=a.offset)
+        accepted = [held, FP4] if a.x.dtype in (torch.int8, torch.uint8) else [held]
+        type_numbers.read(f"beside an x of {held}, x_dtype", a.x_dtype, accepted)
+    rules.floats(scale=None if a.copies_mx_scales else a.scale, offset=a.offset)
+    if a.quant_mode in _TO_MX:
+        rules.absent("with quant_mode 2 or 3", scale=a.scale)
     if a.quant_mode == _STATIC:
         require(scale=a.scale, offset=a.offset)
     else:
         rules.absent("unless quant_mode is 0", offset=a.offset)
     tokens, width = a.x.shape
-    if tokens == 0:  # then the scales are not read, and callers pass empty ones
+    if tokens == 0 or a.scale is None:  # then the scales are not read, and callers pass empty ones
         return
     shapes: dict[int, list[rules.Pattern]] = {
-        _COPY: [(tokens,)],
+        _COPY: [(tokens, *a.scale_of_a_row().shape)],
         _STATIC: [(1,)],
         _DYNAMIC: [(1, width), (len(a.active), width)],
     }
@@ -101,12 +137,12 @@ def _routing_rule(a: _Routing) -> tuple[TensorMeta, ...]:
         if 0 < a.active_num < a.expert_idx.numel():
             raise AclError(f"active_num is {a.active_num}; drop_pad_mode 1 must take every route")
     _check_quantisation(a)
-    form, count_type = a.token_count_form()
+    (form, count_type), scale = a.token_count_form(), a.scale_of_a_row()
     return (
-        TensorMeta((*a.rows(), a.x.shape[1]), a.x.dtype if a.quant_mode == _COPY else torch.int8),
+        TensorMeta((*a.rows(), a.x.shape[1]), a.row_type()),
         TensorMeta((a.expert_idx.numel(),), torch.int32),
         TensorMeta((a.expert_num, 2) if form == _PAIRS else (len(a.active),), count_type),
-        TensorMeta((_row_count(a),), torch.float32),
+        TensorMeta((_row_count(a), *scale.shape), scale.dtype),
     )
 
 
@@ -114,13 +150,22 @@ def _row_count(a: _Routing) -> int:
     return a.rows()[0] * (a.expert_capacity if a.drop_pad_mode else 1)
 
 
+def _movable(tensor: Tensor) -> Tensor:
+    """PyTorch cannot index 8-bit floats everywhere, so they move as bytes."""
+    return tensor.view(torch.uint8) if tensor.dtype in _MOVED_AS else tensor
+
+
 def _rows_and_scales(a: _Routing, tokens: Tensor, experts: Tensor) -> tuple[Tensor, Tensor]:
     """The tokens' rows and scales, quantised if asked. Expert 0 is the first active expert."""
-    rows, scales = a.x.index_select(0, tokens), a.x.new_zeros(len(tokens), dtype=torch.float32)
+    if a.quant_mode in _TO_MX:
+        codes, pairs = mx.quantized(a.x, _TO_MX[a.quant_mode])
+        return _movable(codes).index_select(0, tokens), pairs.flatten(1)[tokens]
+    rows, like = _movable(a.x).index_select(0, tokens), a.scale_of_a_row()
+    scales = a.x.new_zeros(len(tokens), *like.shape, dtype=_MOVED_AS.get(like.dtype, like.dtype))
     if not len(tokens):
         return rows, scales
     if a.quant_mode == _COPY:
-        return rows, scales if a.scale is None else a.scale[tokens]
+        return rows, scales if a.scale is None else _movable(a.scale)[tokens]
     if a.scale is not None:
         rows = rows.float() * (a.scale if len(a.scale) == 1 else a.scale[experts])
     return quantized_rows(rows) if a.offset is None else (to_codes(rows + a.offset), scales)
@@ -135,10 +180,16 @@ def _token_counts(a: _Routing, counts: Tensor) -> Tensor:
     return counts.cumsum(0) if form == _ENDS else counts
 
 
+def _has_narrow_floats(a: _Routing) -> bool:
+    return a.holds_narrow_floats
+
+
 @composite(
     rule=_routing_rule,
     limits=[
         limits.types("expert_idx", torch.int32),
+        limits.only_on("950", "an x of 8-bit or 4-bit floats", _has_narrow_floats),
+        limits.only_on("950", "quant_mode 2 or 3", lambda quant_mode: quant_mode in _TO_MX),
         limits.types("scale offset", torch.float32),
         limits.needs(
             "expert_num must be at most 10240, or 5120 with expert_tokens_num_type 2",
@@ -152,18 +203,20 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
     """Gives each active route a copy of its token, sorted stably by expert.
 
     Args:
-        x: floats, or int8 for quant_mode -1: (T, H).
+        x: floats, (T, H). For quant_mode -1, also int8, 8-bit floats, or FP4 in (T, H / 2) bytes.
         expert_idx: integers, (T, K). A route is active if its expert lies in
             `active_expert_range`, which is [start, end], or by default [0, expert_num].
         quant_mode: -1 copies rows, and a `scale` of shape (T,) with them. 1 works as
             npu_dynamic_quant, after a `scale` of shape (1, H) or (end - start, H). 0 is
             round(x * scale + offset), where both are (1,). If T is 0, they may have any shape.
+            With 8-bit or 4-bit floats, -1 also copies MX scales, (T, ceil(H / 64), 2).
+            2 and 3 work as npu_dynamic_mx_quant, to float8_e5m2 and float8_e4m3fn.
         active_num: if it is positive, the most rows to keep.
         drop_pad_mode: 1 gives each expert `expert_capacity` rows, and drops the routes beyond.
             In mode 0, `expert_capacity` has no effect.
         expert_tokens_num_type: 0 for cumulative ends; 1 for counts; 2 for pairs of an id and a
             count, for the experts that have any.
-        x_dtype: None, or x's own type.
+        x_dtype: None, x's own type, or float4_e2m1fn_x2 for bytes that hold FP4.
 
     Returns:
         expanded_x: (T * K, H), or (end - start, expert_capacity, H). Unused rows are zeros.
@@ -172,7 +225,9 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
         expert_tokens: int64, (end - start,), or (expert_num, 2) for pairs. With the product
             `inference` it is always cumulative ends, as int32. A graph keeps the type that it was
             traced with, so compile under the product that it will run under.
-        expanded_scale: float32, one for each row of expanded_x.
+        expanded_scale: float32, one for each row of expanded_x. Copied MX scales keep their type
+            and their pairs. Those of quant_mode 2 and 3 are float8_e8m0fnu,
+            (rows, 2 * ceil(H / 64)).
 
     Readings:
         expert_tokens is filled even without `expert_tokens_num_flag`, since callers for
@@ -181,6 +236,10 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
         An id that is not below `expert_num` is inactive, like any other outside the range.
         `active_num` shortens only expanded_x and expanded_scale. The indices and the counts still
             cover every active route.
+        The shapes and types of MX scales in the result are inferred.
+
+    Outside check:
+        Tested, with real callers' code. The MX forms are unchecked.
     """
     ids, expert_count, row_count = a.expert_idx.flatten().long(), len(a.active), _row_count(a)
     experts, order = (
@@ -206,6 +265,10 @@ def init_routing_v2(a: _Routing) -> tuple[Tensor, ...]:
         else undefined.padded(tensor, row_count)
         for tensor in _rows_and_scales(a, tokens, experts[:row_count])
     )
+    if (row_type := a.row_type()) in _MOVED_AS:
+        rows = rows.view(row_type)
+    if (scale_type := a.scale_of_a_row().dtype) in _MOVED_AS:
+        scales = scales.view(scale_type)
     return rows, row_idx, _token_counts(a, counts), scales
 
 
@@ -281,6 +344,9 @@ def finalize_routing(a: _Finalizing) -> Tensor:
 
     Readings:
         scales may have another float type than the rows.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     (tokens, choices), rows = a.routes(), a.expanded_permuted_rows.flatten(0, -2)
     index = a.expanded_src_to_dst_row

@@ -1,7 +1,23 @@
 """Calls that communicate."""
 
-from foothill.composite.communication import experts
+from foothill.composite.communication import experts, products
 from foothill.npu.calls.overload import Overload
+
+Overload(
+    "npu_mm_reduce_scatter_base(Tensor self, Tensor x2, str hcom, int world_size, *, "
+    "str reduce_op='sum', Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, "
+    "int comm_turn=0, ScalarType? output_dtype=None, str? comm_mode=None) -> Tensor",
+    products.mm_reduce_scatter,
+    no_effect=("comm_mode",),
+)
+Overload(
+    "npu_all_gather_base_mm(Tensor self, Tensor x2, str hcom, int world_size, *, "
+    "Tensor? bias=None, Tensor? x1_scale=None, Tensor? x2_scale=None, int gather_index=0, "
+    "bool gather_output=True, int comm_turn=0, ScalarType? output_dtype=None, "
+    "str? comm_mode=None) -> (Tensor, Tensor)",
+    products.all_gather_mm,
+    no_effect=("comm_mode",),
+)
 
 # Without tensor parallelism or ranks for shared experts, the first two describe nothing.
 _NO_EFFECT_ON_ROUTES = ("group_tp", "shared_expert_num", "comm_alg")

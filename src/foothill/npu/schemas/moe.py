@@ -1,6 +1,6 @@
 """Mixture of experts."""
 
-from foothill.composite.moe import gating, permutation, routing
+from foothill.composite.moe import first_routing, gating, permutation, routing
 from foothill.npu.calls.overload import Overload
 
 Overload(
@@ -26,6 +26,15 @@ Overload(
     permutation.token_unpermute,
     by_index=("permuted_tokens",),
     no_effect=("restore_shape",),
+)
+Overload(
+    "npu_moe_init_routing(Tensor x, Tensor row_idx, Tensor expert_idx, int active_num) "
+    "-> (Tensor, Tensor, Tensor)",
+    first_routing.init_routing,
+)
+Overload(
+    "npu_moe_compute_expert_tokens(Tensor sorted_expert_for_source_row, int num_expert) -> Tensor",
+    first_routing.compute_expert_tokens,
 )
 Overload(
     "npu_moe_init_routing_v2(Tensor x, Tensor expert_idx, *, Tensor? scale=None, "

@@ -141,6 +141,39 @@ def every_rank_hears_of_bad_values_and_disagreements(rank):
     assert_close(layer(**usual).cpu(), dense(*batch))
 
 
+def products_follow_the_dense_ones(rank):
+    """A layer's two products: one is split by its terms, and the other by its columns."""
+    group = name_of(dist.group.WORLD), RANKS
+    shapes = (2 * RANKS, 256 * RANKS), (256 * RANKS, 3 * RANKS)
+    x, weight = ((30 * drawn(seed, *shapes[seed])).clamp(-127, 127).round() for seed in (0, 1))
+    rows, columns = drawn(2, 2 * RANKS, 1), drawn(3, 1, 3 * RANKS)
+    for dtype in (torch.bfloat16, torch.int8):
+        is_scaled = dtype == torch.int8
+        whole = (x.double() @ weight.double() * (rows * columns if is_scaled else 1)).bfloat16()
+
+        def call(function, x, weight, rows, columns, dtype=dtype, is_scaled=is_scaled):
+            operands = on_device([x.to(dtype).contiguous(), weight.to(dtype)])
+            scales = {"x1_scale": rows.to(DEVICE), "x2_scale": columns.to(DEVICE)}
+            return function(*operands, *group, comm_mode="aiv", **scales if is_scaled else {})
+
+        def mine(tensor, dim):
+            return tensor.chunk(RANKS, dim)[rank]
+
+        y = call(torch_npu.npu_mm_reduce_scatter_base, mine(x, 1), mine(weight, 0), rows, columns)
+        assert_close(y.cpu(), mine(whole, 0))
+        parts = mine(x, 0), mine(weight, 1), mine(rows, 0), mine(columns, 1)
+        y, gathered = call(torch_npu.npu_all_gather_base_mm, *parts)
+        assert_close((y.cpu(), gathered.cpu()), (mine(whole, 1), x.to(dtype)))
+
+    x, weight = on_device([x.bfloat16(), weight.bfloat16()])
+    odd = rank == RANKS - 1
+    for function in (torch_npu.npu_mm_reduce_scatter_base, torch_npu.npu_all_gather_base_mm):
+        with pytest.raises(foothill.AclError, match="disagree: the shape of"):
+            function(x[:RANKS] if odd else x, weight, *group)
+        with pytest.raises(foothill.AclError, match="bias is not all zeros"):
+            function(x, weight, *group, bias=weight[0] * odd)
+
+
 def names_tell_groups_apart(rank):
     world, other, host = dist.group.WORLD, dist.new_group(), dist.new_group(backend="gloo")
     dist.all_gather_object(names := [None] * RANKS, (name_of(world), name_of(other)), host)
@@ -194,6 +227,7 @@ ANYWHERE = [
     rows_arrive_by_expert_then_rank_then_token,
     a_layer_follows_the_dense_one,
     every_rank_hears_of_bad_values_and_disagreements,
+    products_follow_the_dense_ones,
 ]
 ON_THE_DEVICE = [
     names_tell_groups_apart,
