@@ -5,11 +5,12 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch_npu_page
-from launching import ON_DEVICE, run_with_a_model
+from launching import ON_DEVICE, python_on_device, run_with_a_model
 
 ROOT = Path(__file__).parent.parent
 
@@ -31,6 +32,18 @@ def test_example(command):
 @pytest.mark.slow
 def test_serving():
     run_with_a_model(*ON_DEVICE, ROOT / "examples/smollm2_serving.py")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_deepseek(ranks, tmp_path):
+    def start(rank):
+        program, store = ROOT / "examples/deepseek_v3.py", f"file://{tmp_path}/ranks"
+        return python_on_device(
+            program, store, RANK=rank, WORLD_SIZE=ranks, GLOO_SOCKET_IFNAME="lo"
+        )
+
+    with ThreadPoolExecutor(ranks) as pool:
+        assert all("within 1%" in done.stdout for done in pool.map(start, range(ranks)))
 
 
 def test_the_page_of_calls_is_up_to_date():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import bfloat16, float16, float32
 
+from records import narrow_matmul
 from records.record import (
     ELEMENTWISE,
     EXACT,
@@ -69,6 +70,7 @@ def _quant_matmul() -> Iterator[Sample]:
     yield usual.refused("offset is given", offset=positive(7))
     yield usual.refused("pertoken_scale is given", bias=None, output_dtype=torch.int32)
     yield static.refused("overflow", x1=codes(1, 2**17), x2=codes(2**17, 7))
+    yield from narrow_matmul.quant_matmul()
 
 
 def _trans_quant_param() -> Iterator[Sample]:
@@ -210,17 +212,25 @@ def _int8_groups() -> Iterator[Sample]:
 def _grouped_matmul() -> Iterator[Sample]:
     yield from _float_groups()
     yield from _int8_groups()
+    yield from narrow_matmul.grouped_matmul()
 
 
 RECORDS = [
-    CallRecord("npu_quant_matmul", reference.npu_quant_matmul, ELEMENTWISE, _quant_matmul),
+    CallRecord(
+        "npu_quant_matmul",
+        reference.npu_quant_matmul,
+        ELEMENTWISE,
+        _quant_matmul,
+        only_checked="x1_dtype x2_dtype scale_dtype pertoken_scale_dtype group_sizes",
+    ),
     CallRecord("npu_trans_quant_param", reference.npu_trans_quant_param, EXACT, _trans_quant_param),
     CallRecord(
         "npu_grouped_matmul",
         reference.npu_grouped_matmul,
         SUMMED,
         _grouped_matmul,
-        only_checked="group_type",
+        only_checked="group_type x_dtype weight_dtype scale_dtype per_token_scale_dtype",
         one_more_sample={"group_list": int64(1, 2, 2, 3)},
     ),
+    *narrow_matmul.RECORDS,
 ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import bfloat16, float16, float32
 
+from records import mx_quantization
 from records.record import (
     ELEMENTWISE,
     CallRecord,
@@ -116,4 +117,5 @@ RECORDS = [
         ELEMENTWISE,
         _dequant_swiglu_quant,
     ),
+    *mx_quantization.RECORDS,
 ]

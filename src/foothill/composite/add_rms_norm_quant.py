@@ -94,6 +94,9 @@ def add_rms_norm_quant(a: _Static) -> tuple[Tensor, ...]:
 
     Readings:
         Without scales2, y2 is zeros. One source takes scales2 to be 1.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     values = a.for_the_kernel()
     # The door has applied the page's limits, so the kernel operator must not report them again.
@@ -183,6 +186,9 @@ def add_rms_norm_dynamic_quant(a: _Dynamic) -> tuple[Tensor, ...]:
 
     Readings:
         Sources differ on the results of a quantisation that is off. Each is one zero here.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     dtype, ys, scales = quantization.code_type("y_dtype", a.y_dtype), [], []
     code_type = quantization.codes_like("x1", a.x1.shape, dtype).dtype

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 Arguments: TypeAlias = Mapping[str, Any]
 Value = TypeVar("Value", covariant=True)
+Other = TypeVar("Other")
 
 
 class ByName(Generic[Value]):
@@ -32,11 +33,12 @@ class ByName(Generic[Value]):
                 self._getters[name] = operator.itemgetter(name)
                 self.names.append(name)
 
-    def negated(self) -> "ByName[bool]":
+    def then(self, function: Callable[[Value], Other]) -> "ByName[Other]":
+        """The same arguments, with `function` applied to the result."""
         names = self.names
         if not names:
-            return ByName(lambda: not self({}))
-        return ByName(lambda *values: not self(dict(zip(names, values, strict=True))), *names)
+            return ByName(lambda: function(self({})))
+        return ByName(lambda *values: function(self(dict(zip(names, values, strict=True)))), *names)
 
     def __call__(self, arguments: Arguments) -> Value:
         if self._in_order:

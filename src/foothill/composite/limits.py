@@ -5,6 +5,7 @@ two, unless `ArgumentLimit.on` names its products.
 """
 
 import dataclasses
+import operator
 from collections.abc import Callable
 
 import torch
@@ -73,7 +74,7 @@ def only_on(
 ) -> ArgumentLimit:
     """Every other product refuses `what`. If not every call wants it, `asks` says which do."""
     others = [name for name in ALL_PRODUCTS if name != product]
-    return needs(f"{what} needs product {product}", ByName(asks).negated()).on(*others)
+    return needs(f"{what} needs product {product}", ByName(asks).then(operator.not_)).on(*others)
 
 
 def every(names: str, text: str, holds: Callable[[Tensor], object]) -> ArgumentLimit:

@@ -1,4 +1,4 @@
-"""Numbers of four bits, several to an element, with the first in the lowest bits.
+"""Narrow numbers. Those of four bits lie several to an element, with the first in the lowest bits.
 
 An int32 holds eight int4 values. A byte holds two FP4 (E2M1) codes, and a float32 holds eight.
 """
@@ -43,10 +43,12 @@ def packed(codes: Tensor, dtype: torch.dtype) -> Tensor:
     return pairs.view(dtype).view(shape) if pairs.numel() else pairs.new_empty(shape, dtype=dtype)
 
 
-def packed_dimension(tensor: Tensor) -> int:
-    """-2 for a transposed view, and otherwise -1: values are packed along the stride of 1."""
-    is_transposed = tensor.ndim > 1 and tensor.stride(-2) == 1 and tensor.stride(-1) != 1
-    return -2 if is_transposed else -1
+def fp4_codes(values: Tensor) -> Tensor:
+    """The code of each float32 value, or 0 if FP4 lacks it."""
+    magnitudes = values.new_tensor(values_of_codes(FP4)[:8])
+    sizes = values.abs().contiguous()
+    codes = torch.bucketize(sizes, magnitudes, out_int32=True).clamp_max_(7)
+    return (codes + 8 * values.signbit()).masked_fill_(magnitudes[codes] != sizes, 0)
 
 
 def unpacked_shape(tensor: Tensor, dim: int) -> list[int]:
@@ -56,11 +58,11 @@ def unpacked_shape(tensor: Tensor, dim: int) -> list[int]:
 
 
 @functools.cache
-def _pairs_of_values(kind: str, device: torch.device) -> Tensor:
+def _pairs_of_values(kind: str) -> Tensor:
     """For each byte, its two values as float32, side by side in one element."""
-    values = np.float32(values_of_codes(kind))
+    values = np.array(values_of_codes(kind), np.float32)
     pairs = np.stack([values[np.arange(256) & 15], values[np.arange(256) >> 4]], -1)
-    return torch.from_numpy(pairs).view(torch.int64)[:, 0].to(device)
+    return torch.from_numpy(pairs).view(torch.int64)[:, 0]
 
 
 def unpacked(tensor: Tensor, kind: str, dim: int = -1) -> Tensor:
@@ -70,5 +72,19 @@ def unpacked(tensor: Tensor, kind: str, dim: int = -1) -> Tensor:
     if not rows.numel():
         return rows.new_empty(shape, dtype=torch.float32).transpose(dim, -1)
     indices = rows.contiguous().view(-1).view(torch.uint8).int()
-    table = _pairs_of_values(kind, torch.device("cpu")).to(tensor.device)
+    table = _pairs_of_values(kind).to(tensor.device)
     return table.index_select(0, indices).view(torch.float32).view(shape).transpose(dim, -1)
+
+
+@functools.cache
+def _values_of_bytes(kind: str) -> Tensor:
+    every_byte = np.arange(256, dtype=np.uint8)
+    return torch.from_numpy(every_byte.view(getattr(ml_dtypes, kind)).astype(np.float32))
+
+
+def widened(tensor: Tensor, kind: str) -> Tensor:
+    """Bytes of an 8-bit float type, in float32. A table is several times as fast as `float()`."""
+    if tensor.ndim > 1 and tensor.stride(-2) < tensor.stride(-1):
+        return widened(tensor.mT, kind).mT
+    indices = tensor.view(torch.uint8).int().flatten()
+    return _values_of_bytes(kind).to(tensor.device).index_select(0, indices).view(tensor.shape)

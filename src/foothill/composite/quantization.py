@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from foothill import hifloat8, ops
-from foothill.composite import kernels, limits, rules, type_numbers, undefined
+from foothill.composite import kernels, limits, packing, rules, type_numbers, undefined
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import composite
 from foothill.composite.rules import HALVES, TensorMeta
@@ -15,7 +15,6 @@ from foothill.core.dtypes import HIFLOAT8, INT8, LARGEST
 from foothill.core.errors import AclError, require
 
 _LARGEST = {**LARGEST, INT4: 7}
-_INT4S_IN_A_WORD = 8
 
 
 def code_type(name: str, number: int | None) -> str:
@@ -33,23 +32,12 @@ def codes_like(name: str, shape: torch.Size | tuple[int, ...], dtype: str) -> Te
     """The shape and type of the argument `name`, once it is quantised."""
     if dtype != INT4:
         return TensorMeta(shape, type_numbers.storage(dtype))
-    if shape[-1] % _INT4S_IN_A_WORD:
-        raise AclError(
-            f"{name} has shape {tuple(shape)}; for torch.quint4x2 its last dimension must be a "
-            f"multiple of {_INT4S_IN_A_WORD}"
-        )
-    return TensorMeta((*shape[:-1], shape[-1] // _INT4S_IN_A_WORD), torch.int32)
+    return TensorMeta(packing.packed_shape(name, shape, torch.int32), torch.int32)
 
 
 def packed_int4(codes: Tensor) -> Tensor:
-    """Saturates int8 codes to [-8, 7], and packs each eight into an int32, the first lowest."""
-    codes = codes.clamp(-8, 7)
-    *lower, highest = [codes[..., i::_INT4S_IN_A_WORD] for i in range(_INT4S_IN_A_WORD)]
-    # The highest code keeps its sign, which becomes the word's, so nothing overflows.
-    words = highest.int()
-    for code in reversed(lower):
-        words = words * 16 + (code & 15)
-    return words
+    """Saturates int8 codes to [-8, 7], and packs them."""
+    return packing.packed(codes.clamp(-8, 7), torch.int32)
 
 
 def to_codes(values: Tensor, dtype: str = INT8) -> Tensor:
@@ -69,7 +57,7 @@ def quantized_rows(
 ) -> tuple[Tensor, Tensor]:
     """The codes, and each row's scale. A row of zeros has zeros for both."""
     if dtype == INT4:
-        return _quantized(
+        return quantized_over(
             x.float() if smooth_scales is None else x.float() * smooth_scales, dtype, (-1,)
         )
     return ops.dynamic_quant.dynamic_quant(
@@ -77,10 +65,13 @@ def quantized_rows(
     )
 
 
-def _quantized(x: Tensor, dtype: str, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+def quantized_over(
+    x: Tensor, dtype: str, axes: tuple[int, ...], largest_code: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """The codes of float32 values, and a scale for each of their parts along `axes`."""
     # amax raises for an empty tensor, so use sum, which gives 0.
     largest = x.abs().amax(axes, keepdim=True) if x.numel() else x.sum(axes, keepdim=True)
-    scales = largest / _LARGEST[dtype]
+    scales = largest / (largest_code or _LARGEST[dtype])
     return to_codes(x / scales.masked_fill(scales == 0, 1), dtype), scales.squeeze(axes)
 
 
@@ -150,6 +141,9 @@ def dynamic_quant(
 
     Readings:
         A row of zeros gives zeros and a scale of 0.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     dtype = code_type("dst_type", dst_type)
     if quant_mode == "pertoken" and group_index is None:
@@ -161,7 +155,7 @@ def dynamic_quant(
     smoothed = input if smooth_scales is None else input.float() * smooth_scales
     if quant_mode == "pertoken":
         return quantized_rows(smoothed, dtype)
-    return _quantized(smoothed.float(), dtype, _scale_axes(input, quant_mode))
+    return quantized_over(smoothed.float(), dtype, _scale_axes(input, quant_mode))
 
 
 class _DequantSwigluQuant(NamedTuple):
@@ -277,6 +271,9 @@ def dequant_swiglu_quant(a: _DequantSwigluQuant) -> tuple[Tensor, Tensor]:
 
     Readings:
         Sources differ on whether quant_mode 0 divides or multiplies. It divides here.
+
+    Outside check:
+        Tested, with real callers' code, except for an int32 x.
     """
     dtype, rows = code_type("dst_type", a.dst_type), len(a.x)
     counts = [rows]

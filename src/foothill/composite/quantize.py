@@ -95,6 +95,9 @@ def quantize(a: _Quantize) -> Tensor:
 
     Returns:
         y: as `self`, in `dtype`. For quint4x2 it is int32, with eight codes in each element.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     dtype, axis = _code_type(a), _axis(a)
     # Not flatten, which a DTensor of PyTorch 2.7 lacks in inference mode.

@@ -79,7 +79,8 @@ def choice(
 ) -> None:
     """`unimplemented` holds the values that a device takes, but foothill does not."""
     if value not in accepted:
-        given = describe(value) + (", which is not implemented" if value in unimplemented else "")
+        given = repr(value) if isinstance(value, list | torch.dtype) else describe(value)
+        given += ", which is not implemented" if value in unimplemented else ""
         raise AclError(f"{name} is {given}; it must be {listing(map(repr, accepted))}")
 
 

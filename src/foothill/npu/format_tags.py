@@ -53,6 +53,10 @@ def format_of(tensor: Tensor) -> Format:
     return _OF_NEW_TENSORS.get(tensor.ndim, Format.ND) if number is None else Format(number)
 
 
+def is_nz(tensor: Tensor) -> bool:
+    return "NZ" in format_of(tensor).name
+
+
 def is_private(tensor: Tensor) -> bool:
     """Whether it is in one of a device's own layouts, in which elements are not in order."""
     return _tag_of(tensor) is not None and format_of(tensor).name.startswith(
@@ -65,6 +69,12 @@ def tagged(tensor: Tensor, acl_format: int) -> Tensor:
     is_untiled = "NZ" in Format(acl_format).name and tensor.ndim < 2
     vars(tensor.untyped_storage())[_ATTRIBUTE] = int(Format.ND if is_untiled else acl_format)
     return tensor
+
+
+def carried_over(source: Tensor, result: Tensor) -> Tensor:
+    """Gives the result the source's tag, if that has one."""
+    number = _tag_of(source)
+    return result if number is None else tagged(result, number)
 
 
 def _is_on_device(tensor: Tensor) -> bool:

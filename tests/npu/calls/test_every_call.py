@@ -368,15 +368,21 @@ def test_going_backward_through_any_other_call_is_refused(record):
                 floats[0].sum().backward()
 
 
+def without_nans(tensor):
+    return tensor.nan_to_num() if tensor.itemsize > 1 else tensor
+
+
 @each_record
 def test_opcheck(record):
     for overload, sample in first_of_each_overload(record):
-        arguments = tree_map_only(torch.Tensor, torch.nan_to_num, placed(record, sample))
+        arguments = tree_map_only(torch.Tensor, without_nans, placed(record, sample))
         for name in set(record.gradients) & set(arguments):
             arguments[name].requires_grad_()
         checks = ["test_faketensor", "test_aot_dispatch_dynamic"]
         checks += [] if overload.also_writes else ["test_schema"]
         checks += ["test_autograd_registration"] if DEVICE == "cpu" else []
+        if any(x.is_floating_point() and x.itemsize == 1 for x in tensors_of(arguments)):
+            checks.remove("test_schema")  # it compares with allclose, which lacks 8-bit floats
         args = [
             arguments.pop(arg.name)
             for arg in overload.schema.arguments

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from records.references import narrow_matmul
 from records.references.activations import gelu
 from records.references.values import Array, Value, sigmoid, wide
 
@@ -31,7 +32,12 @@ def _scaled_product(
     return np.asarray(sums * wide(scale, 1) * wide(row_scale, 1)[..., None] + wide(after))
 
 
-def npu_quant_matmul(
+def npu_quant_matmul(**arguments) -> list[Value]:
+    is_int8 = arguments["x1"].dtype == np.int8
+    return (_int8_matmul if is_int8 else narrow_matmul.quant_matmul)(**arguments)
+
+
+def _int8_matmul(
     x1: Array,
     x2: Array,
     scale: Array,
@@ -64,7 +70,17 @@ def _activated(y: Array, act_type: int) -> Array:
     return np.asarray(forms[act_type])
 
 
-def npu_grouped_matmul(
+def npu_grouped_matmul(**arguments) -> list[Value]:
+    x, weight = arguments["x"][0].dtype, arguments["weight"][0].dtype
+    is_narrow = (
+        weight.name in ("int32", "uint8")
+        or "float8" in weight.name
+        or (weight == np.float32 and x != weight)
+    )
+    return (narrow_matmul.grouped_matmul if is_narrow else _grouped_matmul)(**arguments)
+
+
+def _grouped_matmul(
     x: list[Array],
     weight: list[Array],
     bias: list[Array] | None = None,

@@ -8,15 +8,31 @@ from torch import Tensor
 from foothill.composite import limits, undefined
 from foothill.composite.activations import SATURATED
 from foothill.composite.declaration import Composite
-from foothill.composite.matmul import int8_product, quantized
+from foothill.composite.matmul import coded, grouped_coded, int8_product, quantized
+from foothill.composite.matmul.grouped_coded import UNSAID, ElementTypes
 from foothill.composite.matmul.grouped_rules import ACTIVATIONS, COUNTS, DEPTH, PAIRS, Grouped, rule
-from foothill.composite.rules import TensorMeta
+from foothill.composite.rules import HALVES, TensorMeta
 from foothill.core.errors import AclError, require
 
 
-def _rule_with_group_type(a: Grouped) -> list[TensorMeta]:
+def rule_for_any_weight(a: Grouped, types: ElementTypes) -> list[TensorMeta]:
+    if grouped_coded.applies(a, types):
+        return grouped_coded.rule(a, types)
+    results = rule(a)
+    grouped_coded.check_names_plain_types(a, types)
+    return results
+
+
+def _rule(a: Grouped, types: ElementTypes) -> list[TensorMeta]:
+    results = rule_for_any_weight(a, types)
+    if a.x[0].dtype == torch.int32:
+        raise AclError("x is int4, which is not implemented: no source gives its formula")
+    return results
+
+
+def _rule_with_group_type(a: Grouped, types: ElementTypes) -> list[TensorMeta]:
     require(group_type=a.group_type)
-    return rule(a)
+    return _rule(a, types)
 
 
 def _runs_of_a_list(a: Grouped, xs: list[Tensor]) -> list[tuple[int, int]]:
@@ -55,7 +71,20 @@ def _multiply(
         weight = weight.float() if weight_offset is None else weight.float() + weight_offset
         y = x.float() @ (weight if weight_scale is None else weight * weight_scale)
         y = y if bias is None else y.add_(bias)
-    out.copy_(ACTIVATIONS[a.act_type](y.clamp_min_(-SATURATED)) if a.act_type else y)
+    out.copy_(_activated(a, y))
+
+
+def _activated(a: Grouped, y: Tensor) -> Tensor:
+    return ACTIVATIONS[a.act_type](y.clamp_min_(-SATURATED)) if a.act_type else y
+
+
+def _multiply_coded(a: Grouped, types: ElementTypes, out: Tensor) -> None:
+    experts, start = grouped_coded.Experts(a, types), 0
+    for group, count in a.runs(len(out)):
+        rows, start = slice(start, start + count), start + count
+        if count:
+            out[rows] = _activated(a, experts.multiply(group, rows))
+    undefined.fill(out[start:])
 
 
 def _multiplies_natively(x: Tensor) -> bool:
@@ -69,8 +98,20 @@ def _onednn_supports(dtype: torch.dtype) -> bool:
     return torch.backends.mkldnn.is_available() and bool(getattr(torch.ops.mkldnn, name)())
 
 
-def _grouped_matmul(a: Grouped) -> list[Tensor]:
+def multiply_groups(a: Grouped, types: ElementTypes) -> list[Tensor]:
     """y[g] = act(x[g] @ weight[g] + bias[g]) for each group g. With int8, as npu_quant_matmul.
+
+    Weights of four bits or 8-bit floats need one x, one (E, K, N) weight and group_type 0. Each
+    scale and offset is (E, N) or, for G equal runs of K in int4, (E, G, N). The forms are these:
+
+    W4A16, a float x and an int4 weight: x @ ((weight + antiquant_offset) * antiquant_scale) + bias.
+
+    W4A8, an int8 x and an int4 weight: ((x - 8) @ (weight * scale) + bias) * per_token_scale. The
+    bias is required, and callers make it 8 times the sum of each scaled column.
+
+    8-bit floats or FP4, as in npu_quant_matmul. MX scales are (E, ceil(K / 64), N, 2) and
+    (M, ceil(K / 64), 2). If only the weight is FP4, its scale is antiquant_scale; beside a float x
+    that is E8M0 of (E, ceil(K / 32), N).
 
     Args:
         x: [(M, K)], whose rows `group_list` divides; or a tensor for each group.
@@ -95,8 +136,17 @@ def _grouped_matmul(a: Grouped) -> list[Tensor]:
 
     Readings:
         With group_type 2, an empty group gives zeros.
+        The shape of an FP4 weight's scale beside a float x is a caller's.
+        With group_type 2, MX is refused, since no source says how its scales lie.
+
+    Outside check:
+        Tested for floats and int8, with real callers' code. The other forms are unchecked.
     """
-    results = [a.x[0].new_empty(meta.shape, dtype=meta.dtype) for meta in rule(a)]
+    metas = rule_for_any_weight(a, types)
+    results = [a.x[0].new_empty(meta.shape, dtype=meta.dtype) for meta in metas]
+    if grouped_coded.applies(a, types):
+        _multiply_coded(a, types, results[0])
+        return results
     if a.axis == DEPTH:
         start = 0
         for group, count in a.runs(len(a.weight[0])):
@@ -133,13 +183,13 @@ def _is_transposed(x: Tensor) -> bool:
 
 def _float_types_fit(a: Grouped) -> bool:
     x, bias = a.x[0].dtype, a.bias[0].dtype if a.bias else None
-    is_alike = a.weight[0].dtype in (x, torch.int8) and a.dtype == x
+    is_alike = a.weight[0].dtype in (x, torch.int8, torch.int32) and a.dtype == x
     has_listed_bias = bias in (None, x if x == torch.float16 else torch.float32)
     return x == torch.int8 or (is_alike and has_listed_bias)
 
 
 def _int8_types_fit(a: Grouped) -> bool:
-    if a.x[0].dtype != torch.int8:
+    if not a.x[0].dtype == a.weight[0].dtype == torch.int8:
         return True
     bias = a.bias[0].dtype if a.bias else None
     scale = a.scale[0].dtype if a.scale else None
@@ -149,7 +199,34 @@ def _int8_types_fit(a: Grouped) -> bool:
     return (scale, a.dtype) in pairs and bias in (None, torch.int32) and has_wide_row_scales
 
 
+def _has_float_codes(a: Grouped) -> bool:
+    return grouped_coded.applies(a) and a.weight[0].dtype != torch.int32
+
+
+def _int4_types_fit(a: Grouped) -> bool:
+    if a.weight[0].dtype != torch.int32:
+        return True
+    if a.x[0].dtype != torch.int8:
+        given = (a.antiquant_scale or []) + (a.antiquant_offset or [])
+        return a.x[0].dtype in HALVES and all(table.dtype == a.x[0].dtype for table in given)
+    types = [tensors[0].dtype for tensors in (a.scale, a.bias, a.per_token_scale) if tensors]
+    return types == [torch.int64, torch.float32, torch.float32] and a.dtype in HALVES
+
+
+def _packing(x: list[Tensor], weight: list[Tensor], types: ElementTypes) -> tuple[Tensor, str, int]:
+    kind = coded.element_type(
+        "weight", weight[0], types.weight_dtype, float32_is_fp4=x[0].dtype in HALVES
+    )
+    return weight[0], kind, coded.depth_of(x[0], coded.element_type("x", x[0], types.x_dtype))
+
+
 _LIMITS = [
+    limits.only_on("950", "a weight of 8-bit floats or FP4", _has_float_codes),
+    limits.needs(
+        "an int4 weight needs a half x, whose type antiquant_scale and antiquant_offset share; or "
+        "an int8 x with an int64 scale, a float32 bias and per_token_scale, and a half result",
+        _int4_types_fit,
+    ),
     limits.needs(
         "x and weight must each hold at most 128 tensors",
         lambda x, weight: max(len(x), len(weight)) <= 128,
@@ -201,6 +278,20 @@ _LIMITS = [
     ),
 ]
 
-grouped_matmul = Composite(_grouped_matmul, rule=_rule_with_group_type, limits=_LIMITS)
+grouped_matmul = Composite(
+    multiply_groups,
+    rule=_rule_with_group_type,
+    limits=[*_LIMITS, coded.packing_limit("weight", _packing)],
+)
+
+
+def _by_list(a: Grouped) -> list[Tensor]:
+    return multiply_groups(a, UNSAID)
+
+
+def _by_list_rule(a: Grouped) -> list[TensorMeta]:
+    return _rule(a, UNSAID)
+
+
 # For a group_list that is a list of integers.
-grouped_matmul_by_list = Composite(_grouped_matmul, rule=rule, limits=_LIMITS)
+grouped_matmul_by_list = Composite(_by_list, rule=_by_list_rule, limits=_LIMITS)

@@ -128,14 +128,14 @@ def _check_types(a: Grouped) -> None:
         rules.absent("unless x is a float and weight is int8", **unused)
 
 
-def _check_list(name: str, tensors: list[Tensor] | None, shapes: Sequence[rules.Pattern]) -> None:
+def check_list(name: str, tensors: list[Tensor] | None, shapes: Sequence[rules.Pattern]) -> None:
     if tensors and len(tensors) != len(shapes):
         raise AclError(f"{name} has {len(tensors)} tensors; it must have {len(shapes)}")
     for index, (tensor, shape) in enumerate(zip(tensors or (), shapes, strict=False)):
         rules.shape(f"{name}[{index}]", tensor, shape)
 
 
-def _check_group_list(a: Grouped) -> None:
+def check_group_list(a: Grouped) -> None:
     if a.axis == NO_AXIS:
         rules.absent("with group_type -1", group_list=a.group_list)
     elif a.group_list is None:
@@ -153,18 +153,24 @@ def _check_group_list(a: Grouped) -> None:
         )
 
 
-def rule(a: Grouped) -> list[TensorMeta]:
+def check_options(a: Grouped) -> None:
+    """The checks that hold for any type of weight."""
     if not (a.x and a.weight):
         raise AclError(f"{'weight' if a.x else 'x'} is an empty list; it must hold a tensor")
     rules.choice("split_item", a.split_item or 0, range(4))
     rules.choice("group_type", a.axis, (NO_AXIS, ROWS, DEPTH))
     rules.choice("group_list_type", a.group_list_type or 0, (ENDS, COUNTS, PAIRS))
     rules.choice("act_type", a.act_type or 0, (0, *ACTIVATIONS))
+
+
+def rule(a: Grouped) -> list[TensorMeta]:
+    """For weights of int8 or floats. grouped_coded.py has the rule for the others."""
+    check_options(a)
     for index, x in enumerate(a.x):
         keeps_batch = a.axis == NO_AXIS and not a.joins_results
         rules.shape(f"x[{index}]", x, [None] * (max(x.ndim, 2) if keeps_batch else 2))
     _check_types(a)
-    _check_group_list(a)
+    check_group_list(a)
     if (a.divides_x and isinstance(a.group_list, Tensor)) or a.axis == DEPTH:
         rules.choice("with this group_list, split_item", a.split_item, (2, 3))
     if a.axis == DEPTH:
@@ -176,13 +182,13 @@ def rule(a: Grouped) -> list[TensorMeta]:
     width = a.weight[0].shape[-1] if a.joins_results else None
     if a.is_stacked:
         for x in a.x:
-            _check_list("weight", a.weight, [(None, x.shape[-1], None)])
+            check_list("weight", a.weight, [(None, x.shape[-1], None)])
     else:
         sources = a.x * len(a.weight) if a.divides_x else a.x
-        _check_list("weight", a.weight, [(x.shape[-1], width) for x in sources])
+        check_list("weight", a.weight, [(x.shape[-1], width) for x in sources])
     for name in _BY_COLUMN:
-        _check_list(name, getattr(a, name), [(*w.shape[:-2], w.shape[-1]) for w in a.weight])
-    _check_list("per_token_scale", a.per_token_scale, [x.shape[:-1] for x in a.x])
+        check_list(name, getattr(a, name), [(*w.shape[:-2], w.shape[-1]) for w in a.weight])
+    check_list("per_token_scale", a.per_token_scale, [x.shape[:-1] for x in a.x])
 
     if width is not None:
         return [TensorMeta((sum(x.shape[0] for x in a.x), width), a.dtype)]
@@ -196,6 +202,6 @@ def rule(a: Grouped) -> list[TensorMeta]:
 def _depth_rule(a: Grouped) -> list[TensorMeta]:
     rules.absent("with group_type 2", **{name: getattr(a, name) or None for name in _BY_COLUMN})
     rules.choice("with group_type 2, group_list_type", a.group_list_type or 0, (ENDS, COUNTS))
-    _check_list("x", a.x, [(None, None)])
-    _check_list("weight", a.weight, [(a.x[0].shape[1], None)])
+    check_list("x", a.x, [(None, None)])
+    check_list("weight", a.weight, [(a.x[0].shape[1], None)])
     return [TensorMeta((a.group_count(), a.x[0].shape[0], a.weight[0].shape[1]), a.dtype)]

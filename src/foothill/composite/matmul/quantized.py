@@ -1,18 +1,18 @@
-"""The int8 matrix product, and its packed scales."""
+"""The product of two quantised matrices, and its packed scales."""
 
-import itertools
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from foothill.composite import kernels, limits, rules, type_numbers
+from foothill.composite import kernels, limits, mx, rules, type_numbers
 from foothill.composite.declaration import composite
-from foothill.composite.matmul import int8_product
+from foothill.composite.matmul import batches, coded, int8_product
 from foothill.composite.quantization import to_codes
-from foothill.composite.rules import FLOATS, TensorMeta
+from foothill.composite.rules import FLOATS, HALVES, TensorMeta
+from foothill.composite.type_numbers import FP4, INT4
 from foothill.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32
-from foothill.core.errors import AclError
+from foothill.core.errors import AclError, require
 
 # A packed scale is an int64: a float32 in the low 32 bits, an offset in the 9 bits from 37, and a
 # flag. Packing keeps only the float's sign, its exponent and 10 bits of its fraction.
@@ -46,7 +46,7 @@ def dequantized(
     row_scale: Tensor | None,
     offset: Tensor | None = None,
 ) -> Tensor:
-    """Turns a product's int32 sums, which it overwrites, into a result of `dtype`."""
+    """Turns a product's sums, which it overwrites, into a result of `dtype`."""
     if bias is not None and bias.dtype == torch.int32:
         sums, bias = sums.add_(bias), None
     if scale is None or dtype == torch.int32:
@@ -61,9 +61,9 @@ def dequantized(
     return to_codes(values if offset is None else values.add_(offset))
 
 
-def output_type(number: int | torch.dtype) -> torch.dtype:
+def output_type(number: int | torch.dtype, name: str = "output_dtype") -> torch.dtype:
     accepted = (INT8, FLOAT16, BFLOAT16, INT32, FLOAT32)
-    return type_numbers.storage(type_numbers.read("output_dtype", number, accepted))
+    return type_numbers.storage(type_numbers.read(name, number, accepted))
 
 
 def check_int8_product(
@@ -87,40 +87,109 @@ class _QuantMatmul(NamedTuple):
     pertoken_scale: Tensor | None
     bias: Tensor | None
     output_dtype: int | None
+    x1_dtype: int | None
+    x2_dtype: int | None
+    pertoken_scale_dtype: int | None
+    scale_dtype: int | None
+    group_sizes: list[int] | None
 
     @property
     def dtype(self) -> torch.dtype:
         return torch.int8 if self.output_dtype is None else output_type(self.output_dtype)
 
-    def batch(self) -> list[int]:
-        """The result's leading dimensions."""
-        pairs = itertools.zip_longest(self.x1.shape[-3::-1], self.x2.shape[-3::-1], fillvalue=1)
-        return [second if first == 1 else first for first, second in pairs][::-1]
+    @property
+    def kinds(self) -> tuple[str, str]:
+        return (
+            coded.element_type("x1", self.x1, self.x1_dtype),
+            coded.element_type("x2", self.x2, self.x2_dtype),
+        )
+
+    @property
+    def depth(self) -> int:
+        return coded.depth_of(self.x1, self.kinds[0])
+
+    @property
+    def has_floats(self) -> bool:
+        return self.kinds[0] not in (INT8, INT4)
+
+    @property
+    def is_mx(self) -> bool:
+        return FP4 in self.kinds or coded.is_mx_scale(self.scale)
 
 
 def _rule(a: _QuantMatmul) -> TensorMeta:
-    for name, operand in {"x1": a.x1, "x2": a.x2}.items():
-        rules.dtype(name, operand, torch.int8)
-        rules.rank(name, operand, 2)
-    (rows, depth), width, batch = a.x1.shape[-2:], a.x2.shape[-1], a.batch()
-    rules.shape("x2", a.x2, (*a.x2.shape[:-2], depth, None))
-    rules.broadcasts("x2", a.x2, (*batch, depth, width))
-    check_int8_product("x1", depth, a.dtype, bias=a.bias, pertoken_scale=a.pertoken_scale)
-    rules.dtype("scale", a.scale, torch.int64, *FLOATS)
-    rules.floats(offset=a.offset)
+    left, right = a.kinds
+    coded.check_element_type("x1", left, (INT8, INT4, *coded.FP8, FP4))
+    partners = (*coded.FP8, FP4) if left in coded.FP8 else (left,)
+    coded.check_element_type("x2", right, partners, f"beside an x1 of {left}, ")
+    rules.rank("x1", a.x1, 2)
+    rows, width = a.x1.shape[-2], coded.width_of("x2", a.x2, right, a.depth)
+    batch = batches.check("x2", a.x1, a.x2)
+    coded.check_scale_type("scale", a.scale, a.scale_dtype)
+    coded.check_scale_type("pertoken_scale", a.pertoken_scale, a.pertoken_scale_dtype)
+    coded.check_group_sizes(a.group_sizes, a.is_mx)
+    rules.shape("bias", a.bias, (width,), *([(*batch, 1, width)] if len(batch) == 1 else []))
     if a.dtype != torch.int8:
         rules.absent("unless the result is int8", offset=a.offset)
+    if a.has_floats:
+        rules.choice(f"for an x1 of {left}, output_dtype", a.dtype, FLOATS)
+        rules.floats(bias=a.bias)
+    (_check_mx_scales if a.is_mx else _check_scales)(a, width)
+    return TensorMeta((*batch, rows, width), a.dtype)
+
+
+def _check_mx_scales(a: _QuantMatmul, width: int) -> None:
+    coded.check_element_type("x1", a.kinds[0], (*coded.FP8, FP4), "with MX scales, ")
+    require(pertoken_scale=a.pertoken_scale)
+    rules.shape("with MX scales, x2", a.x2, (None, None))
+    for name, shape in {
+        "scale": (mx.pairs(a.depth), width, 2),
+        "pertoken_scale": (*a.x1.shape[:-1], mx.pairs(a.depth), 2),
+    }.items():
+        rules.dtype(name, getattr(a, name), *mx.SCALE_TYPES)
+        rules.shape(name, getattr(a, name), shape)
+
+
+def _check_scales(a: _QuantMatmul, width: int) -> None:
+    if a.has_floats:
+        rules.floats(pertoken_scale=a.pertoken_scale)
+    else:
+        check_int8_product("x1", a.depth, a.dtype, bias=a.bias, pertoken_scale=a.pertoken_scale)
+    rules.dtype("scale", a.scale, torch.int64, *FLOATS)
+    rules.floats(offset=a.offset)
     rules.shape("scale", a.scale, (1,), (width,))
     rules.shape("offset", a.offset, (1,), (width,))
-    rules.shape("pertoken_scale", a.pertoken_scale, (rows,), (torch.Size(a.x1.shape[:-1]).numel(),))
-    rules.shape("bias", a.bias, (width,), *([(*batch, 1, width)] if len(batch) == 1 else []))
-    return TensorMeta((*batch, rows, width), a.dtype)
+    every_row = torch.Size(a.x1.shape[:-1]).numel()
+    rules.shape("pertoken_scale", a.pertoken_scale, (a.x1.shape[-2],), (every_row,))
+
+
+def _has_floats(a: _QuantMatmul) -> bool:
+    return a.has_floats
+
+
+def _packing(a: _QuantMatmul) -> tuple[Tensor, str, int]:
+    return a.x2, a.kinds[1], a.depth
+
+
+def _int4_fits(a: _QuantMatmul) -> bool:
+    return a.kinds[0] != INT4 or (a.x1.is_contiguous() and a.dtype in HALVES)
+
+
+def _mx_bias_fits(a: _QuantMatmul) -> bool:
+    accepted = HALVES if (a.kinds[0] == FP4) != (a.kinds[1] == FP4) else (torch.float32,)
+    return not a.is_mx or a.bias is None or a.bias.dtype in accepted
+
+
+def _mixed_form_fits(a: _QuantMatmul) -> bool:
+    return a.kinds[0] == FP4 or a.kinds[1] != FP4 or a.x2.shape[0] != a.depth
 
 
 def _has_listed_types(a: _QuantMatmul) -> bool:
     scale, has_row_scale = a.scale.dtype, a.pertoken_scale is not None
     bias = torch.int32 if a.bias is None else a.bias.dtype
     if scale == torch.float16:  # which has a limit of its own
+        return True
+    if a.kinds[0] == INT4 and scale == torch.int64:
         return True
     if a.dtype in (torch.bfloat16, torch.int32):
         return scale in (torch.float32, torch.bfloat16) and bias != torch.float16
@@ -133,6 +202,16 @@ def _has_listed_types(a: _QuantMatmul) -> bool:
 @composite(
     rule=_rule,
     limits=[
+        limits.only_on("950", "an x1 of 8-bit floats or FP4", _has_floats),
+        limits.needs(
+            "with MX scales, bias must be float32, or a half if only x2 is FP4",
+            _mx_bias_fits,
+        ).on("950"),
+        limits.needs(
+            "an FP4 x2 beside an FP8 x1 must be the transposed view (K / 2, N)", _mixed_form_fits
+        ).on("950"),
+        coded.packing_limit("x2", _packing),
+        limits.needs("an int4 x1 must be contiguous, and its output_dtype a half", _int4_fits),
         limits.ranks("x1 x2", 2, 6),
         limits.not_empty("x1 x2"),
         limits.every("x1 x2", "have a last size of at most 65535", lambda x: x.shape[-1] <= 65535),
@@ -153,13 +232,20 @@ def _has_listed_types(a: _QuantMatmul) -> bool:
 def quant_matmul(a: _QuantMatmul) -> Tensor:
     """y = (x1 @ x2 + an int32 bias) * scale * pertoken_scale + a float bias + offset.
 
-    The product is exact. An int32 result is not scaled. With a float32 scale, no pertoken_scale,
-    and a float16 or int8 result, torch_npu packs the scale and the offset as
+    A product of integers is exact. An int32 result is not scaled. With a float32 scale, no
+    pertoken_scale, and a float16 or int8 result, torch_npu packs their scale and offset as
     npu_trans_quant_param does. So the scale keeps only 10 bits of its fraction.
 
     Args:
-        x1, x2: int8, (..., M, K) and (..., K, N). Their leading dimensions broadcast.
-        scale: (1,) or (N,). Floats, or int64 with a float32's bits in the low half of each.
+        x1, x2: (..., M, K) and (..., K, N), whose leading dimensions broadcast. Both are int8; or
+            int4, in int32; or 8-bit floats or FP4, though an FP4 x1 needs an FP4 x2. x1 is packed
+            along K, and x2 along N or, as a transposed view, along K.
+        x1_dtype, x2_dtype: torch_npu.float4_e2m1fn_x2 says that bytes hold FP4.
+        scale: (1,) or (N,). Floats, or int64 with a float32's bits in the low half of each. For
+            floats it may be MX scales, (ceil(K / 64), N, 2), and for FP4 it must. pertoken_scale is
+            then MX scales too, (..., M, ceil(K / 64), 2).
+        scale_dtype, pertoken_scale_dtype: torch_npu.float8_e8m0fnu says that uint8 holds MX scales.
+        group_sizes: with MX scales, [1, 1, 32] or [0, 0, 32], if it is given.
         offset: floats, (1,) or (N,). Only for an int8 result.
         pertoken_scale: floats, (M,), or one for each row of every matrix in x1.
         bias: int32 or floats, (N,), or (batch, 1, N) if the result has three dimensions.
@@ -171,20 +257,34 @@ def quant_matmul(a: _QuantMatmul) -> Tensor:
     Readings:
         Sources differ on which half type a bias may have for a float16 result. Both pass.
         An offset that is packed in an int64 scale applies to an int8 result, unless `offset` does.
-    """
-    batch, (rows, depth), width = a.batch(), a.x1.shape[-2:], a.x2.shape[-1]
-    if a.x2.ndim == 2:
-        sums = int8_product.exact_product(a.x1.flatten(0, -2), a.x2).view(*batch, rows, width)
-    else:
-        x1, x2 = a.x1.expand(*batch, rows, depth), a.x2.expand(*batch, depth, width)
-        sums = a.x1.new_empty(*batch, rows, width, dtype=torch.int32)
-        for index in itertools.product(*map(range, batch)):
-            sums[index] = int8_product.exact_product(x1[index], x2[index])
+        One source allows no bias beside pertoken_scale in int4, but a caller passes one.
 
+    Outside check:
+        Tested for int8, with real callers' code. The other forms are unchecked.
+    """
+    (left, right), rows = a.kinds, a.x1.shape[-2]
+    if a.is_mx:
+        assert a.pertoken_scale is not None
+        x_scales = coded.mx_runs_by_row(a.pertoken_scale.flatten(0, -3))
+        weight = coded.Matrix(a.x2, right, a.depth, [coded.mx_runs_by_column(a.scale)])
+        y = coded.product(coded.decoded_rows(a.x1.flatten(0, -2), left, x_scales), weight)
+        y = y.view(*a.x1.shape[:-1], weight.width)
+        return y if a.bias is None else y.add_(a.bias)
+
+    def in_float32(x: Tensor, weight: Tensor) -> Tensor:
+        """It is exact for int4, since no sum reaches 2**24."""
+        y = coded.product(coded.decoded_rows(x, left), coded.Matrix(weight, right, a.depth))
+        return y.int() if left == INT4 else y
+
+    sums = batches.multiplied(
+        a.x1, a.x2, int8_product.exact_product if left == INT8 else in_float32
+    )
     scale, offset, row_scale = a.scale, a.offset, a.pertoken_scale
     if row_scale is not None:
         row_scale = row_scale.reshape(*((rows,) if len(row_scale) == rows else a.x1.shape[:-1]), 1)
-    elif scale.dtype == torch.float32 and a.dtype in (torch.float16, torch.int8):
+    elif (
+        scale.dtype == torch.float32 and not a.has_floats and a.dtype in (torch.float16, torch.int8)
+    ):
         scale, offset = _packed(scale, offset), None
     return dequantized(sums, a.dtype, a.bias, scale, row_scale, offset)
 
@@ -217,5 +317,8 @@ def trans_quant_param(scale: Tensor, offset: Tensor | None, round_mode: int | No
 
     Readings:
         In round_mode 1, ties go to even.
+
+    Outside check:
+        Tested, with real callers' code.
     """
     return _packed(scale, offset, to_nearest=round_mode == 1)

@@ -4,9 +4,15 @@ import torch
 from torch import Tensor
 
 from foothill.composite import limits
-from foothill.composite.matmul import grouped, quantized
+from foothill.composite.matmul import (
+    grouped,
+    grouped_swiglu,
+    quantized,
+    transposed,
+    weight_quantized,
+)
 from foothill.npu.calls.overload import Overload
-from foothill.npu.format_tags import Format, format_of
+from foothill.npu.format_tags import Format, format_of, is_nz
 
 
 def _fills_its_tiles(weight: Tensor) -> bool:
@@ -64,4 +70,54 @@ Overload(
     grouped.grouped_matmul_by_list,
     by_index=_BY_GROUP,
     limits=[_WHOLE_TILES],
+)
+Overload(
+    "npu_grouped_matmul_swiglu_quant_v2(Tensor x, Tensor[] weight, Tensor[] weight_scale, "
+    "Tensor x_scale, Tensor group_list, *, Tensor? smooth_scale=None, "
+    "Tensor[]? weight_assist_matrix=None, Tensor? bias=None, int? dequant_mode=0, "
+    "int? dequant_dtype=0, int? quant_mode=0, int? quant_dtype=1, int? group_list_type=0, "
+    "int[]? tuning_config=None, int? x_dtype=None, int? weight_dtype=None, "
+    "int? weight_scale_dtype=None, int? x_scale_dtype=None) -> (Tensor, Tensor)",
+    grouped_swiglu.grouped_matmul_swiglu_quant_v2,
+    by_index=("x", "weight", "weight_scale", "x_scale", "smooth_scale", "weight_assist_matrix"),
+    limits=[
+        limits.needs(
+            "an int8 weight must be in the format FRACTAL_NZ",
+            lambda weight: weight[0].dtype != torch.int8 or is_nz(weight[0]),
+        )
+    ],
+    no_effect=("dequant_dtype", "tuning_config"),
+)
+Overload(
+    "npu_weight_quant_batchmatmul(Tensor x, Tensor weight, Tensor antiquant_scale, "
+    "Tensor? antiquant_offset=None, Tensor? quant_scale=None, Tensor? quant_offset=None, "
+    "Tensor? bias=None, int antiquant_group_size=0, int inner_precise=0, "
+    "int? weight_dtype=None) -> Tensor",
+    weight_quantized.weight_quant_batchmatmul,
+    no_effect=("inner_precise",),
+)
+Overload(
+    "npu_dual_level_quant_matmul(Tensor x1, Tensor x2, Tensor x1_level0_scale, "
+    "Tensor x2_level0_scale, Tensor x1_level1_scale, Tensor x2_level1_scale, *, "
+    "Tensor? bias=None, int output_dtype=15) -> Tensor",
+    weight_quantized.dual_level_quant_matmul,
+    limits=[limits.every("x2", "be in the format FRACTAL_NZ", is_nz).on("950")],
+)
+Overload(
+    "npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, "
+    "Tensor? scale=None, int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, "
+    "int? batch_split_factor=1) -> Tensor",
+    transposed.transpose_batchmatmul,
+)
+Overload(
+    "npu_transpose_quant_batchmatmul(Tensor x1, Tensor x2, int dtype, *, Tensor? bias=None, "
+    "Tensor? x1_scale=None, Tensor? x2_scale=None, int[]? group_sizes=None, int[]? perm_x1=None, "
+    "int[]? perm_x2=None, int[]? perm_y=None, int? batch_split_factor=1, int? x1_dtype=None, "
+    "int? x2_dtype=None) -> Tensor",
+    transposed.transpose_quant_batchmatmul,
+)
+Overload(
+    "_npu_matmul_add_fp32(Tensor x, Tensor weight, Tensor(a!) C) -> ()",
+    transposed.matmul_add_fp32,
+    namespace="atb",
 )
