@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 from foothill.core.errors import AclError
@@ -25,8 +24,9 @@ class Group:
     """The process group that the argument `argument` names, for tensors on `device`."""
 
     def __init__(self, argument: str, name: str, device: torch.device) -> None:
+        c10d: Any = torch._C._distributed_c10d
         try:
-            self._group: Any = dist.distributed_c10d._resolve_process_group(name)  # type: ignore[arg-type]
+            self._group = c10d._resolve_process_group(name)
         except RuntimeError:
             raise AclError(
                 f"{argument} is {name!r}, which names no process group of this rank; it must be "

@@ -133,7 +133,7 @@ def mm_reduce_scatter(a: _Product) -> Tensor:
     }
     group = _joined_group("npu_mm_reduce_scatter_base", a, terms)
     (shares,) = group.swapped(_multiplied(a.self, a.x1_scale, a))
-    return shares.unflatten(0, (group.size, len(shares) // group.size)).sum(0)
+    return shares.view(group.size, len(shares) // group.size, shares.shape[1]).sum(0)
 
 
 def _all_gather_rule(

@@ -3,15 +3,17 @@
 import importlib.metadata
 import json
 import random
+import typing
 import unittest
 
 import numpy as np
 import pytest
 import torch
 import torch.npu.amp
+import torch.npu.utils
 import torch_npu
 from torch_npu import profiler
-from torch_npu.testing import common_distributed, common_utils, testcase
+from torch_npu.testing import common_distributed, common_utils, decorator, testcase
 
 import foothill
 
@@ -52,8 +54,97 @@ def test_a_missing_name_says_so(module):
 
 @pytest.mark.parametrize("make", [torch.npu.Stream, torch.npu.get_device_properties])
 def test_so_does_a_missing_attribute(make):
-    with pytest.raises(AttributeError, match=r"does not provide .*\.major"):
-        make().major  # noqa: B018
+    with pytest.raises(AttributeError, match=r"does not provide .*\.nonsense"):
+        make().nonsense  # noqa: B018
+
+
+def test_properties(monkeypatch):
+    first, second = map(torch.npu.get_device_properties, (0, 1))
+    assert first.multi_processor_count == first.vector_core_num > first.cube_core_num > 0
+    assert first.L2_cache_size > 0
+    assert first.major is first.warp_size is None
+    assert first.uuid == torch.npu.get_device_properties("npu:0").uuid != second.uuid
+    with pytest.warns(UserWarning, match="TORCH_NPU_DEVICE_CAPABILITY"):
+        assert torch.npu.get_device_capability() is None
+    monkeypatch.setenv("TORCH_NPU_DEVICE_CAPABILITY", "8.0")
+    assert torch.npu.get_device_capability(1) == (8, 0)
+
+
+def test_utils():
+    assert torch.npu.utils is torch_npu.npu.utils
+    assert torch.npu.utils.set_device is torch.npu.set_device
+    assert all(part.isdigit() for part in torch.npu.utils.get_cann_version().split("."))
+    for product in ("a2", "inference"):
+        with foothill.product(product):
+            assert torch.npu.utils.is_support_inf_nan() == (product == "a2")
+
+
+def test_options_are_kept(monkeypatch):
+    monkeypatch.setattr(torch.npu.settings, "_options", {})
+    get = torch_npu._C._npu_getOption
+    assert get("ALLOW_INTERNAL_FORMAT") is None
+    assert not torch.npu.config.allow_internal_format
+    torch.npu.config.allow_internal_format, torch.npu.matmul.allow_hf32 = True, False
+    assert (get("ALLOW_INTERNAL_FORMAT"), get("ALLOW_MATMUL_HF32")) == (b"enable", b"disable")
+    torch_npu._C._npu_setOption({"ALLOW_MATMUL_HF32": "enable"})
+    assert torch.npu.matmul.allow_hf32
+    torch.npu.set_option({"ACL_OP_DEBUG_LEVEL": 3})
+    assert get("ACL_OP_DEBUG_LEVEL") == b"3"
+    with pytest.raises(TypeError, match="must be a dict"):
+        torch.npu.set_option("enable")
+
+
+@pytest.mark.parametrize(
+    "name", ["BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"]
+)
+def test_typed_tensors(name):
+    kind, on_cpu = (getattr(module, f"{name}Tensor") for module in (torch.npu, torch))
+    with torch.npu.device(1):
+        values, empty = kind([[1, 0]]), kind(2, 3)
+    assert values.device == empty.device == torch.device("npu:1")
+    assert values.dtype == empty.dtype == kind.dtype == on_cpu.dtype
+    assert (values.tolist(), empty.shape) == ([[1, 0]], (2, 3))
+    assert isinstance(values, kind)
+    assert not isinstance(values.cpu(), kind)
+    assert isinstance(values, torch.npu.IntTensor) == (name == "Int")
+    assert kind in typing.get_args(typing.Union[kind, on_cpu])  # noqa: UP007
+
+
+def test_a_typed_tensor_s_class_converts():
+    converted = torch.tensor([1.5]).type(torch.npu.IntTensor)
+    assert (converted.is_npu, converted.dtype, converted.item()) == (True, torch.int32, 1)
+
+
+def test_the_old_names_of_reserved_memory():
+    kept = torch.empty(4096, device="npu")
+    torch.empty(2**20, device="npu")
+    assert torch.npu.max_memory_cached() > torch.npu.memory_cached() >= kept.nbytes
+    torch.npu.reset_max_memory_cached()
+    assert torch.npu.max_memory_cached() == torch.npu.memory_reserved()
+    assert torch.npu.memory._set_allocator_settings("expandable_segments:True") is None
+
+
+def test_what_servers_use_as_they_start():
+    torch_npu._apply_all_patches()
+    with pytest.raises(NotImplementedError, match="rebuild_npu_tensor"):
+        torch_npu.multiprocessing.reductions.rebuild_npu_tensor()
+
+    x = torch.zeros(4, 2, device="npu").T[1:]
+    torch_npu._C._weak_ref_tensor(x).fill_(3)
+    assert x.tolist() == [[3] * 4]
+
+    with torch.npu.graph(torch.npu.NPUGraph()):
+        torch.npu.graph_task_group_begin(stream := torch.npu.current_stream())
+        x.neg_()
+        handle = torch.npu.graph_task_group_end(stream)
+    assert isinstance(handle, torch_npu._C._NPUTaskGroupHandle)
+
+
+def test_each_stream_has_a_number():
+    streams = [torch.npu.default_stream(0), torch.npu.default_stream(1), side := torch.npu.Stream()]
+    assert len({stream.npu_stream for stream in streams}) == 3
+    with torch.npu.StreamContext(side):
+        assert torch.npu.current_stream().npu_stream == side.npu_stream
 
 
 def test_set_device():
@@ -139,7 +230,9 @@ def test_the_profiler_writes_a_trace(tmp_path):
         schedule=profiler.schedule(wait=0, warmup=1, active=1, repeat=1),
         on_trace_ready=profiler.tensorboard_trace_handler(str(tmp_path), analyse_flag=False),
         experimental_config=profiler._ExperimentalConfig(
-            profiler_level=profiler.ProfilerLevel.Level1, export_type=profiler.ExportType.Text
+            profiler_level=profiler.ProfilerLevel.Level1,
+            aic_metrics=profiler.AiCMetrics.ArithmeticUtilization,
+            export_type=profiler.ExportType.Text,
         ),
     ) as running:
         for _ in range(2):
@@ -231,6 +324,38 @@ def test_a_suite_is_seeded_and_skips_by_device():
     result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
     assert result.wasSuccessful()
     assert len(result.skipped) == 2
+
+
+def test_a_method_is_made_for_each_type_and_format():
+    calls = []
+
+    @decorator.instantiate_tests
+    class Suite(testcase.TestCase):
+        @decorator.Dtypes(torch.float16, torch.int8)
+        @decorator.Formats(0, 2)
+        def test_both(self, device, dtype, npu_format):
+            calls.append((device, dtype, npu_format))
+
+        @decorator.Dtypes(torch.float32)
+        def test_fails(self, dtype):
+            self.assertExpectedInline(str(dtype), "torch.float16")
+
+        def test_plain(self):
+            self.assertExpectedInline("a\nb", "a\nb")
+
+    result = unittest.defaultTestLoader.loadTestsFromTestCase(Suite).run(unittest.TestResult())
+    assert calls == [("npu", dtype, form) for dtype in (torch.half, torch.int8) for form in (0, 2)]
+    assert (result.testsRun, result.errors) == (6, [])
+    assert [test.id().rpartition(".")[2] for test, _ in result.failures] == ["test_fails_float32"]
+
+
+def test_freeze_rng_state():
+    def draws():
+        return torch.rand(2).tolist(), torch.rand(2, device="npu").tolist()
+
+    with common_utils.freeze_rng_state():
+        first = draws()
+    assert draws() == first != draws()
 
 
 def test_create_common_tensor(monkeypatch):

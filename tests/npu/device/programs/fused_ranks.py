@@ -223,6 +223,12 @@ def a_plain_collective_does_not_match_a_call(rank):
         torch.npu.synchronize()
 
 
+def a_rank_that_is_refused_and_exits_ends_the_others_wait(rank):
+    x, ids, weights = on_device(batch_of(rank))
+    with pytest.raises(RuntimeError, match="x has shape" if rank else "(?i)connection|peer"):
+        layer(x[0] if rank else x, ids, weights)
+
+
 ANYWHERE = [
     rows_arrive_by_expert_then_rank_then_token,
     a_layer_follows_the_dense_one,
@@ -245,6 +251,7 @@ def main(rank):
     for scenario in ANYWHERE + ON_THE_DEVICE * (DEVICE == "npu"):
         scenario(rank)
         dist.barrier()
+    a_rank_that_is_refused_and_exits_ends_the_others_wait(rank)
 
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"

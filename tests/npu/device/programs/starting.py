@@ -59,3 +59,30 @@ for call in (
     *(lambda: npu.manual_seed(1), lambda: torch.manual_seed(1), npu.is_current_stream_capturing),
 ):
     in_a_child(lambda call=call: does_not_start(call))
+
+
+def calls_wait_for_the_start():
+    calls = []
+    npu._lazy_call(lambda: calls.append(ones().tolist()))
+    assert not calls
+    ones()
+    npu._lazy_call(lambda: calls.append("at once"))
+    assert calls == [[1, 1], "at once"]
+
+
+in_a_child(calls_wait_for_the_start)
+
+
+def identity_of(index, visible):
+    """The uuid that a new process finds for a device."""
+    reading, writing = os.pipe()
+
+    def report():
+        os.environ["ASCEND_RT_VISIBLE_DEVICES"] = visible
+        os.write(writing, npu.get_device_properties(index).uuid.bytes)
+
+    in_a_child(report)
+    return os.read(reading, 16)
+
+
+assert identity_of(0, "3") == identity_of(1, "2,3") != identity_of(0, "2,3")

@@ -32,10 +32,12 @@ for tensor in [
     torch.hann_window(5, device="cuda"),
     torch.empty_permuted((2, 3), (1, 0), device="cuda"),
     made_by_default,
+    torch.cuda.IntTensor([0]),
 ]:
     assert tensor.device == torch.device("npu:1")
     assert tensor.is_cuda
 assert not x.is_cuda
+assert torch.cuda.DoubleTensor([1]).dtype == torch.float32
 assert torch.cuda is torch.get_device_module("cuda") is torch.npu
 for made in (torch.Event("cuda:0"), torch.Stream(device="cuda:0")):
     assert made.device.type == "npu"

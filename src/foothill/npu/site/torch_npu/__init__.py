@@ -14,6 +14,10 @@ def _autoload() -> None:
     """
 
 
+def _apply_all_patches() -> None:
+    """Programs call it to change PyTorch again, but importing this module has done all of that."""
+
+
 # A failure ends the program with one line. Libraries catch other exceptions from this import, and
 # would go on silently without the device.
 if importlib.util.find_spec("foothill") is None:
@@ -25,7 +29,7 @@ import foothill_startup
 from foothill.core.errors import AclError
 from foothill.npu.device import build, registration
 
-from . import _C, _calls, contrib, npu, profiler, testing, utils
+from . import _C, _calls, contrib, multiprocessing, npu, optim, profiler, testing, utils
 
 try:
     registration.start(npu)

@@ -151,6 +151,7 @@ def _stand_in_for(cuda_module: ModuleType, npu_module: ModuleType) -> None:
 
 def _transfer_torch_cuda() -> None:
     """torch.cuda becomes torch.npu. CUDA's modules change too, for code that has imported them."""
+    vars(npu).update(DoubleTensor=npu.FloatTensor)
     for name in npu.__all__:
         value = getattr(npu, name)
         if inspect.isfunction(value):
@@ -164,6 +165,7 @@ def _transfer_torch_cuda() -> None:
             npu,
             npu.memory,
             npu.random,
+            npu.utils,
         ):
             if name in vars(holder):
                 setattr(holder, name, value)

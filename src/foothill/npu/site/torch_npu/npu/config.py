@@ -1,10 +1,17 @@
 """Settings that programs assign to."""
 
 import functools
+import sys
+from types import ModuleType
 
 from .._missing import missing
+from .settings import switch
 
 __getattr__ = functools.partial(missing, "torch.npu.config")
 
-# It has no effect, since the virtual device has no memory layouts of its own.
-allow_internal_format = False
+
+class _Config(ModuleType):
+    allow_internal_format = switch("ALLOW_INTERNAL_FORMAT")
+
+
+sys.modules[__name__].__class__ = _Config

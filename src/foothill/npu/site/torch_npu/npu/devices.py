@@ -1,8 +1,13 @@
 """Which devices there are, and which one is current."""
 
 import enum
+import os
+import re
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
+from uuid import NAMESPACE_OID, UUID, uuid5
 
 import torch
 
@@ -16,6 +21,7 @@ __all__ = [
     "device_count",
     "device_of",
     "get_amp_supported_dtype",
+    "get_device_capability",
     "get_device_name",
     "get_device_properties",
     "get_soc_version",
@@ -33,6 +39,10 @@ Device = torch.device | str | int | None
 
 # None until a device is first used.
 _fixed_count: int | None = None
+# What ASCEND_RT_VISIBLE_DEVICES listed then.
+_visible: list[int] = []
+# What is to be called then.
+_awaiting_start: list[Callable[[], object]] = []
 
 
 def started_with() -> options.Options:
@@ -60,11 +70,24 @@ def init() -> None:
     """Starts the device, and fixes their number. PyTorch calls it before it first uses one."""
     global _fixed_count
     if _fixed_count is None or (not torch.compiler.is_compiling() and not is_initialized()):
+        if _fixed_count is None:
+            listed = os.environ.get("ASCEND_RT_VISIBLE_DEVICES", "")
+            _visible[:] = map(int, re.findall("[0-9]+", listed))
         _fixed_count = device_count()
         native.operators.start()
+        while _awaiting_start:
+            _awaiting_start.pop(0)()
 
 
 _lazy_init = init
+
+
+def _lazy_call(callback: Callable[[], object], **kinds: bool) -> None:
+    """Calls it once the device has started. With `kinds`, torch.cuda marks a call that seeds."""
+    if is_initialized():
+        callback()
+    else:
+        _awaiting_start.append(callback)
 
 
 def is_initialized() -> bool:
@@ -146,14 +169,38 @@ def synchronize(device: Device = None) -> None:
 class DeviceProperties:
     name: str
     total_memory: int  # in bytes
+    uuid: UUID
+    # Programs size their kernels by these. No source gives each product's, so all have the same.
+    cube_core_num: int = 20
+    vector_core_num: int = 40
+    multi_processor_count: int = vector_core_num
+    L2_cache_size: int = 192 * 2**20
+
+    # CUDA's, which a device has only by name.
+    major = minor = warp_size = gcnArchName = is_integrated = is_multi_gpu_board = None
+    regs_per_multiprocessor = max_threads_per_multi_processor = None
 
     def __getattr__(self, name: str) -> NoReturn:
         missing("torch.npu.get_device_properties()", name)
 
 
 def get_device_properties(device: Device = None) -> DeviceProperties:
-    index_of(device)
-    return DeviceProperties(options.chip().name, started_with().memory)
+    index = index_of(device)
+    # Processes that see different devices as npu:0 must be able to tell them apart.
+    identity = uuid5(NAMESPACE_OID, f"foothill npu {_visible[index] if _visible else index}")
+    return DeviceProperties(options.chip().name, started_with().memory, identity)
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int] | None:
+    """An npu has none, unless a variable gives one for programs that were written for CUDA."""
+    existing_index(device)
+    if found := re.fullmatch(r"([0-9]+)\.([0-9]+)", os.getenv("TORCH_NPU_DEVICE_CAPABILITY", "")):
+        return int(found[1]), int(found[2])
+    warnings.warn(
+        "an npu has no compute capability; to report one, set TORCH_NPU_DEVICE_CAPABILITY=8.0",
+        stacklevel=2,
+    )
+    return None
 
 
 def get_device_name(device: Device = None) -> str:

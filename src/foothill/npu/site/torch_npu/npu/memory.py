@@ -11,13 +11,16 @@ __all__ = [
     "empty_cache",
     "ipc_collect",
     "max_memory_allocated",
+    "max_memory_cached",
     "max_memory_reserved",
     "mem_get_info",
     "memory_allocated",
+    "memory_cached",
     "memory_reserved",
     "memory_stats",
     "reset_accumulated_memory_stats",
     "reset_max_memory_allocated",
+    "reset_max_memory_cached",
     "reset_peak_memory_stats",
 ]
 
@@ -73,6 +76,12 @@ def ipc_collect() -> None:
     init()
 
 
-memory_reserved = memory_allocated
-max_memory_reserved = max_memory_allocated
-reset_max_memory_allocated = reset_peak_memory_stats
+def _set_allocator_settings(settings: str) -> None:
+    """Has no effect: it tunes a caching allocator, as with "expandable_segments:True"."""
+    if not isinstance(settings, str):
+        raise TypeError(f"the settings must be a str, not {type(settings).__name__}")
+
+
+memory_cached = memory_reserved = memory_allocated
+max_memory_cached = max_memory_reserved = max_memory_allocated
+reset_max_memory_cached = reset_max_memory_allocated = reset_peak_memory_stats

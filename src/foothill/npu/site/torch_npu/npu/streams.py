@@ -4,12 +4,15 @@ from typing import Any, NoReturn
 
 import torch
 
+from foothill.npu.device.options import MOST_DEVICES
+
 from .._missing import missing
 from .devices import Device, current_device, index_of, set_device
 
 __all__ = [
     "Event",
     "Stream",
+    "StreamContext",
     "current_stream",
     "default_stream",
     "set_stream",
@@ -39,6 +42,11 @@ class Stream(torch.Stream):
 
     def __getattr__(self, name: str) -> NoReturn:
         missing("torch.npu.Stream", name)
+
+    @property
+    def npu_stream(self) -> int:
+        """A number that no other stream of this process has. It is no address."""
+        return self.stream_id * MOST_DEVICES + self.device_index + 1
 
     def wait_event(self, event: torch.Event) -> None:
         _check(event, torch.Event)
@@ -131,3 +139,6 @@ class stream:
             device, previous = self._previous.pop()
             set_stream(previous)
             set_device(device)
+
+
+StreamContext = stream

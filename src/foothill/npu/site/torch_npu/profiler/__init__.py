@@ -30,7 +30,11 @@ __getattr__ = functools.partial(missing, __name__)
 ProfilerActivity = Enum("ProfilerActivity", ["CPU", "NPU"])
 ProfilerLevel = Enum("ProfilerLevel", ["Level0", "Level1", "Level2", "Level_none"])
 ExportType = Enum("ExportType", ["Text", "Db"])
-AiCMetrics = Enum("AiCMetrics", ["PipeUtilization"])
+AiCMetrics = Enum(
+    "AiCMetrics",
+    "AiCoreNone PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB "
+    "ResourceConflictRatio L2Cache MemoryAccess",
+)
 
 
 class _ExperimentalConfig:

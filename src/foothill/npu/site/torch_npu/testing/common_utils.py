@@ -1,10 +1,11 @@
 """Test data, and decorators that choose by device."""
 
+import contextlib
 import functools
 import os
 import sys
 import unittest
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,6 +41,13 @@ def create_common_tensor(
     if acl_format != -1:
         on_npu = sys.modules["torch_npu"].npu_format_cast(on_npu, acl_format)
     return on_cpu, on_npu
+
+
+@contextlib.contextmanager
+def freeze_rng_state() -> Iterator[None]:
+    """Afterwards, the CPU's and the current device's generators are as they were."""
+    with torch.random.fork_rng([npu.current_device()], device_type="npu"):
+        yield
 
 
 def SupportedDevices(supported_devices: Sequence[str]) -> Callable[[Test], Test]:

@@ -57,6 +57,10 @@ class TestCase(unittest.TestCase):
         random.seed(seed)
         return super().run(result)
 
+    def assertExpectedInline(self, actual: str, expect: str, skip: int = 0) -> None:
+        """Compares two texts. It never rewrites the test, so `skip`, which finds it, is unused."""
+        self.assertMultiLineEqual(expect, actual)
+
     def _require(self, condition: object, problem: str, message: str | None) -> None:
         if not condition:
             self.fail(f"{problem}: {message}" if message else problem)
