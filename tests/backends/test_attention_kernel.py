@@ -137,3 +137,16 @@ def test_a_paged_cache_with_ropes_is_read_only_where_it_is_needed(queries, index
     table[1, 3] = needed
     launch(sequences, 0.2, table, **arrays)
     assert_close({"out": out}, {"out": expected})
+
+
+@pytest.mark.parametrize("layout", ["before a fence", "after a fence", "transposed"])
+@pytest.mark.parametrize("queries", [1, 30])
+def test_keys_and_values_may_be_int8(queries, layout, isa):
+    inputs = random_inputs(2, queries, 70, 37, 19)
+    for name in ("key", "value"):
+        inputs[name] = np.clip(60 * inputs[name], -128, 127).astype("i1")
+    expected = formula(*inputs.values(), 0.004, -99, 99)["out"]
+    arrays = {name: laid_out(inputs[name], layout) for name in ("query", "key", "value")}
+    out = np.zeros(expected.shape, "f4")
+    launch([(b, 0, queries, 0, 70, -99, 99) for b in range(2)], 0.004, out=out, **arrays)
+    assert_close({"out": out}, {"out": expected})

@@ -1,6 +1,5 @@
 """Copies whole sequences out of a paged cache."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 
 from foothill.composite import rules
 from foothill.composite.attention import paging
-from foothill.composite.declaration import Composite, composite
+from foothill.composite.declaration import composite
 from foothill.core.errors import AclError
 
 
@@ -75,43 +74,45 @@ def _rule(a: _Gather) -> None:
         rules.shape(f"{name}_cache", cache, *[shape for shape in shapes if -1 not in shape])
 
 
-def gather_pa_kv_cache(has_nz_format: Callable[[Tensor], bool]) -> Composite:
-    """The door says how to tell a cache's format."""
+def _gather(a: _Gather, *, is_nz: bool) -> None:
+    caches = []
+    for name, tokens, cache in a.pairs():
+        described = f"{name}_cache, {'in' if is_nz else 'outside'} the format FRACTAL_NZ,"
+        rules.shape(described, cache, _cache_shape(a, tokens, is_nz=is_nz))
+        caches.append(cache.transpose(1, 2) if is_nz else cache)
+    blocks, places = a.places(block_size=caches[0].shape[1])
+    is_missing = (blocks < 0) | (blocks >= len(a.key_cache))
+    found = [cache[blocks.masked_fill(is_missing, 0), places] for cache in caches]
+    for rows, tokens in zip(found, (a.key, a.value), strict=True):
+        rows[is_missing] = rows.new_zeros(())
+        tokens[: len(rows)] = rows.reshape(len(rows), *tokens.shape[1:])
 
-    @composite(rule=_rule)
-    def formula(a: _Gather) -> None:
-        """Copies each sequence's keys and values from the caches, one after another.
 
-        It stops when `key` and `value` are full, leaves any other rows alone, and returns None.
+@composite(rule=_rule)
+def gather_pa_kv_cache(a: _Gather) -> None:
+    """Copies each sequence's keys and values from the caches, one after another.
 
-        Args:
-            key_cache, value_cache: (blocks, block_size, N, Dk or Dv). If their format is
-                FRACTAL_NZ, they are as in npu_scatter_pa_kv_cache's 'PA_NZ', with 4 dimensions.
-            block_tables: integers, (B, blocks of a sequence). A block that does not exist gives
-                zeros.
-            seq_lens: integers, (B,): each sequence's tokens. With is_seq_lens_cumsum it is
-                (B + 1,), and cumulative from 0.
-            key, value: (T, N, Dk or Dv), each in its cache's type. From FRACTAL_NZ they may be
-                (T, N * Dk or N * Dv). They are written.
-            seq_offset: integers, (B,). A sequence starts at entry seq_offset // block_size of its
-                table, so the remainder is dropped.
+    It stops when `key` and `value` are full, leaves any other rows alone, and returns None.
 
-        Outside check:
-            Unchecked.
-        """
-        is_nz = has_nz_format(a.key_cache)
-        if has_nz_format(a.value_cache) != is_nz:
-            raise AclError("only one of key_cache and value_cache has the format FRACTAL_NZ")
-        caches = []
-        for name, tokens, cache in a.pairs():
-            described = f"{name}_cache, {'in' if is_nz else 'outside'} the format FRACTAL_NZ,"
-            rules.shape(described, cache, _cache_shape(a, tokens, is_nz=is_nz))
-            caches.append(cache.transpose(1, 2) if is_nz else cache)
-        blocks, places = a.places(block_size=caches[0].shape[1])
-        is_missing = (blocks < 0) | (blocks >= len(a.key_cache))
-        found = [cache[blocks.masked_fill(is_missing, 0), places] for cache in caches]
-        for rows, tokens in zip(found, (a.key, a.value), strict=True):
-            rows[is_missing] = rows.new_zeros(())
-            tokens[: len(rows)] = rows.reshape(len(rows), *tokens.shape[1:])
+    Args:
+        key_cache, value_cache: (blocks, block_size, N, Dk or Dv). If their format is
+            FRACTAL_NZ, they are as in npu_scatter_pa_kv_cache's 'PA_NZ', with 4 dimensions.
+        block_tables: integers, (B, blocks of a sequence). A block that does not exist gives
+            zeros.
+        seq_lens: integers, (B,): each sequence's tokens. With is_seq_lens_cumsum it is
+            (B + 1,), and cumulative from 0.
+        key, value: (T, N, Dk or Dv), each in its cache's type. From FRACTAL_NZ they may be
+            (T, N * Dk or N * Dv). They are written.
+        seq_offset: integers, (B,). A sequence starts at entry seq_offset // block_size of its
+            table, so the remainder is dropped.
 
-    return formula
+    Outside check:
+        Unchecked.
+    """
+    _gather(a, is_nz=False)
+
+
+@composite(rule=_rule)
+def gather_nz_kv_cache(a: _Gather) -> None:
+    """The same call, for caches in the format FRACTAL_NZ. Only the door knows a tensor's format."""
+    _gather(a, is_nz=True)

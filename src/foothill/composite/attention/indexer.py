@@ -11,8 +11,8 @@ from foothill.composite.attention import sparse_batch
 from foothill.composite.declaration import composite
 from foothill.composite.rules import TensorMeta
 
-# So many products of a head and a key are held at a time, unless one query has more.
-_MOST_PRODUCTS = 2**21
+# A tile is so many queries and keys. With 64 heads, its products take 4 MiB.
+_TILE_QUERIES, _TILE_KEYS = 16, 1024
 
 
 class _Indexer(NamedTuple):
@@ -50,8 +50,9 @@ def _best(
     query: Tensor, weights: Tensor, keys: Tensor, visible: Tensor, count: int
 ) -> tuple[Tensor, Tensor]:
     """The positions and scores of some queries' best keys, or of all if there are fewer."""
-    keys = keys[: int(visible.max())]
-    scores = (weights.float()[:, None] @ (query.float() @ keys.T).relu_())[:, 0]
+    query, weights, keys = query.float(), weights.float()[:, None], keys[: int(visible.max())]
+    tiles = [weights @ (query @ some.T).relu_() for some in keys.split(_TILE_KEYS)]
+    scores = torch.cat(tiles, 2)[:, 0]
     is_hidden = torch.arange(len(keys), device=keys.device) >= visible[:, None]
     # Hidden keys are the last ones, and a stable sort leaves them there.
     scores, positions = scores.masked_fill_(is_hidden, -math.inf).sort(descending=True, stable=True)
@@ -116,9 +117,8 @@ def lightning_indexer(a: _Indexer) -> tuple[Tensor, Tensor]:
         else:
             keys = batch.as_blocks(a.key)[part.batch, part.keys, 0].float()
         visible = sparse_batch.visible_counts(part, query.device)
-        step = max(_MOST_PRODUCTS // max(query.shape[1] * len(keys), 1), 1)
-        for first in range(0, len(visible), step):
-            counts, start = visible[first : first + step], part.queries.start + first
+        for first in range(0, len(visible), _TILE_QUERIES):
+            counts, start = visible[first : first + _TILE_QUERIES], part.queries.start + first
             rows = slice(start, start + len(counts))
             positions, values = _best(query[rows], weights[rows], keys, counts, a.sparse_count)
             indices[rows, : positions.shape[1]] = positions

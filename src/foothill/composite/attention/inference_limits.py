@@ -172,8 +172,8 @@ LIMITS = [
         _int8_sizes_fit,
     ),
     limits.needs(
-        f"{_WITH_INT8}, that, key_antiquant_scale, value_antiquant_scale and their offsets must be "
-        "bfloat16",
+        f"{_WITH_INT8}, the query, key_antiquant_scale, value_antiquant_scale and their offsets "
+        "must be bfloat16",
         _int8_types_fit,
     ),
     limits.needs(

@@ -17,9 +17,11 @@ def merge(lses: Sequence[Tensor], outs: Sequence[Tensor]) -> tuple[Tensor, Tenso
     stacked = torch.stack(list(lses))
     # Subtracting the whole log-sum-exp instead would lose the weights' digits if it is large.
     weights = stacked.softmax(0)
-    merged = torch.zeros_like(outs[0], dtype=torch.float32)
+    merged, term = (outs[0].new_zeros(outs[0].shape, dtype=torch.float32) for _ in range(2))
     for lse, weight, out in zip(lses, weights, outs, strict=True):
-        merged += (out * weight[..., None]).masked_fill_(lse[..., None] == -math.inf, 0)
+        term.copy_(out).mul_(weight[..., None])
+        term[lse == -math.inf] = 0  # where the part's output may hold anything
+        merged += term
     return merged, stacked.logsumexp(0)
 
 

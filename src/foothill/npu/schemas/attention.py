@@ -1,5 +1,8 @@
 """Attention and its caches."""
 
+import copy
+from typing import Any
+
 from foothill.composite.attention import (
     caches,
     gathering,
@@ -11,6 +14,8 @@ from foothill.composite.attention import (
     sparse,
     training,
 )
+from foothill.composite.by_name import Arguments
+from foothill.core.errors import AclError
 from foothill.npu.calls.overload import Overload
 from foothill.npu.format_tags import Format, format_of
 
@@ -231,11 +236,27 @@ Overload(
     namespace="atb",
 )
 
-Overload(
+
+class _Gather(Overload):
+    def run(self, arguments: Arguments) -> Any:
+        """Chooses the formula at the launch, since a graph's replay sees no formats."""
+        self.check(arguments)
+        is_nz = {
+            format_of(arguments[name]) == Format.FRACTAL_NZ for name in ("key_cache", "value_cache")
+        }
+        if len(is_nz) > 1:
+            raise AclError("only one of key_cache and value_cache has the format FRACTAL_NZ")
+        chosen = copy.copy(self)
+        if is_nz.pop():
+            chosen.composite = gathering.gather_nz_kv_cache
+        return Overload.run(chosen, arguments)
+
+
+_Gather(
     "npu_gather_pa_kv_cache(Tensor key_cache, Tensor value_cache, Tensor block_tables, "
     "Tensor seq_lens, Tensor(a!) key, Tensor(b!) value, *, Tensor? seq_offset=None, "
     "bool is_seq_lens_cumsum=False) -> ()",
-    gathering.gather_pa_kv_cache(lambda cache: format_of(cache) == Format.FRACTAL_NZ),
+    gathering.gather_pa_kv_cache,
     by_index=("key_cache", "value_cache", "block_tables"),
 )
 Overload(
