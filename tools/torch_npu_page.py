@@ -47,6 +47,8 @@ def from_docstring(text):
 
 def describe(call):
     first, composite = call.overloads[0], call.overloads[0].composite
+    checked = r"^Outside check:\n {4}(Tested|Golden|Unchecked)"
+    assert re.search(checked, composite.doc, re.MULTILINE), f"{call.name} needs an outside check"
     notes = [
         "It has a backward, through its first result."
         if composite.backward

@@ -47,7 +47,7 @@ def quant_matmul() -> Iterator[Sample]:
     plain = four.but("FP8", x1=fp8(5, 40), x2=fp8(16, 40, dtype=float8_e5m2).T).on("950")
     yield plain
     yield plain.but("FP8, no row scale", pertoken_scale=..., bias=normal(16, dtype=float32))
-    yield plain.limited("needs product 950").on("350")  # an A2 has no such tensors at all
+    yield plain.limited("needs product 950").on("a2")
     yield plain.refused("output_dtype is torch.int8", output_dtype=...)
     yield plain.refused("group_sizes is [1, 128, 128]", group_sizes=[1, 128, 128])
 
@@ -148,7 +148,7 @@ def grouped_matmul() -> Iterator[Sample]:
         scale_dtype=...,
         per_token_scale_dtype=...,
     )
-    yield mx.limited("needs product 950").on("350")
+    yield mx.limited("needs product 950").on("a2")
     yield mx.refused("group_type is 2, which is not implemented", group_type=2)
     yield mx.refused("scale[0] has shape (3, 16, 2, 2)", scale=[powers(3, 16, 2, 2)])
     yield mx.refused("x is bfloat16", x=[normal(7, 72)])
@@ -212,7 +212,7 @@ def _swiglu() -> Iterator[Sample]:
         weight_dtype=FP4,
         quant_dtype=FP4,
     )
-    yield plain.limited("needs product 950").on("350")  # an A2 has no such tensors at all
+    yield plain.limited("needs product 950").on("a2")
     yield usual.limited("FRACTAL_NZ", weight=[codes(3, 32, 32)])
     yield usual.limited("must be int64", group_list=int32(2, 2, 6))
     yield usual.limited(
@@ -340,7 +340,7 @@ def _transposed_mx() -> Iterator[Sample]:
     ).on("950")
     yield usual
     yield usual.but("by batch, split", perm_x1=..., batch_split_factor=2, dtype=float32)
-    yield usual.limited("needs product 950").on("350")
+    yield usual.limited("needs product 950").on("a2")
     yield usual.limited("perm_y [1, 0, 2]", perm_y=[0, 1, 2])
     yield usual.refused("x1_scale is missing", x1_scale=...)
     yield usual.refused("x2_scale is float32", x2_scale=positive(6))

@@ -7,6 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+import foothill
 from foothill.npu import format_tags
 from foothill.npu.calls.overload import OVERLOADS, device_is_on
 from foothill.npu.calls.table import CALLS
@@ -28,6 +29,7 @@ def samples(record, *fates):
 def placed(record, sample, device=DEVICE, arrange=None):
     """Copies of the arguments, with the same strides unless `arrange` gives others."""
 
+    @foothill.product("950")  # which can hold tensors of every type
     def copy(device, tensor):
         if arrange and tensor.numel() < 2**20:
             return arrange(tensor.to(device, copy=True))

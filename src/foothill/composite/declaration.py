@@ -37,8 +37,8 @@ class Composite:
             formula creates. It reads no values, so it also serves for tracing.
         limits: what products need besides, as limits.py describes.
         backward: returns `Gradients`. Besides arguments it may name `grad`, the first result's
-            gradient; `results`; `wanted`, the names of the arguments that need a gradient; and
-            `invoke`, which calls another composite through the door, with keyword arguments.
+            gradient; `results`; `wanted`, the names of the arguments that need a gradient;
+            `shapes`; and `invoke`, which calls another composite through the door, by keywords.
         backward_limits: what products need of a backward pass. These may name `wanted` too.
         mixes_types: whether the tensors may have any mix of types. See mixed_types.py.
         takes_dtensors: whether the formula can run on DTensors, as the kernel operators can.

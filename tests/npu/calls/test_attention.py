@@ -2,12 +2,11 @@
 
 import pytest
 import torch
+from records.running import largest_inside
 from support import refused
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from foothill.composite import kernels
 from foothill.composite.attention import layouts
-from foothill.npu.calls.overload import OVERLOADS
 from foothill.npu.calls.table import FUNCTIONS
 
 attention = FUNCTIONS["npu_fusion_attention"]
@@ -30,24 +29,6 @@ def test_dropout_keeps_its_share_and_the_gradient_drops_the_same_weights():
     torch.testing.assert_close(
         *(torch.autograd.grad(result, (query, key, value), grad) for result in (out, expected))
     )
-
-
-class LargestResult(TorchDispatchMode):
-    """Counts the elements of each tensor that is made, views aside."""
-
-    largest = 0
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        result = operator(*args, **kwargs or {})
-        if torch.is_tensor(result) and not operator.is_view:
-            self.largest = max(self.largest, result.numel())
-        return result
-
-
-def largest_inside(name, *args, **kwargs):
-    with LargestResult() as mode:
-        results = OVERLOADS[name].run(OVERLOADS[name].bind(args, kwargs))
-    return mode.largest, results
 
 
 @pytest.fixture

@@ -115,8 +115,10 @@ def test_earlier_calls_with_the_same_shapes_change_nothing(record):
 
 
 @each_record
-def test_a_replay_computes_with_the_values_that_it_finds(record):
+def test_a_replay_computes_with_the_values_that_it_finds(record, monkeypatch):
     for _, sample in first_of_each_overload(record):
+        monkeypatch.setenv("FOOTHILL_PRODUCT", sample.product)
+        monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "refuse" if sample.fate == "computed" else "off")
         arguments = placed(record, sample)
         on_device = [tensor for tensor in tensors_of(arguments) if not tensor.is_cpu]
         values = [tensor.clone() for tensor in on_device]
@@ -127,6 +129,7 @@ def test_a_replay_computes_with_the_values_that_it_finds(record):
         for tensor, value in zip(on_device, values, strict=True):
             tensor.copy_(value)
         graph.replay()
+        torch.npu.synchronize()
         assert_right(record, sample, results)
 
 

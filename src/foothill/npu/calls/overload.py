@@ -68,9 +68,9 @@ class Overload:
         self.composite, self.on_host, self.no_effect = composite, on_host, no_effect
         self.wrapper, self.namespace = wrapper, namespace
         self.limits = [*composite.limits, *limits]
-        # The door's own limits read formats, which the key of a repeated call lacks.
-        self.may_repeat = self.limits == list(composite.limits)
-        self._limits_on_shapes = [limit for limit in self.limits if not limit.reads_values]
+        self._limits_on_formats = limits
+        self.may_repeat = not self._limits_on_formats  # the key of a repeated call has no formats
+        self._limits_on_shapes = [limit for limit in composite.limits if not limit.reads_values]
         self._limits_on_values = [limit for limit in self.limits if limit.reads_values]
         self.module = declaring_module("foothill.npu.schemas")
 
@@ -136,8 +136,8 @@ class Overload:
         return self.composite.compute(arguments, expected)
 
     def _check_and_compute(self, arguments: Arguments) -> Any:
-        """For a graph's replay, in which an update may have changed the arguments."""
-        return self._compute(arguments, *self.check(arguments))
+        """For a replay. An update may have changed the arguments, which now have no formats."""
+        return self._compute(arguments, *self._check_all_but_formats(arguments))
 
     def _has_default(self, name: str, value: Any) -> bool:
         default = self.defaults.get(name)
@@ -157,6 +157,11 @@ class Overload:
 
     def check(self, arguments: Arguments) -> tuple[torch.device, Any]:
         """Makes every check that reads no values. Returns the device, and what the rule gave."""
+        device, expected = self._check_all_but_formats(arguments)
+        self.obey(self._limits_on_formats, arguments, device)
+        return device, expected
+
+    def _check_all_but_formats(self, arguments: Arguments) -> tuple[torch.device, Any]:
         require(**{name: arguments[name] for name in self.required})
         for name in self.unimplemented:
             if not self._has_default(name, arguments[name]):

@@ -1,11 +1,11 @@
 """A call that the device repeats without Python loses none of its checks."""
 
-import sys
 import threading
 
 import pytest
 import torch
 import torch_npu
+from repeating import warmed
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import foothill
@@ -23,24 +23,6 @@ def integers(values, dtype=torch.int32):
 
 def causal_mask():
     return torch.ones(2048, 2048, dtype=torch.int8, device="npu").triu(1)
-
-
-def enters_python(call):
-    """Whether the call reaches the door's Python kernel."""
-    files = set()
-    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return any(file.endswith("overload.py") for file in files)
-
-
-def warmed(call):
-    """The first call checks a mask, and the second is recorded."""
-    call(), call()
-    assert not enters_python(call)
-    return call
 
 
 def paged(query, cache, table, mask, length=20):
