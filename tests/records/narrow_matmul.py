@@ -40,7 +40,7 @@ def quant_matmul() -> Iterator[Sample]:
     yield four.but("int4, a packed scale", scale=_as_bits(positive(16)), x1=int4(2, 5, 4))
     yield four.but("int4, many panels", x1=int4(5, 136), x2=int4(1088, 34), scale=positive(272) / 9)
     yield four.limited("stride 1", x2=int4(4, 16))
-    yield four.limited("must be contiguous", x1=int4(4, 5).T)
+    yield four.limited("must be contiguous", x1=int4(5, 8)[:, :4])
     yield four.refused("x2 is int8; beside an x1 of int4", x2=codes(32, 16))
     yield four.refused("x2 has shape (16, 2)", x2=int4(16, 2))
 
@@ -73,6 +73,9 @@ def quant_matmul() -> Iterator[Sample]:
     )
     yield mixed
     yield mx.limited("bias must be float32", bias=normal(16))
+    yield both.limited("stride 1", x1=fp4(36, 5).T)
+    yield plain.limited("must not be float16", scale=normal(16))
+    yield mx.refused("group_sizes is []", group_sizes=[])
     yield mixed.limited("transposed view", x2=fp4(72, 8))
     yield both.refused("give x1_dtype", x1_dtype=...)
     yield mx.refused("x2_dtype says float4_e2m1fn_x2", x2_dtype=FP4)
@@ -135,20 +138,28 @@ def grouped_matmul() -> Iterator[Sample]:
     yield mx.but("FP4", x=[fp4(7, 36)], weight=[fp4(3, 72, 8)], x_dtype=FP4, weight_dtype=FP4)
     narrow = {"scale": ..., "scale_dtype": ..., "weight": [fp4(3, 16, 36).mT], "weight_dtype": FP4}
     yield mx.but("FP8 by FP4", **narrow, antiquant_scale=[mx.scale[0].view(float8_e8m0fnu)])
-    yield w4a16.but(
+    halves = w4a16.but(
         "halves by FP4",
         weight=[fp4_in_float32(3, 64, 2)],
         antiquant_scale=[powers(3, 2, 16)],
         antiquant_offset=...,
     ).on("950")
-    yield mx.but(
+    yield halves
+    floats = mx.but(
         "FP8",
         scale=[positive(3, 16)],
         per_token_scale=[positive(7)],
         scale_dtype=...,
         per_token_scale_dtype=...,
     )
+    yield floats
     yield mx.limited("needs product 950").on("a2")
+    yield mx.limited("bias must be float32", bias=[normal(3, 16)])
+    yield mx.limited(
+        "transposed view", **narrow | {"weight": [fp4(3, 72, 8)]}, antiquant_scale=mx.scale
+    )
+    yield floats.limited("must not be float16", scale=[normal(3, 16)])
+    yield halves.limited("must not be float32", x=[positive(7, 64)])
     yield mx.refused("group_type is 2, which is not implemented", group_type=2)
     yield mx.refused("scale[0] has shape (3, 16, 2, 2)", scale=[powers(3, 16, 2, 2)])
     yield mx.refused("x is bfloat16", x=[normal(7, 72)])

@@ -197,7 +197,7 @@ def dynamic_dual_level_mx_quant(input: Tensor, round_mode: str) -> tuple[Tensor,
         level1_scale: the MX scales, (..., ceil(K / 64), 2).
 
     Readings:
-        Where s is 0, so are the codes.
+        Where s is 0, the values are left as zeros.
 
     Outside check:
         Tested, on one input.

@@ -210,6 +210,7 @@ def _with_ropes() -> Iterator[Sample]:
     yield roped(128, rope_width=32).limited("must be 64 wide")
     for heads in (3, 256):
         yield _with_queries(latent, 1, heads).limited("a power of two up to 128")
+    yield latent.limited("the shape of key", value=latent.value[..., :128].clone())
     yield roped(512, key_heads=2).limited("num_key_value_heads 1")
     yield _with_queries(roped(128), 1, 128).limited("at most 64 times")
     yield latent.limited("must be 0, 3 or 4", atten_mask=compressed_mask(), sparse_mode=2)

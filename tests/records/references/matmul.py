@@ -71,11 +71,11 @@ def _activated(y: Array, act_type: int) -> Array:
 
 
 def npu_grouped_matmul(**arguments) -> list[Value]:
-    x, weight = arguments["x"][0].dtype, arguments["weight"][0].dtype
+    weight = arguments["weight"][0].dtype
     is_narrow = (
         weight.name in ("int32", "uint8")
         or "float8" in weight.name
-        or (weight == np.float32 and x != weight)
+        or (weight == np.float32 and "antiquant_scale" in arguments)
     )
     return (narrow_matmul.grouped_matmul if is_narrow else _grouped_matmul)(**arguments)
 

@@ -59,6 +59,7 @@ def fused_infer_attention_score() -> None:
         If Sq is 1 outside TND and there are no ropes, the compressed mask hides nothing.
         With ropes, mode 4 keeps to its window even if Sq is 1. The sources say that the mode then
             holds, but also that pre_tokens is ignored.
+        In MLA, callers pass one tensor as key and value. Only their shapes are compared here.
         One source forbids softmax_lse with ropes and a D of 512, but callers ask for it.
         NBSD is (N, B, S, D), although one source puts B first.
         The sources give limits only for int8 caches that are NZ, and no scale's shape for TND.

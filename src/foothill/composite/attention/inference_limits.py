@@ -24,6 +24,10 @@ def _latent_heads_fit(a: Inference) -> bool:
     return not _is_latent(a) or (a.num_heads in (1, 2, 4, 8, 16, 32, 64, 128) and a.key_heads == 1)
 
 
+def _latent_value_fits(a: Inference) -> bool:
+    return not _is_latent(a) or a.value.shape == a.key.shape
+
+
 def _latent_mode_fits(a: Inference) -> bool:
     return not _is_latent(a) or a.sparse_mode in (0, 3, 4)
 
@@ -143,6 +147,7 @@ LIMITS = [
         f"{_IN_MLA}, num_heads must be a power of two up to 128, and num_key_value_heads 1",
         _latent_heads_fit,
     ),
+    limits.needs(f"{_IN_MLA}, value must have the shape of key", _latent_value_fits),
     limits.needs(f"{_IN_MLA}, sparse_mode must be 0, 3 or 4", _latent_mode_fits),
     limits.needs(
         "a head of query or value must be at most 512 wide and, outside MLA, num_heads at most "

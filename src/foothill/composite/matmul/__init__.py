@@ -1,1 +1,1 @@
-"""Matrix products: in int8, and one for each expert."""
+"""Matrix products: quantised, with transposes, and one for each expert."""

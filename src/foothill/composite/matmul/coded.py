@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from foothill.composite import limits, mx, packing, rules, type_numbers
-from foothill.composite.by_name import ByName
+from foothill.composite import mx, packing, rules, type_numbers
 from foothill.composite.type_numbers import E8M0, FP4, INT4
 from foothill.core.dtypes import E4M3FN, E5M2, INT8, name_of
 from foothill.core.errors import AclError, listing
@@ -68,7 +67,7 @@ def check_scale_type(
 def check_group_sizes(group_sizes: Sequence[int] | None, is_mx: bool) -> None:
     """How many rows, columns and terms share a scale. A 0 leaves that to the scales' shapes."""
     accepted = [[1, 1, mx.BLOCK], [0, 0, mx.BLOCK]] if is_mx else [[0, 0, 0]]
-    if group_sizes:
+    if group_sizes or (is_mx and group_sizes is not None):
         rules.choice("group_sizes", list(group_sizes), accepted)
 
 
@@ -81,7 +80,7 @@ def depth_of(x: Tensor, kind: str) -> int:
     return x.shape[-1] * values_per_element(x, kind)
 
 
-def _packed_dimension(weight: Tensor, depth: int) -> int:
+def packed_dimension(weight: Tensor, depth: int) -> int:
     return -1 if weight.shape[-2] == depth else -2
 
 
@@ -98,20 +97,6 @@ def width_of(name: str, weight: Tensor, kind: str, depth: int) -> int:
     ]
     rules.shape(name, weight, *forms)
     return weight.shape[-1]
-
-
-def packing_limit(
-    names: str, operands: Callable[..., tuple[Tensor, str, int] | None]
-) -> limits.ArgumentLimit:
-    """A device takes the packed dimension from the strides. `operands` gives (weight, kind, K)."""
-
-    def holds(weight: Tensor, kind: str, depth: int) -> bool:
-        dim = _packed_dimension(weight, depth)
-        return kind not in (INT4, FP4) or weight.stride(dim) == 1 or weight.shape[dim] < 2
-
-    text = f"a {names} of four bits must be packed along its dimension of stride 1"
-    test = ByName(operands).then(lambda found: found is None or holds(*found))
-    return limits.needs(text, test).on(*limits.PRODUCTS, "950")
 
 
 class Runs(NamedTuple):
@@ -174,7 +159,7 @@ class Matrix(NamedTuple):
         elif (count := values_per_element(self.codes, self.kind)) == 1:
             values = self.codes[rows, columns].to(torch.float32, copy=True)
         else:
-            dim, parts = _packed_dimension(self.codes, self.depth), [rows, columns]
+            dim, parts = packed_dimension(self.codes, self.depth), [rows, columns]
             parts[dim] = slice(parts[dim].start // count, parts[dim].stop // count)
             values = packing.unpacked(self.codes[tuple(parts)], self.kind, dim)
         if not values.numel():

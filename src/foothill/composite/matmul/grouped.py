@@ -8,7 +8,8 @@ from torch import Tensor
 from foothill.composite import limits, undefined
 from foothill.composite.activations import SATURATED
 from foothill.composite.declaration import Composite
-from foothill.composite.matmul import coded, grouped_coded, int8_product, quantized
+from foothill.composite.matmul import coded, coded_limits, grouped_coded, int8_product, quantized
+from foothill.composite.matmul.coded_limits import Operands
 from foothill.composite.matmul.grouped_coded import UNSAID, ElementTypes
 from foothill.composite.matmul.grouped_rules import ACTIVATIONS, COUNTS, DEPTH, PAIRS, Grouped, rule
 from foothill.composite.rules import HALVES, TensorMeta
@@ -213,15 +214,25 @@ def _int4_types_fit(a: Grouped) -> bool:
     return types == [torch.int64, torch.float32, torch.float32] and a.dtype in HALVES
 
 
-def _packing(x: list[Tensor], weight: list[Tensor], types: ElementTypes) -> tuple[Tensor, str, int]:
+def _operands(a: Grouped, types: ElementTypes) -> Operands:
+    x, weight = a.x[0], a.weight[0]
     kind = coded.element_type(
-        "weight", weight[0], types.weight_dtype, float32_is_fp4=x[0].dtype in HALVES
+        "weight", weight, types.weight_dtype, float32_is_fp4=grouped_coded.applies(a)
     )
-    return weight[0], kind, coded.depth_of(x[0], coded.element_type("x", x[0], types.x_dtype))
+    bias, *scales = (
+        given[0] if given else None
+        for given in (a.bias, a.scale, a.antiquant_scale, a.per_token_scale)
+    )
+    return Operands(x, coded.element_type("x", x, types.x_dtype), weight, kind, bias, tuple(scales))
+
+
+def _is_not_float32_by_fp4(a: Grouped) -> bool:
+    return a.x[0].dtype != torch.float32 or not _has_float_codes(a)
 
 
 _LIMITS = [
     limits.only_on("950", "a weight of 8-bit floats or FP4", _has_float_codes),
+    limits.needs("beside an FP4 weight, x must not be float32", _is_not_float32_by_fp4).on("950"),
     limits.needs(
         "an int4 weight needs a half x, whose type antiquant_scale and antiquant_offset share; or "
         "an int8 x with an int64 scale, a float32 bias and per_token_scale, and a half result",
@@ -281,7 +292,7 @@ _LIMITS = [
 grouped_matmul = Composite(
     multiply_groups,
     rule=_rule_with_group_type,
-    limits=[*_LIMITS, coded.packing_limit("weight", _packing)],
+    limits=[*_LIMITS, coded_limits.packing(_operands), *coded_limits.of_floats(_operands)],
 )
 
 

@@ -1,4 +1,7 @@
-"""npu_grouped_matmul for weights of four bits or 8-bit floats: W4A16, W4A8, W4A4, FP8 and MX."""
+"""npu_grouped_matmul for weights of four bits or 8-bit floats: W4A16, W4A8, FP8 and MX.
+
+It also computes W4A4, which only npu_grouped_matmul_swiglu_quant_v2 offers.
+"""
 
 from typing import NamedTuple
 

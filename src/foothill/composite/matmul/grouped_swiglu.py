@@ -9,7 +9,8 @@ from torch import Tensor
 from foothill import ops
 from foothill.composite import limits, mx, quantization, rules, type_numbers, undefined
 from foothill.composite.declaration import composite
-from foothill.composite.matmul import coded, grouped
+from foothill.composite.matmul import coded, coded_limits, grouped
+from foothill.composite.matmul.coded_limits import Operands
 from foothill.composite.matmul.grouped_coded import ElementTypes
 from foothill.composite.matmul.grouped_rules import COUNTS, ENDS, ROWS, Grouped, check_list
 from foothill.composite.rules import TensorMeta
@@ -21,6 +22,8 @@ from foothill.core.errors import AclError
 _BY_COLUMN_OR_ROW, _BY_RUN, _MX = 0, 1, 2
 # What npu_grouped_matmul calls the arguments that it shares.
 _RENAMED = {
+    "x[0]": "x",
+    "per_token_scale[0]": "x_scale",
     "per_token_scale": "x_scale",
     "antiquant_scale": "weight_scale",
     "scale": "weight_scale",
@@ -77,7 +80,7 @@ class _Arguments(NamedTuple):
                 )
             weight = weight.reshape(weight.shape[0], depth, width // count)
         fields: dict[str, Any] = dict.fromkeys(Grouped._fields)
-        fields["antiquant_scale" if kind == FP4 != x_kind else "scale"] = self.weight_scale
+        fields["antiquant_scale" if kind == FP4 and x_kind != FP4 else "scale"] = self.weight_scale
         return Grouped(**fields)._replace(
             x=[self.x],
             weight=[weight],
@@ -92,14 +95,14 @@ class _Arguments(NamedTuple):
 
 
 def _product_rule(a: _Arguments) -> TensorMeta:
+    """npu_grouped_matmul's rule, whose refusals are given this call's names."""
     try:
         return grouped.rule_for_any_weight(a.product(), a.types)[0]
     except AclError as refusal:
-        words = str(refusal).replace("x[0]", "x").replace("per_token_scale[0]", "x_scale")
-        pattern = rf"\b({'|'.join(_RENAMED)})(?=_dtype\b|\b)"
-        raise AclError(
-            re.sub(pattern, lambda found: _RENAMED[found[1]], words), refusal.code
-        ) from None
+        words = str(refusal)
+        for theirs, ours in _RENAMED.items():
+            words = re.sub(rf"\b{re.escape(theirs)}", ours, words)
+        raise AclError(words, refusal.code) from None
 
 
 def _rule(a: _Arguments) -> tuple[TensorMeta, TensorMeta]:
@@ -145,8 +148,8 @@ def _has_float_codes(a: _Arguments) -> bool:
     return a.kinds[0] not in (INT8, INT4) or a.code_type != INT8
 
 
-def _packing(a: _Arguments) -> tuple[Tensor, str, int]:
-    return a.product().weight[0], a.kinds[1], coded.depth_of(a.x, a.kinds[0])
+def _operands(a: _Arguments) -> Operands:
+    return Operands(a.x, a.kinds[0], a.product().weight[0], a.kinds[1])
 
 
 def _width_fits(a: _Arguments) -> bool:
@@ -164,7 +167,7 @@ def _width_fits(a: _Arguments) -> bool:
         limits.needs("with quant_mode 2, weight's N must be a multiple of 128", _width_fits).on(
             "950"
         ),
-        coded.packing_limit("weight", _packing),
+        coded_limits.packing(_operands),
     ],
 )
 def grouped_matmul_swiglu_quant_v2(a: _Arguments) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from foothill.composite import kernels, limits, mx, rules, type_numbers
 from foothill.composite.declaration import composite
-from foothill.composite.matmul import batches, coded, int8_product
+from foothill.composite.matmul import batches, coded, coded_limits, int8_product
+from foothill.composite.matmul.coded_limits import Operands
 from foothill.composite.quantization import to_codes
 from foothill.composite.rules import FLOATS, HALVES, TensorMeta
 from foothill.composite.type_numbers import FP4, INT4
@@ -167,21 +168,12 @@ def _has_floats(a: _QuantMatmul) -> bool:
     return a.has_floats
 
 
-def _packing(a: _QuantMatmul) -> tuple[Tensor, str, int]:
-    return a.x2, a.kinds[1], a.depth
+def _operands(a: _QuantMatmul) -> Operands:
+    return Operands(a.x1, a.kinds[0], a.x2, a.kinds[1], a.bias, (a.scale, a.pertoken_scale))
 
 
 def _int4_fits(a: _QuantMatmul) -> bool:
     return a.kinds[0] != INT4 or (a.x1.is_contiguous() and a.dtype in HALVES)
-
-
-def _mx_bias_fits(a: _QuantMatmul) -> bool:
-    accepted = HALVES if (a.kinds[0] == FP4) != (a.kinds[1] == FP4) else (torch.float32,)
-    return not a.is_mx or a.bias is None or a.bias.dtype in accepted
-
-
-def _mixed_form_fits(a: _QuantMatmul) -> bool:
-    return a.kinds[0] == FP4 or a.kinds[1] != FP4 or a.x2.shape[0] != a.depth
 
 
 def _has_listed_types(a: _QuantMatmul) -> bool:
@@ -203,14 +195,8 @@ def _has_listed_types(a: _QuantMatmul) -> bool:
     rule=_rule,
     limits=[
         limits.only_on("950", "an x1 of 8-bit floats or FP4", _has_floats),
-        limits.needs(
-            "with MX scales, bias must be float32, or a half if only x2 is FP4",
-            _mx_bias_fits,
-        ).on("950"),
-        limits.needs(
-            "an FP4 x2 beside an FP8 x1 must be the transposed view (K / 2, N)", _mixed_form_fits
-        ).on("950"),
-        coded.packing_limit("x2", _packing),
+        *coded_limits.of_floats(_operands),
+        coded_limits.packing(_operands),
         limits.needs("an int4 x1 must be contiguous, and its output_dtype a half", _int4_fits),
         limits.ranks("x1 x2", 2, 6),
         limits.not_empty("x1 x2"),
@@ -257,6 +243,7 @@ def quant_matmul(a: _QuantMatmul) -> Tensor:
     Readings:
         Sources differ on which half type a bias may have for a float16 result. Both pass.
         An offset that is packed in an int64 scale applies to an int8 result, unless `offset` does.
+        group_sizes may be left out, and either form serves for any MX operands.
         One source allows no bias beside pertoken_scale in int4, but a caller passes one.
 
     Outside check:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from foothill.composite import limits, mx, rules
 from foothill.composite.declaration import composite
-from foothill.composite.matmul import batches, coded, quantized
+from foothill.composite.matmul import batches, coded, coded_limits, quantized
+from foothill.composite.matmul.coded_limits import Operands
 from foothill.composite.mx_quantization import OUTER_BLOCK, outer_blocks
 from foothill.composite.rules import FLOATS, HALVES, TensorMeta
 from foothill.composite.type_numbers import FP4, INT4
@@ -76,8 +77,8 @@ def _sizes_fit(a: _WeightQuant) -> bool:
     return max(a.depth, a.width) <= 65535
 
 
-def _packing(a: _WeightQuant) -> tuple[Tensor, str, int]:
-    return a.weight, a.kind, a.depth
+def _operands(a: _WeightQuant) -> Operands:
+    return Operands(a.x, coded.element_type("x", a.x), a.weight, a.kind)
 
 
 def _is_fp4(a: _WeightQuant) -> bool:
@@ -88,13 +89,15 @@ def _is_fp4(a: _WeightQuant) -> bool:
     rule=_rule,
     limits=[
         limits.only_on("950", "an FP4 weight", _is_fp4),
-        limits.types("x", *HALVES),
+        limits.types("x", *HALVES).on(*limits.PRODUCTS, "950"),
         limits.one_type("x antiquant_scale antiquant_offset"),
         limits.needs("bias must be float16 for a float16 x, and otherwise float32", _bias_fits),
-        limits.needs("antiquant_group_size must be a multiple of 32 below K", _group_size_fits),
+        limits.needs("antiquant_group_size must be a multiple of 32 below K", _group_size_fits).on(
+            *limits.PRODUCTS, "950"
+        ),
         limits.needs("x and weight must have a K and an N of at most 65535", _sizes_fit),
-        limits.not_empty("x weight"),
-        coded.packing_limit("weight", _packing),
+        limits.not_empty("x weight").on(*limits.PRODUCTS, "950"),
+        coded_limits.packing(_operands),
     ],
 )
 def weight_quant_batchmatmul(a: _WeightQuant) -> Tensor:
