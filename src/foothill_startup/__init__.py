@@ -11,19 +11,22 @@ from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
+from foothill_startup import triton_hook
+
 # `foothill npu` sets this to its own Python. foothill_startup.pth and npu-smi name it too.
 VARIABLE = "FOOTHILL_NPU_PYTHON"
 
 SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "foothill", "npu", "site")
 PROGRAMS = os.path.join(SITE, "bin")
+PACKAGES = ("torch_npu", "torchair", "sgl_kernel_npu", "tbe")
 
 
 class _Finder:
-    """It comes before sys.path, so it also hides Huawei's package."""
+    """It comes before sys.path, so it also hides the real packages of these names."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [SITE]) if name == "torch_npu" else None
+        return PathFinder.find_spec(name, [SITE]) if name in PACKAGES else None
 
     @staticmethod
     def find_distributions(context: Any = None) -> Iterator[Any]:
@@ -44,5 +47,6 @@ def first_on(variable: str, folder: str, default: str = "") -> str:
 def install() -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
+    triton_hook.install()
     if PROGRAMS not in os.get_exec_path():
         os.environ["PATH"] = first_on("PATH", PROGRAMS, os.defpath)

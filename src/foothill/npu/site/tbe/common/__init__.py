@@ -1,0 +1,1 @@
+"""It holds only `platform`."""
