@@ -139,6 +139,15 @@ def test_a_python_finds_the_device_after_the_cache_is_deleted(cache):
     assert run(sys.executable, "-c", program).stdout == "\n"
 
 
+@pytest.mark.parametrize("name", ["torchair", "sgl_kernel_npu"])
+def test_the_packages_for_serving_come_only_with_the_device(name, tmp_path):
+    (tmp_path / f"{name}.py").touch()
+    program = f"from importlib.util import find_spec; print(find_spec('{name}').origin)"
+    environment = activation.variables({}) | {"PYTHONPATH": tmp_path}
+    assert "foothill/npu/site" in run(sys.executable, "-c", program, **environment).stdout
+    assert str(tmp_path) in run(sys.executable, "-c", program, PYTHONPATH=tmp_path).stdout
+
+
 def test_a_python_without_foothill_stops():
     environment = activation.variables({})
     done = run(sys.executable, "-S", "-c", "import torch_npu", status=1, **environment)
