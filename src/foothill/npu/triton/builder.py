@@ -26,6 +26,10 @@ def _unsigned(data: Array) -> Array:
 class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
     memory: Memory  # the current launch's
 
+    def set_debug(self, is_on: bool) -> None:
+        """Without it, `tl.device_assert` does nothing."""
+        self.options = interpreter.InterpreterOptions(debug=is_on)
+
     def get_bf16(self, value: float) -> Handle:
         return handle_of(value, tl.bfloat16)
 
@@ -69,6 +73,11 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
         product = np.matmul(numbers(a), numbers(b), dtype=start.dtype)
         return handle_of(product + start, total.dtype.scalar)
 
+    def create_histogram(self, values: Handle, bins: int, mask: Handle | None) -> Handle:
+        """A value that has no bin is dropped."""
+        counted = (values.data >= 0) & (values.data < bins) & (mask is None or mask.data)
+        return handle_of(np.bincount(values.data[counted], minlength=bins), tl.int32)
+
     def cast_impl(self, source: Handle, target: Any) -> Handle:
         return handle_of(numbers(source), target.scalar)
 
@@ -110,7 +119,8 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
         return self._load_padded(pointers, mask, padding)
 
     def create_descriptor_load(self, descriptor: Any, indices: Any, *hints: Any) -> Handle:
-        return self._load_padded(*descriptor.materialize_pointers(indices), descriptor.padding)
+        pointers, mask = descriptor.materialize_pointers(indices)
+        return self._load_padded(pointers, mask, descriptor.padding)
 
     def _load_padded(self, pointers: Handle, mask: Array, padding: Any) -> Handle:
         filler = np.nan if padding == ir.PADDING_OPTION.PAD_NAN else 0

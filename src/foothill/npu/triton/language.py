@@ -107,6 +107,13 @@ def variables(values: Any) -> list[Any]:
     return [variable(value) for value in values]
 
 
+def owner(value: Any, attribute: str) -> Any:
+    """A constant has the attributes of its value, and `value` itself."""
+    if attribute == "value":
+        return value if hasattr(value, attribute) else tl.constexpr(value)
+    return constant(value)
+
+
 def loop(arg1: Any, arg2: Any = None, step: Any = None, *hints: Any, **named: Any) -> Iterator[Any]:
     """`range` and `tl.range`, whose variable is a tensor of the bounds' common type."""
     start, end = (0, arg1) if arg2 is None else (arg1, arg2)
@@ -119,17 +126,23 @@ def as_index(tensor: Any) -> int:
     return operator.index(array_of(tensor).item())
 
 
-def as_condition(tensor: Any) -> bool:
-    if tensor.handle.data.size != 1:
-        raise ValueError(f"a condition must be a scalar, but is a {tensor.type}; use tl.where")
-    return bool(array_of(tensor).item())
+def condition(value: Any) -> bool:
+    if not isinstance(value := constant(value), tl.tensor):
+        return bool(value)
+    if value.handle.data.size != 1:
+        raise ValueError(f"a condition must be a scalar, but is a {value.type}; use tl.where")
+    return bool(array_of(value).item())
+
+
+def assertion(value: Any, message: str = "") -> None:
+    tl.device_assert(value, message)
 
 
 def _connect(operands: Sequence[Callable[[], Any]], decisive: bool, combine: Any) -> Any:
     """`and` and `or` stop early only at a constant, and combine tensors lane by lane."""
     tensors = []
     for operand in operands:
-        value = operand()
+        value = constant(operand())
         if isinstance(value, tl.tensor):
             tensors.append(value)
         elif bool(value) == decisive:
@@ -146,6 +159,7 @@ def either(*operands: Callable[[], Any]) -> Any:
 
 
 def negation(value: Any) -> Any:
+    value = constant(value)
     return semantic.not_(value) if isinstance(value, tl.tensor) else not value
 
 

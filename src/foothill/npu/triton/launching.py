@@ -29,11 +29,14 @@ _MOST_PROGRAMS = 65535
 _GRID_LIMIT = limits.Limit(
     f"the grid must have at most {_MOST_PROGRAMS} programs", "triton-ascend", ("a2", "a3")
 )
-# They steer a compiler, and change no result.
+# Triton's and Ascend's. Only `debug` has an effect here.
 _COMPILER_OPTIONS = {
     *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "debug"),
     *("multibuffer", "unit_flag"),
 }
+
+# A fault names the program's line, and not Triton's.
+native.operators.ignore_frames("triton.")
 
 
 class _Pointer:
@@ -48,6 +51,7 @@ class _Call(NamedTuple):
     grid: tuple[int, ...]
     arguments: dict[str, Any]
     device: torch.device
+    debug: bool
 
 
 def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
@@ -63,7 +67,7 @@ def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -
         for key, value in given.items()
     }
     sizes = _grid(name, grid(given) if callable(grid) else grid)
-    call = _Call(kernel.fn, sizes, arguments, _device(name, tensors))
+    call = _Call(kernel.fn, sizes, arguments, _device(name, tensors), _debug(kernel, kwargs))
 
     run = functools.partial(_run, call)
     if Launch(
@@ -121,6 +125,11 @@ def _type_of(number: float) -> str:
     return "i32" if -(2**31) <= number < 2**31 else "i64" if number < 2**63 else "u64"
 
 
+def _debug(kernel: Any, kwargs: Mapping[str, Any]) -> bool:
+    declared = kernel.debug if isinstance(kernel, triton.JITFunction) else kernel.kwargs["debug"]
+    return bool(kwargs.get("debug", declared) or triton.knobs.runtime.debug)
+
+
 def _grid(name: str, grid: Any) -> tuple[int, ...]:
     sizes = tuple(map(operator.index, grid))
     if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
@@ -166,6 +175,7 @@ def _interpret(call: _Call, tensors: Mapping[str, Tensor], memory: Memory) -> No
     with patches.interpreted_language(), np.errstate(all="ignore"):
         builder.memory = memory
         try:
+            builder.set_debug(call.debug)
             builder.set_grid_dim(*call.grid)
             for index in itertools.product(*map(range, call.grid)):
                 builder.set_grid_idx(*index)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from foothill.npu.triton.values import Array, array_of, tensor_of
+from foothill.npu.triton.values import Array, array_of, constant, tensor_of
 
 _AS_IN_NUMPY = """
     sin cos tan sinh cosh tanh exp exp2 expm1 log log2 log10 log1p sqrt cbrt hypot
@@ -15,6 +15,10 @@ _AS_IN_NUMPY = """
 """
 _FORMULAS: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
+    **{
+        f"fast_{name}f": getattr(np, name)
+        for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10")
+    },
     **{
         f"a{name}": getattr(np, f"arc{name}")
         for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
@@ -25,13 +29,14 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "pow": np.power,
     "reciprocal": np.reciprocal,
     "relu": lambda x: np.maximum(x, 0),
-    "round": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+    "round": lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0]),  # halves go away from zero
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
 
 
 def _function(name: str) -> Callable[..., Any]:
     def compute(*operands: Any) -> Any:
+        operands = tuple(map(constant, operands))
         types = [operand.dtype for operand in operands if isinstance(operand, tl.tensor)]
         floats = [dtype for dtype in types or [tl.float32] if dtype.is_floating()]
         if not floats:

@@ -56,7 +56,7 @@ class Storage:
 
 
 class Memory:
-    """The storages of a launch's tensors. Each method takes addresses, and a mask of their shape."""
+    """The storages of a launch's tensors. An access is addresses, and a mask of their shape."""
 
     def __init__(self, kernel: str, tensors: Mapping[str, "Tensor"]) -> None:
         self._kernel = kernel

@@ -141,7 +141,8 @@ def _list_language_changes() -> None:
         change(owner, "reduce", language.reduce)
         change(owner, "associative_scan", language.associative_scan)
     change(tl.tensor, "__index__", language.as_index)
-    change(tl.tensor, "__bool__", language.as_condition)
+    # Triton's own code tests a tensor to see if it was given. Kernels use `language.condition`.
+    change(tl.tensor, "__bool__", lambda tensor: True)
     change(tl.core, "validate_block_shape", language.count_elements)
 
     for (owner, name), value in changes.items():

@@ -33,6 +33,23 @@ class _Rewriter(ast.NodeTransformer):
         node.value = _call("variables" if is_unpacked else "variable", node.value)
         return node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        self.generic_visit(node)
+        node.value = _call("owner", node.value, ast.Constant(node.attr))
+        return node
+
+    def _branch(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.test = _call("condition", node.test)
+        return node
+
+    visit_If = visit_IfExp = visit_While = _branch
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        self.generic_visit(node)
+        call = _call("assertion", *filter(None, [node.test, node.msg]))
+        return ast.copy_location(ast.Expr(call), node)
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
         lazy = [ast.copy_location(ast.Lambda(_parameters(), value), value) for value in node.values]

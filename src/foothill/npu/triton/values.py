@@ -43,8 +43,8 @@ def numbers(handle: Handle) -> Array:
     data: Array = handle.data
     name = handle.dtype.scalar.name
     if name in _HELD_AS_BITS:
-        return data.view(_HELD_AS_BITS[name]).astype(np.float32)
-    return data.astype(np.float32) if name == "fp16" else data
+        data = data.view(_HELD_AS_BITS[name])
+    return data.astype(np.float32) if name in _HELD_AS_BITS or name == "fp16" else data
 
 
 def handle_of(values: Any, dtype: Any) -> Handle:
@@ -63,9 +63,9 @@ def tensor_of(values: Any, dtype: Any) -> Any:
 
 def array_of(value: Any) -> Array:
     """A tensor's numbers in its own shape, or a constant."""
-    if isinstance(value, tl.tensor):
+    if isinstance(value := constant(value), tl.tensor):
         return numbers(value.handle).reshape([int(size) for size in value.shape])
-    return np.asarray(constant(value))
+    return np.asarray(value)
 
 
 def constant(value: Any) -> Any:
