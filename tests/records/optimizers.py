@@ -53,4 +53,26 @@ def _apply_adam_w() -> Iterator[Sample]:
     yield usual.refused("out is missing", var=..., m=..., v=...)
 
 
-RECORDS = [CallRecord("npu_apply_adam_w", reference.npu_apply_adam_w, ELEMENTWISE, _apply_adam_w)]
+def _plain_step(*shape: int) -> Sample:
+    only_adam_w = dict.fromkeys(["weight_decay", "max_grad_norm", "amsgrad", "maximize"], ...)
+    label = f"the second step, of shape {shape}"
+    return _step(*shape).but(label, **only_adam_w, use_locking=False, use_nesterov=False)
+
+
+def _apply_adam() -> Iterator[Sample]:
+    usual = _plain_step(5, 8)
+    yield from in_each_float(usual)
+    yield usual.in_type(float32).but("a narrow gradient", grad=usual.grad, use_nesterov=True)
+    yield usual.but("locking", use_locking=True, use_nesterov=None)
+    yield from (_plain_step(), _plain_step(0, 3), _plain_step(3, 50_000))
+    yield usual.refused("beta1_power is 1", beta1_power=1)
+    yield usual.refused("beta2_power is 2", beta2_power=2)
+    yield usual.refused("v has shape (8,)", v=normal(8))
+    yield usual.refused("grad is int32", grad=int32(1))
+    yield usual.refused("out is missing", var=..., m=..., v=...)
+
+
+RECORDS = [
+    CallRecord("npu_apply_adam_w", reference.npu_apply_adam_w, ELEMENTWISE, _apply_adam_w),
+    CallRecord("npu_apply_adam", reference.npu_apply_adam, ELEMENTWISE, _apply_adam),
+]

@@ -75,6 +75,19 @@ def test_adam_w_follows_pytorch_when_given_the_previous_step_s_powers(is_compile
         torch.testing.assert_close(var, theirs)
 
 
+def test_adam_follows_pytorch_when_given_this_step_s_powers():
+    """They add epsilon at different points, so it is 0."""
+    torch.manual_seed(0)
+    var, m, v = torch.randn(8), torch.zeros(8), torch.zeros(8)
+    optimizer = torch.optim.Adam([theirs := var.clone()], 0.1, (0.8, 0.9), 0)
+    for step in (1, 2, 3):
+        theirs.grad = torch.randn(8)
+        optimizer.step()
+        options = 0.1, 0.8, 0.9, 0, theirs.grad, False, False
+        npu.npu_apply_adam(0.8**step, 0.9**step, *options, out=(var, m, v))
+        torch.testing.assert_close(var, theirs)
+
+
 def test_adam_w_s_moments_need_memory_of_their_own():
     var, zeros = torch.ones(2), torch.zeros(2)
     with refused("m overlaps v"):
