@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-from foothill_startup import triton_hook
+from foothill_startup import triton_hook, usage
 
 # `foothill npu` sets this to its own Python. foothill_startup.pth and npu-smi name it too.
 VARIABLE = "FOOTHILL_NPU_PYTHON"
@@ -20,13 +20,19 @@ SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "foothill", "npu
 PROGRAMS = os.path.join(SITE, "bin")
 PACKAGES = ("torch_npu", "torchair", "sgl_kernel_npu", "tbe")
 
+_SUBMODULES = tuple(f"{package}." for package in (*PACKAGES, "torch.npu"))
+
 
 class _Finder:
     """It comes before sys.path, so it also hides the real packages of these names."""
 
     @staticmethod
     def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [SITE]) if name in PACKAGES else None
+        if name in PACKAGES:
+            return PathFinder.find_spec(name, [SITE])
+        if name.startswith(_SUBMODULES) and PathFinder.find_spec(name, path) is None:
+            usage.note_missing(name)  # Libraries swallow the ModuleNotFoundError.
+        return None
 
     @staticmethod
     def find_distributions(context: Any = None) -> Iterator[Any]:
@@ -48,5 +54,6 @@ def install() -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     triton_hook.install()
+    usage.install()
     if PROGRAMS not in os.get_exec_path():
         os.environ["PATH"] = first_on("PATH", PROGRAMS, os.defpath)

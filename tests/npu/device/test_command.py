@@ -67,6 +67,13 @@ def test_the_command_keeps_its_options_status_and_signals():
     assert "cannot run absent" in foothill_npu("absent", status=2).stderr
 
 
+def test_ascend_s_home_is_set_unless_the_user_has_set_it(monkeypatch):
+    monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
+    assert os.path.isdir(activation.variables({})["ASCEND_HOME_PATH"])
+    monkeypatch.setenv("ASCEND_HOME_PATH", "/opt/mine")
+    assert activation.variables({})["ASCEND_HOME_PATH"] == "/opt/mine"
+
+
 def test_npu_smi(monkeypatch):
     monkeypatch.setenv("FOOTHILL_PRODUCT", "inference")
     assert smi.answer(["info", "-l"])[0].endswith("Total Count : 8")

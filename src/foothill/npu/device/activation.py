@@ -33,6 +33,8 @@ def variables(given: Mapping[str, object], prefix: str = "") -> dict[str, str]:
         foothill_startup.VARIABLE: sys.executable,
         "PYTHONPATH": first_on("PYTHONPATH", foothill_startup.SITE),
         "PATH": first_on("PATH", foothill_startup.PROGRAMS, os.defpath),
+        # Every real installation sets this, and DeepSpeed fails without it. Any folder will do.
+        "ASCEND_HOME_PATH": os.environ.get("ASCEND_HOME_PATH") or foothill_startup.SITE,
     }
 
 

@@ -27,6 +27,7 @@ from foothill.npu.device import (
     options,
     repeats,
     sharing,
+    usage,
     wider_types,
 )
 
@@ -97,4 +98,5 @@ def start(module: ModuleType) -> None:
     compiling.register()
     sharing.register()
     format_tags.register()
+    usage.register()
     atexit.register(native.functions().drain)

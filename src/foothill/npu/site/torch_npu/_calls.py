@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from . import atb
-from ._missing import missing
+from ._missing import missing, note_missing
 
 _NAMESPACES = ("npu", "atb")
 
@@ -36,6 +36,7 @@ def attach(package: ModuleType) -> None:
             raise AttributeError(f"module 'torch_npu' has no attribute {name!r}")
         table = load()
         if name not in vars(package):
+            note_missing(package.__name__, name)
             raise AttributeError(table.missing_name_message(name))
         return vars(package)[name]
 

@@ -11,7 +11,7 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 import torch
 
-from foothill.npu.device import native, options, registration
+from foothill.npu.device import native, options, registration, usage
 
 from .._missing import missing
 
@@ -75,6 +75,7 @@ def init() -> None:
             _visible[:] = map(int, re.findall("[0-9]+", listed))
         _fixed_count = device_count()
         native.operators.start()
+        usage.note_start()
         while _awaiting_start:
             _awaiting_start.pop(0)()
 

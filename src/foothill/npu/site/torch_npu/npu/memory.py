@@ -2,7 +2,7 @@
 
 import functools
 
-from foothill.npu.device import native
+from foothill.npu.device import native, usage
 
 from .._missing import missing
 from .devices import Device, existing_index, init, started_with
@@ -63,6 +63,7 @@ def reset_peak_memory_stats(device: Device = None) -> None:
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
+    usage.note_use()  # while the account still shows it
     native.functions().reset_totals(existing_index(device))
 
 
