@@ -33,6 +33,9 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
     def get_bf16(self, value: float) -> Handle:
         return handle_of(value, tl.bfloat16)
 
+    def get_all_ones_value(self, dtype: Any) -> Handle:
+        return handle_of(-1, dtype.scalar)
+
     def binary_op(self, lhs: Handle, rhs: Handle, op: Callable[..., Array]) -> Handle:
         if lhs.data.dtype == np.bool_:
             op = _ON_ONE_BIT.get(op, op)

@@ -60,8 +60,12 @@ def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     return rewriting.rewritten(function, sys.modules[__name__])
 
 
+def call_helper(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return interpreted(kernel.fn)(*args, **kwargs)
+
+
 def as_method(kernel: Any) -> Callable[..., Any]:
-    return lambda *args, **kwargs: interpreted(kernel.fn)(*args, **kwargs)
+    return lambda *args, **kwargs: call_helper(kernel, *args, **kwargs)
 
 
 def callee(function: Any) -> Any:
@@ -78,18 +82,16 @@ def callee(function: Any) -> Any:
     return bound(function) if tl.core.is_builtin(function) else function
 
 
-_load = bound(tl.load)
-
-
-def load(*args: Any, care_padding: bool = True, **kwargs: Any) -> Any:
+def with_care_padding(load: Callable[..., Any]) -> Callable[..., Any]:
     """Without `care_padding`, a device may leave masked lanes undefined. Here they are filled."""
-    return _load(*args, **kwargs)
+    return lambda *args, care_padding=True, **kwargs: load(*args, **kwargs)
 
 
-def _of_tensors(of_constants: Callable[..., Any], builtin: Any) -> Callable[..., Any]:
+def _extremum(of_constants: Callable[..., Any], name: str) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        has_tensor = any(isinstance(arg, tl.tensor) for arg in args)
-        return (bound(builtin) if has_tensor else of_constants)(*args, **kwargs)
+        if not any(isinstance(constant(arg), tl.tensor) for arg in args):
+            return of_constants(*args, **kwargs)
+        return functools.reduce(functools.partial(getattr(tl, name), **kwargs), args)
 
     return call
 
@@ -208,6 +210,6 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
 # By the id of what they replace. patches.py adds those of triton.language.
 REPLACEMENTS: dict[int, Any] = {
     id(range): loop,
-    id(min): _of_tensors(min, tl.core.builtin_min),
-    id(max): _of_tensors(max, tl.core.builtin_max),
+    id(min): _extremum(min, "minimum"),
+    id(max): _extremum(max, "maximum"),
 }

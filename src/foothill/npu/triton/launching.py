@@ -6,8 +6,9 @@ import itertools
 import math
 import operator
 import os
+import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,12 @@ class _Call(NamedTuple):
     debug: bool
 
 
-def launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+def untraced_launch() -> Callable[..., None]:
+    """torch.compile must not follow the interpreter. To import it only for that would be slow."""
+    return torch.compiler.disable(_launch) if "torch._dynamo" in sys.modules else _launch
+
+
+def _launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     if warmup:
         return
     for hook in kernel.pre_run_hooks:

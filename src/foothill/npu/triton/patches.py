@@ -47,7 +47,18 @@ def apply() -> None:
 
 def _set_driver() -> None:
     """Programs see the npu's driver. Triton's own launcher and compiler go on finding a GPU's."""
-    for_gpus = type(triton.runtime.driver)()
+
+    class ForGpus(type(triton.runtime.driver)):  # type: ignore[misc]
+        @property
+        def default(self) -> Any:
+            try:
+                return super().default
+            except RuntimeError as failure:
+                raise RuntimeError(
+                    "this Triton kernel has no npu tensor among its arguments, and there is no GPU"
+                ) from failure
+
+    for_gpus = ForGpus()
     for name in ("triton.runtime.jit", "triton.runtime.autotuner", "triton.compiler.compiler"):
         vars(importlib.import_module(name))["driver"] = for_gpus
     triton.runtime.driver.set_active(driver.Driver())
@@ -89,7 +100,7 @@ def _divert_launches(kind: Any) -> None:
             )
         from foothill.npu.triton import launching
 
-        return launching.launch(kernel, *args, **kwargs)
+        return launching.untraced_launch()(kernel, *args, **kwargs)
 
     kind.run = run
 
@@ -117,7 +128,6 @@ def _skip_tuning(autotuner: Any) -> None:
 
 
 def _list_language_changes() -> None:
-    """It is done at once, since Triton's own interpreter leaves some of its changes behind."""
     from foothill.npu.triton import language
 
     changes: dict[tuple[Any, str], Any] = {}
@@ -127,16 +137,20 @@ def _list_language_changes() -> None:
 
     for owner in (tl, tl.core, tl.math, tl.tensor, tl.core.tensor_descriptor_base):
         for name, member in inspect.getmembers(owner):
+            # Triton's own interpreter may have left its wrapper in a builtin's place.
+            while "member" in (getattr(member, "__kwdefaults__", None) or ()):
+                member = member.__kwdefaults__["member"]
             if tl.core.is_builtin(member):
                 change(owner, name, language.bound(member))
             elif owner is tl.tensor and isinstance(member, triton.JITFunction):
                 change(owner, name, language.as_method(member))
+    change(interpreter.InterpretedFunction, "__call__", language.call_helper)
     recorder = SimpleNamespace(set_attr=change)
     interpreter._patch_lang_tensor(tl.tensor, recorder)
     for module in (tl, tl.core):
         interpreter._patch_lang_core(module, recorder)
         change(module, "range", language.loop)
-        change(module, "load", language.load)
+        change(module, "load", language.with_care_padding(changes[module, "load"]))
     for owner in (tl, tl.core, tl.tensor):
         change(owner, "reduce", language.reduce)
         change(owner, "associative_scan", language.associative_scan)
