@@ -38,11 +38,13 @@ def apply() -> None:
     """It imports no PyTorch, since a program may import Triton first."""
     _set_driver()
     _add_extensions()
-    _divert_launches(triton.JITFunction)
-    _divert_launches(interpreter.InterpretedFunction)
+    _divert_launches(triton.JITFunction, "run")
     _skip_tuning(triton.runtime.Autotuner)
     if _is_tested():
+        _divert_launches(interpreter.InterpretedFunction, "run")
         _list_language_changes()
+    else:  # under TRITON_INTERPRET, every version's launches come here
+        _divert_launches(interpreter.GridExecutor, "__call__")
 
 
 def _set_driver() -> None:
@@ -85,8 +87,8 @@ def _has_npu_tensor(values: Iterable[Any]) -> bool:
     )
 
 
-def _divert_launches(kind: Any) -> None:
-    run_elsewhere = kind.run
+def _divert_launches(kind: Any, method: str) -> None:
+    run_elsewhere = getattr(kind, method)
 
     @functools.wraps(run_elsewhere)
     def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,7 +104,7 @@ def _divert_launches(kind: Any) -> None:
 
         return launching.untraced_launch()(kernel, *args, **kwargs)
 
-    kind.run = run
+    setattr(kind, method, run)
 
 
 def _skip_tuning(autotuner: Any) -> None:
