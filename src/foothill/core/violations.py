@@ -70,7 +70,7 @@ _faults: dict[tuple[Fault, tuple[str, ...]], tuple[str, int]] = {}
 _lock = threading.Lock()
 
 # Frames in these packages lie between a program's own line and the limit.
-LIBRARIES = ("foothill", "torch", "torch_npu", "contextlib", "copy", "threading")
+LIBRARIES = ("foothill", "torch", "torch_npu", "triton", "contextlib", "copy", "threading")
 TRACED_GRAPH = "<eval_with_key>"  # how the file name of its code begins
 _NO_PLACE = "a backward pass, or another thread of PyTorch's"
 _PLACES_IN_FULL = 5

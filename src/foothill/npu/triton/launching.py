@@ -36,9 +36,6 @@ _COMPILER_OPTIONS = {
     *("multibuffer", "unit_flag"),
 }
 
-# A fault names the program's line, and not Triton's.
-native.operators.ignore_frames("triton.")
-
 
 class _Pointer:
     """Stands for a tensor, which a graph must not keep alive."""
