@@ -1,6 +1,7 @@
 """Tells foothill_startup.usage whether this process has put anything on the device."""
 
 import atexit
+import multiprocessing.util
 import os
 
 from foothill.npu.device import native, options
@@ -14,6 +15,8 @@ def note_start() -> None:
     global _starter
     _starter = os.getpid()
     usage.note(usage.STARTED)
+    if multiprocessing.parent_process():  # a forked worker ends without running atexit's functions
+        multiprocessing.util.Finalize(None, _note_end, exitpriority=0)
 
 
 def note_use() -> bool:

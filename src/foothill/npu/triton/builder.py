@@ -136,12 +136,17 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
 
     def create_atomic_cas(self, pointers: Handle, old: Handle, new: Handle, *order: Any) -> Handle:
         self.memory.update(pointers.data, np.ones(pointers.data.shape, bool), new.data.itemsize)
-        return super().create_atomic_cas(pointers, old, new, *order)
+        return super().create_atomic_cas(*_dense(pointers, old, new), *order)
 
     def create_atomic_rmw(
         self, op: Any, pointers: Handle, value: Handle, mask: Handle, *order: Any
     ) -> Handle:
         self.memory.update(pointers.data, _flags(mask, pointers), value.data.itemsize)
+        pointers, value, mask = _dense(pointers, value, mask)
+        if op == ir.ATOMIC_OP.XCHG:  # which the interpreter has only for integers
+            bits = interpreter.TensorHandle(value.data.view(f"i{value.data.itemsize}"), value.dtype)
+            old = super().create_atomic_rmw(op, pointers, bits, mask, *order)
+            return interpreter.TensorHandle(old.data.view(value.data.dtype), value.dtype.scalar)
         if op != ir.ATOMIC_OP.FADD or value.data.itemsize != 2:
             return super().create_atomic_rmw(op, pointers, value, mask, *order)
         return self._add_halves(pointers, value, _flags(mask, pointers))
@@ -158,6 +163,14 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
             before[turn] = old.data[turn]
             waiting &= ~turn
         return interpreter.TensorHandle(before, value.dtype.scalar)
+
+
+def _dense(pointers: Handle, *others: Handle) -> list[Handle]:
+    """Triton's atomics read each array as if it were contiguous, whatever its strides."""
+    return [
+        interpreter.TensorHandle(np.broadcast_to(x.data, pointers.data.shape).copy(), x.dtype)
+        for x in (pointers, *others)
+    ]
 
 
 def _flags(mask: Handle | Array, pointers: Handle) -> Array:

@@ -187,6 +187,19 @@ def _axis(axis: Any, blocks: Any) -> int | None:
     return None if axis is None else int(axis % rank)
 
 
+def _keeping_types(combine_fn: Any, blocks: Any) -> SimpleNamespace:
+    """tl.maximum, for one, widens bfloat16, and the interpreter would store that as bits."""
+    dtypes = [block.dtype for block in ([blocks] if isinstance(blocks, tl.tensor) else blocks)]
+
+    def combine(*operands: Any) -> tuple[Any, ...]:
+        results = callee(combine_fn)(*operands)
+        results = results if isinstance(results, tuple | list | tl.tuple) else [results]
+        pairs = zip(results, dtypes, strict=True)
+        return tuple(semantic.cast(semantic.to_tensor(value), dtype) for value, dtype in pairs)
+
+    return SimpleNamespace(fn=combine)
+
+
 def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: Any) -> Any:
     axis, keep = _axis(axis, input), bool(keep_dims)
     if (ufunc := _UFUNCS.get(combine_fn.fn)) and isinstance(input, tl.tensor):
@@ -194,7 +207,7 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **_: 
     if search := _SEARCHES.get(combine_fn.fn):
         value, index = (find(array_of(input[0]), axis, keepdims=keep) for find in search)
         return tensor_of(value, input[0].dtype), tensor_of(index, tl.int32)
-    combine = SimpleNamespace(fn=callee(combine_fn))
+    combine = _keeping_types(combine_fn, input)
     return interpreter.ReduceOps(axis, combine, keep).apply(input)
 
 
@@ -203,7 +216,7 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
     if (ufunc := _UFUNCS.get(combine_fn.fn)) and isinstance(input, tl.tensor):
         order = functools.partial(np.flip, axis=axis) if reverse else np.asarray
         return tensor_of(order(ufunc.accumulate(order(array_of(input)), axis or 0)), input.dtype)
-    combine = SimpleNamespace(fn=callee(combine_fn))
+    combine = _keeping_types(combine_fn, input)
     return interpreter.ScanOps(axis, combine, bool(reverse)).apply(input)
 
 

@@ -368,3 +368,38 @@ def test_an_untested_version_refuses(monkeypatch):
         RuntimeError, match=r"not been tested with Triton 3\.7\.0; install triton=="
     ):
         double(count(3), count(3))
+
+
+@triton.jit
+def _atomics_of_views(x, sums, swapped, compared):
+    even, odd = tl.split(tl.load(x + tl.arange(0, 8)).reshape(4, 2))
+    tl.atomic_add(sums + tl.arange(0, 4), even)
+    tl.atomic_xchg(swapped + tl.arange(0, 4), odd)
+    tl.atomic_cas(compared + tl.arange(0, 4), even, odd)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_an_atomic_takes_operands_of_any_strides(dtype):
+    x = torch.arange(1, 9, dtype=dtype, device="npu")
+    sums, swapped, compared = x.new_zeros(4), x.new_zeros(4), x.new_tensor([1, 0, 5, 0])
+    _atomics_of_views[(1,)](x, sums, swapped, compared)
+    assert [sums.tolist(), swapped.tolist()] == [[1, 3, 5, 7], [2, 4, 6, 8]]
+    assert compared.tolist() == [2, 0, 6, 0]
+
+
+@triton.jit
+def _larger(a, b):
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def _own_maxima(x, out):
+    values = tl.load(x + tl.arange(0, 4))
+    tl.store(out + tl.arange(0, 4), tl.associative_scan(values, 0, _larger))
+    tl.store(out + 4, tl.reduce(values, 0, _larger))
+
+
+def test_a_combining_function_may_widen_bfloat16():
+    x = torch.tensor([1, 3, 2, 4], dtype=torch.bfloat16, device="npu")
+    _own_maxima[(1,)](x, out := x.new_zeros(5))
+    assert out.tolist() == [1, 3, 3, 4, 4]
