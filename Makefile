@@ -135,6 +135,14 @@ $(CALLERS)/installed: .venv/installed
 		accelerate==1.11.0 peft==0.18.1 'kernels<0.13' omegaconf datasets torchdata ray tensordict modelscope json_repair)
 	@touch $@
 
+# A folder for PYTHONPATH, made as docs/serving.md says.
+test-callers: $(if $(FULL_TESTS),.venv-sglang/installed)
+.venv-sglang/installed: examples/sglang-requirements.txt | .venv/installed
+	rm -rf $(@D)
+	.venv/bin/python $(PIP) install --no-compile --no-deps --target $(@D) -r $<
+	echo > $(@D)/torchvision/_meta_registrations.py
+	@touch $@
+
 # It borrows the other packages from .venv.
 .venv-sanitized/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-sanitized
