@@ -130,7 +130,7 @@ $(CALLERS)/installed: .venv/installed
 	cd $(CALLERS) && for folder in lib/*/site-packages; do \
 		echo "import site; site.addsitedir('$(CURDIR)/.venv/$$folder')" > $$folder/borrowed.pth; done
 	$(CALLERS)/bin/python $(PIP) install --no-compile --no-deps llamafactory==0.9.5 sglang==0.5.18 \
-		$(if $(FULL_TESTS),verl==0.9.1 ms-swift==4.6.0)
+		$(if $(FULL_TESTS),verl==0.9.1 ms-swift==4.6.0 deepspeed==0.19.8 einops hjson msgpack psutil py-cpuinfo)
 	$(if $(FULL_TESTS),$(CALLERS)/bin/python $(PIP) install --no-compile transformers==5.5.4 \
 		accelerate==1.11.0 peft==0.18.1 'kernels<0.13' omegaconf datasets torchdata ray tensordict modelscope json_repair)
 	@touch $@
