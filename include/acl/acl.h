@@ -45,6 +45,7 @@ typedef FOOTHILL_ENUM(aclDataType) {
   ACL_DOUBLE = 11,
   ACL_BOOL = 12,
   ACL_BF16 = 27,
+  ACL_INT4 = 29,
   ACL_HIFLOAT8 = 34,
   ACL_FLOAT8_E5M2 = 35,
   ACL_FLOAT8_E4M3FN = 36
@@ -56,7 +57,9 @@ typedef FOOTHILL_ENUM(aclFormat) {
   ACL_FORMAT_NHWC = 1,
   ACL_FORMAT_ND = 2,
   ACL_FORMAT_NDHWC = 27,
-  ACL_FORMAT_NCDHW = 30
+  ACL_FORMAT_FRACTAL_NZ = 29,
+  ACL_FORMAT_NCDHW = 30,
+  ACL_FORMAT_NCL = 47
 } aclFormat;
 
 typedef FOOTHILL_ENUM(aclrtMemMallocPolicy) {

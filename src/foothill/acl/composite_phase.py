@@ -1,7 +1,8 @@
 """Makes a composite into an aclnn operator, in three steps.
 
 `_plan` reads only shapes, types and options, and its answer is kept for calls that come again.
-`_bind` also reads addresses, to refuse overlaps. `_run`, the second phase, reads the elements.
+`_bind` also reads addresses, to refuse overlaps. The second phase reads the elements, with one of
+foothill's kernels if the declaration has one that serves, and otherwise with the formula.
 """
 
 import contextlib
@@ -13,20 +14,25 @@ from typing import Any, NamedTuple
 from foothill.acl import declaration, pytorch_loading, torch_views
 from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_list
 from foothill.acl.declaration import DECLARED, INPUT, OUTPUT, TENSOR_LIST, Declaration
-from foothill.acl.executors import Executor
+from foothill.acl.executors import BoundKernel, Executor
 from foothill.acl.runtime import system
+from foothill.composite.by_name import ByName
 from foothill.composite.declaration import Composite, violations
 from foothill.composite.limits import ArgumentLimit
 from foothill.composite.rules import TensorMeta, type_names
-from foothill.core import checks, limits
+from foothill.core import checks, limits, tensor
 from foothill.core.errors import AclError
 from foothill.core.float_mode import standard_floats
+from foothill.core.operator import Launch
 from foothill.core.products import Product
 from foothill.core.tensor import Shape, Spec, View, overlap
 from foothill.core.tensor.pytorch import STORAGE
 
 # The arguments that are read, by the composite's names. A tensor stands there as an `OperandName`.
 Template = tuple[tuple[str, Any], ...]
+
+# The pairs of an output and an input, by their C names, that are exactly the same memory.
+Aliases = frozenset[tuple[str, str]]
 
 
 class OperandName(str):
@@ -44,6 +50,8 @@ class CompositeCall(NamedTuple):
     inputs: Mapping[str, View]
     given: Mapping[str, View]
     run: Callable[[], None]
+    kernel: BoundKernel | None  # what `run` launches, if that is all that it does
+    obeys_product: bool
 
 
 class CompositeOperator(Declaration):
@@ -54,9 +62,11 @@ class CompositeOperator(Declaration):
         header: str | None,
         renames: Mapping[str, str],
         no_effect: Sequence[str],
+        kernel: Callable[..., Launch | None] | None,
     ) -> None:
         super().__init__(signature, header)
         self.composite, self.no_effect = composite, no_effect
+        self._kernel = ByName(kernel) if kernel else None
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
             name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))
@@ -152,9 +162,35 @@ class CompositeOperator(Declaration):
         self._report(plan.violations, product)
         outputs = {name: views[name] for name in self._outputs if name in views}
         inputs = {name: view for name, view in views.items() if name not in outputs}
-        _refuse_overlaps(list(inputs.values()), list(outputs.values()))
+        aliases = _refuse_overlaps(list(inputs.values()), list(outputs.values()))
         run = functools.partial(self._run, template, plan, product, views)
-        return CompositeCall(inputs, outputs, run)
+        kernel = None
+        if launch := _kept_launch(self, template, tuple(specs.items()), product, aliases):
+            kernel = BoundKernel.of(launch, [spec and views[spec.name] for spec in launch.operands])
+            run = functools.partial(_run_kernel, kernel, outputs, run)
+        return CompositeCall(inputs, outputs, run, kernel, not plan.violations)
+
+    def _launch(
+        self, template: Template, specs: Mapping[str, Spec], product: Product, aliases: Aliases
+    ) -> Launch | None:
+        """The kernel that serves this call, if one does."""
+        limited = [limit for limit in self.composite.limits if product.name in limit.products]
+        if (
+            not self._kernel
+            or (aliases and "aliases" not in self._kernel.names)
+            or any(limit.reads_values for limit in limited)
+            or any(spec.size == 0 for spec in specs.values())
+        ):
+            return None
+
+        def fill(value: Any) -> Any:
+            if isinstance(value, OperandName):
+                return specs[value]
+            return tuple(map(fill, value)) if isinstance(value, tuple) else value
+
+        read = {name: fill(value) for name, (_, value) in zip(self._names, template, strict=True)}
+        written = {name: specs.get(name) for name in self._outputs}
+        return self._kernel({**read, **written, "aliases": aliases})
 
     @standard_floats
     def _run(
@@ -186,6 +222,28 @@ def _kept_plan(
     product: Product,
 ) -> CompositePlan:
     return operator._plan(template, dict(specs), product)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kept_launch(
+    operator: CompositeOperator,
+    template: Template,
+    specs: tuple[tuple[str, Spec], ...],
+    product: Product,
+    aliases: Aliases,
+) -> Launch | None:
+    return operator._launch(template, dict(specs), product, aliases)
+
+
+def _run_kernel(
+    kernel: BoundKernel, outputs: Mapping[str, View], run_formula: Callable[[], None]
+) -> None:
+    try:
+        kernel.launch(*kernel.addresses)
+    except AclError:
+        run_formula()  # the kernel has refused a value and written nothing; the formula says why
+    for view in outputs.values():
+        tensor.mark_written(view)
 
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:
@@ -222,16 +280,19 @@ def _squeezed(view: View) -> View:
     return view._replace(spec=view.spec.permuted(axes))
 
 
-def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> None:
+def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> Aliases:
     """An output may be exactly an input, since every result is computed before any is written."""
-    views = inputs + outputs
+    views, aliases = inputs + outputs, set()
     for first, second in overlap.neighbours(views):
         if second < len(inputs):
             continue
         one, output = _squeezed(views[first]), _squeezed(views[second])
         is_same = one.spec.itemsize == output.spec.itemsize and overlap.is_same(output, one)
-        if not (first < len(inputs) and is_same):
+        if first < len(inputs) and is_same:
+            aliases.add((output.spec.name, one.spec.name))
+        else:
             overlap.refuse_overlap(output, one)
+    return frozenset(aliases)
 
 
 def aclnn(
@@ -240,16 +301,22 @@ def aclnn(
     header: str | None = None,
     renames: Mapping[str, str] = {},
     no_effect: Sequence[str] = (),
+    kernel: Callable[..., Launch | None] | None = None,
 ) -> Callable[[Composite], Composite]:
     """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
 
     Each result goes to the next `aclTensor*`. The composite gets the other parameters under their
     names in snake case, without Optional or Ref, unless `renames` gives another. It must use all
     that are not in `no_effect`. Several of these decorators may share one composite.
+
+    `kernel` describes the call to one of foothill's kernels, which C can repeat without Python, or
+    returns None to leave it to the formula. It takes checked parameters by their C names, outputs
+    too, with a `Spec` for each tensor, none of which is empty. It is not asked about a call whose
+    output is also an input, unless it takes `aliases`.
     """
 
     def declare(composite: Composite) -> Composite:
-        operator = CompositeOperator(signature, composite, header, renames, no_effect)
+        operator = CompositeOperator(signature, composite, header, renames, no_effect, kernel)
         DECLARED[operator.name] = operator
         return composite
 

@@ -1,17 +1,31 @@
 """What the first phase hands to the second."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from foothill import _native
 from foothill.acl.arguments import Operand
 from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
 from foothill.acl.runtime import blocks, handles, hazards, regions
 from foothill.acl.status import reports
 from foothill.core import attributes, products
 from foothill.core.errors import AclError, describe, require
+from foothill.core.operator import Launch
 from foothill.core.products import ANY, Product
 from foothill.core.tensor import View, on_cpu, overlap
+
+
+class BoundKernel(NamedTuple):
+    """A CPU kernel and its operands' addresses, which C++ can launch without Python."""
+
+    launch: _native.Kernel
+    addresses: list[int]
+
+    @classmethod
+    def of(cls, launch: Launch, views: Sequence[View | None]) -> "BoundKernel":
+        assert isinstance(launch.run, _native.Kernel)
+        return cls(launch.run, [view.address if view else 0 for view in views])
 
 
 class Runnable(Protocol):
