@@ -13,7 +13,7 @@ add_subdirectory(csrc/cpu)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/python/module.cpp csrc/python/numpy_pool.cpp csrc/python/shortcut.cpp
-  csrc/python/signature.cpp)
+  csrc/python/signature.cpp csrc/acl/bindings.cpp)
 target_link_libraries(_native PRIVATE cpu)
 install(TARGETS _native LIBRARY DESTINATION foothill)
 

@@ -3,7 +3,7 @@
 #include "acl/acl.h"
 #include "call.h"
 
-using foothill::call;
+using foothill::call, foothill::create, foothill::destroy, foothill::Kind;
 
 const char* aclGetRecentErrMsg() {
   static thread_local char taken[foothill::kMessageBytes];
@@ -21,6 +21,19 @@ aclError aclrtResetDevice(int32_t device) { return call<aclError>(__func__, devi
 aclError aclrtGetDevice(int32_t* device) { return call<aclError>(__func__, device); }
 aclError aclrtGetDeviceCount(uint32_t* count) { return call<aclError>(__func__, count); }
 aclError aclrtSynchronizeDevice() { return call<aclError>(__func__); }
+const char* aclrtGetSocName() {
+  const char* const name = call<const char*>(__func__);
+  return name ? name : "";
+}
+aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total) {
+  return call<aclError>(__func__, attr, free, total);
+}
+aclError aclrtDeviceCanAccessPeer(int32_t* can, int32_t device, int32_t peer) {
+  return call<aclError>(__func__, can, device, peer);
+}
+aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags) {
+  return call<aclError>(__func__, peer, flags);
+}
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t device) {
   return call<aclError>(__func__, context, device);
@@ -30,7 +43,12 @@ aclError aclrtGetCurrentContext(aclrtContext* context) { return call<aclError>(_
 aclError aclrtDestroyContext(aclrtContext context) { return call<aclError>(__func__, context); }
 
 aclError aclrtCreateStream(aclrtStream* stream) { return call<aclError>(__func__, stream); }
-aclError aclrtSynchronizeStream(aclrtStream stream) { return call<aclError>(__func__, stream); }
+aclError aclrtSynchronizeStream(aclrtStream stream) {
+  const auto quickly = [&](const auto& fast) {
+    return fast.path->synchronize(foothill::word(stream));
+  };
+  return foothill::try_fast(quickly) ? ACL_SUCCESS : call<aclError>(__func__, stream);
+}
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
   return call<aclError>(__func__, stream, event);
 }
@@ -55,6 +73,26 @@ aclError aclrtMallocHost(void** pointer, size_t size) {
 }
 aclError aclrtFreeHost(void* pointer) { return call<aclError>(__func__, pointer); }
 
+aclError aclrtMemGetAllocationGranularity(aclrtPhysicalMemProp* prop,
+                                          aclrtMemGranularityOptions option, size_t* granularity) {
+  return call<aclError>(__func__, prop, option, granularity);
+}
+aclError aclrtReserveMemAddress(void** address, size_t size, size_t alignment, void* wanted,
+                                uint64_t flags) {
+  return call<aclError>(__func__, address, size, alignment, wanted, flags);
+}
+aclError aclrtReleaseMemAddress(void* address) { return call<aclError>(__func__, address); }
+aclError aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size,
+                             const aclrtPhysicalMemProp* prop, uint64_t flags) {
+  return call<aclError>(__func__, handle, size, prop, flags);
+}
+aclError aclrtFreePhysical(aclrtDrvMemHandle handle) { return call<aclError>(__func__, handle); }
+aclError aclrtMapMem(void* address, size_t size, size_t offset, aclrtDrvMemHandle handle,
+                     uint64_t flags) {
+  return call<aclError>(__func__, address, size, offset, handle, flags);
+}
+aclError aclrtUnmapMem(void* address) { return call<aclError>(__func__, address); }
+
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
   return call<aclError>(__func__, dst, destMax, src, count, kind);
@@ -71,32 +109,43 @@ aclError aclrtMemsetAsync(void* pointer, size_t maxCount, int32_t value, size_t 
   return call<aclError>(__func__, pointer, maxCount, value, count, stream);
 }
 
+aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
+  return call<aclError>(__func__, stream, mode);
+}
+aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
+  return call<aclError>(__func__, stream, graph);
+}
+aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
+  return call<aclError>(__func__, graph, stream);
+}
+aclError aclmdlRIDestroy(aclmdlRI graph) { return call<aclError>(__func__, graph); }
+
 aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDataType dataType,
                            const int64_t* strides, int64_t offset, aclFormat format,
                            const int64_t* storageDims, uint64_t storageDimsNum, void* data) {
-  return call<aclTensor*>(__func__, viewDims, viewDimsNum, dataType, strides, offset, format,
-                          storageDims, storageDimsNum, data);
+  return create<aclTensor>(Kind::tensor, __func__, viewDims, viewDimsNum, dataType, strides, offset,
+                           format, storageDims, storageDimsNum, data);
 }
 aclIntArray* aclCreateIntArray(const int64_t* value, uint64_t size) {
-  return call<aclIntArray*>(__func__, value, size);
+  return create<aclIntArray>(Kind::int_array, __func__, value, size);
 }
 aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
-  return call<aclScalar*>(__func__, value, dataType);
+  return create<aclScalar>(Kind::scalar, __func__, value, dataType);
 }
 aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size) {
-  return call<aclTensorList*>(__func__, value, size);
+  return create<aclTensorList>(Kind::tensor_list, __func__, value, size);
 }
 aclnnStatus aclDestroyScalar(const aclScalar* scalar) {
-  return call<aclnnStatus>(__func__, scalar);
+  return destroy(Kind::scalar, __func__, scalar);
 }
 aclnnStatus aclDestroyTensorList(const aclTensorList* array) {
-  return call<aclnnStatus>(__func__, array);
+  return destroy(Kind::tensor_list, __func__, array);
 }
 aclnnStatus aclDestroyTensor(const aclTensor* tensor) {
-  return call<aclnnStatus>(__func__, tensor);
+  return destroy(Kind::tensor, __func__, tensor);
 }
 aclnnStatus aclDestroyIntArray(const aclIntArray* array) {
-  return call<aclnnStatus>(__func__, array);
+  return destroy(Kind::int_array, __func__, array);
 }
 
 aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor) {

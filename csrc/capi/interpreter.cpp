@@ -12,6 +12,7 @@
 #include <mutex>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "blas_threads.h"
 #include "float_mode.h"
@@ -39,6 +40,7 @@ std::atomic<PyObject*> doorway{nullptr};  // the module foothill.acl.doorway
 std::atomic<bool> python_is_ours{false};
 std::atomic<const char*> lasting_obstacle{nullptr};  // why every call fails from now on
 std::atomic<bool> has_pytorch{false};                // in a Python that we started
+std::atomic<FastPath*> fast_path{nullptr};
 thread_local bool is_in_call = false;
 
 // LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
@@ -255,15 +257,15 @@ void count_as_caller() {
 }
 
 // The caller holds the GIL.
-void call_doorway(const char* function, const char* letters, const uint64_t* words, Reply& reply) {
+void call_doorway(const PackedCall& call, Reply& reply) {
   // A handler can raise before interrupts.py has replaced it. Nothing is done by then, so the call
   // is made again. The limit is for an error that would recur, such as a full Python stack.
   constexpr int kMostTries = 64;
   Interrupts interrupts;
   for (int tries = 0; !reply.has_begun && tries < kMostTries; ++tries) {
     PyObject* none =
-        PYTHON(PyObject_CallMethod)(doorway, "enter", "ssKK", function, letters,
-                                    (unsigned long long)words, (unsigned long long)&reply);
+        PYTHON(PyObject_CallMethod)(doorway, "enter", "ssKK", call.function, call.letters,
+                                    (unsigned long long)call.words, (unsigned long long)&reply);
     none ? PYTHON(Py_DecRef)(none) : interrupts.take();
   }
   interrupts.pass_on();
@@ -271,7 +273,16 @@ void call_doorway(const char* function, const char* letters, const uint64_t* wor
 
 }  // namespace
 
-Reply enter_python(const char* function, const char* letters, const uint64_t* words) {
+FastCall::FastCall()
+    : path(fast_path),
+      has_own_python(python_is_ours),
+      was_in_call_(std::exchange(is_in_call, true)) {
+  if (path && (lasting_obstacle || !python_is_running())) path = nullptr;
+}
+
+FastCall::~FastCall() { is_in_call = was_in_call_; }
+
+Reply enter_python(const PackedCall& call) {
   const HiddenFromLeakChecker hidden;
   const FloatModeForPython mode;
   if (!doorway && !lasting_obstacle) reach_python();
@@ -282,12 +293,13 @@ Reply enter_python(const char* function, const char* letters, const uint64_t* wo
     static thread_local LastingThreadState state;
     if (python_is_ours) count_as_caller();
     is_in_call = true;
-    with_gil([&] { call_doorway(function, letters, words, reply); });
+    with_gil([&] { call_doorway(call, reply); });
     is_in_call = false;
+    if (reply.fast_path) fast_path = reply.fast_path;
     if (python_is_ours && reply.has_pytorch) note_pytorch();
   }
   if (!reply.has_ended) {
-    std::snprintf(reply.message, kMessageBytes, "%s: %s", function,
+    std::snprintf(reply.message, kMessageBytes, "%s: %s", call.function,
                   obstacle ? obstacle : "the call was interrupted");
   }
   return reply;

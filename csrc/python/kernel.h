@@ -21,6 +21,12 @@ class Kernel {
  public:
   void launch(const Addresses&) const;
 
+  // The same, for a thread that does not hold the GIL.
+  void execute(const Addresses& addresses) const {
+    const StandardFloatMode mode;
+    run_(plan_.get(), addresses);
+  }
+
  protected:
   template <class Plan>
   explicit Kernel(std::shared_ptr<const Plan> plan)
@@ -30,11 +36,6 @@ class Kernel {
 
  private:
   struct Kept;
-
-  void execute(const Addresses& addresses) const {
-    const StandardFloatMode mode;
-    run_(plan_.get(), addresses);
-  }
 
   std::shared_ptr<const void> plan_;
   void (*run_)(const void* plan, const Addresses&);

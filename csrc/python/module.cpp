@@ -18,6 +18,9 @@ namespace foothill {
 
 void bind_numpy_pool(nb::module_&);
 void bind_shortcut(nb::module_&);
+namespace acl {
+void bind(nb::module_);
+}
 
 namespace {
 
@@ -132,6 +135,7 @@ NB_MODULE(_native, module) {
   bind_libraries(module);
   bind_numpy_pool(module);
   bind_shortcut(module);
+  acl::bind(module.def_submodule("acl"));
   // Unlike os.environ, this is quick, and sees what a C program has set.
   module.def("getenv", [](const char* name) {
     const char* value = std::getenv(name);

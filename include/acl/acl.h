@@ -74,6 +74,32 @@ typedef FOOTHILL_ENUM(aclrtMemcpyKind) {
   ACL_MEMCPY_DEVICE_TO_HOST = 2,
   ACL_MEMCPY_DEVICE_TO_DEVICE = 3
 } aclrtMemcpyKind;
+
+typedef FOOTHILL_ENUM(aclrtMemAttr) {
+  ACL_HBM_MEM = 1,
+  ACL_HBM_MEM_HUGE = 4
+} aclrtMemAttr;
+
+typedef FOOTHILL_ENUM(aclrtMemHandleType) {
+  ACL_MEM_HANDLE_TYPE_NONE = 0
+} aclrtMemHandleType;
+
+typedef FOOTHILL_ENUM(aclrtMemAllocationType) {
+  ACL_MEM_ALLOCATION_TYPE_PINNED = 0
+} aclrtMemAllocationType;
+
+typedef FOOTHILL_ENUM(aclrtMemLocationType) {
+  ACL_MEM_LOCATION_TYPE_DEVICE = 1
+} aclrtMemLocationType;
+
+typedef FOOTHILL_ENUM(aclrtMemGranularityOptions) {
+  ACL_RT_MEM_ALLOC_GRANULARITY_MINIMUM = 0,
+  ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED = 1
+} aclrtMemGranularityOptions;
+
+typedef FOOTHILL_ENUM(aclmdlRICaptureMode) {
+  ACL_MODEL_RI_CAPTURE_MODE_GLOBAL = 0
+} aclmdlRICaptureMode;
 /* clang-format on */
 
 #undef FOOTHILL_ENUM
@@ -81,12 +107,27 @@ typedef FOOTHILL_ENUM(aclrtMemcpyKind) {
 typedef void* aclrtContext;
 typedef void* aclrtStream;
 typedef void* aclrtEvent;
+typedef void* aclrtDrvMemHandle;
+typedef void* aclmdlRI;
 typedef uint16_t aclFloat16;
 typedef struct aclTensor aclTensor;
 typedef struct aclTensorList aclTensorList;
 typedef struct aclScalar aclScalar;
 typedef struct aclIntArray aclIntArray;
 typedef struct aclOpExecutor aclOpExecutor;
+
+typedef struct aclrtMemLocation {
+  uint32_t id;
+  aclrtMemLocationType type;
+} aclrtMemLocation;
+
+typedef struct aclrtPhysicalMemProp {
+  aclrtMemHandleType handleType;
+  aclrtMemAllocationType allocationType;
+  aclrtMemAttr memAttr;
+  aclrtMemLocation location;
+  uint64_t reserve;
+} aclrtPhysicalMemProp;
 
 /* `config` is null or names a file, whose contents have no effect. */
 FOOTHILL_API aclError aclInit(const char* config);
@@ -101,6 +142,11 @@ FOOTHILL_API aclError aclrtResetDevice(int32_t device);
 FOOTHILL_API aclError aclrtGetDevice(int32_t* device);
 FOOTHILL_API aclError aclrtGetDeviceCount(uint32_t* count);
 FOOTHILL_API aclError aclrtSynchronizeDevice(void);
+/* Such as "Ascend910B3". It is empty, and never null, on failure. */
+FOOTHILL_API const char* aclrtGetSocName(void);
+FOOTHILL_API aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total);
+FOOTHILL_API aclError aclrtDeviceCanAccessPeer(int32_t* can, int32_t device, int32_t peer);
+FOOTHILL_API aclError aclrtDeviceEnablePeerAccess(int32_t peer, uint32_t flags);
 
 FOOTHILL_API aclError aclrtCreateContext(aclrtContext* context, int32_t device);
 FOOTHILL_API aclError aclrtSetCurrentContext(aclrtContext context);
@@ -126,6 +172,20 @@ FOOTHILL_API aclError aclrtFree(void* pointer);
 FOOTHILL_API aclError aclrtMallocHost(void** pointer, size_t size);
 FOOTHILL_API aclError aclrtFreeHost(void* pointer);
 
+/* A tensor may span pieces that are mapped end to end. Each piece is mapped whole, and once. */
+FOOTHILL_API aclError aclrtMemGetAllocationGranularity(aclrtPhysicalMemProp* prop,
+                                                       aclrtMemGranularityOptions option,
+                                                       size_t* granularity);
+FOOTHILL_API aclError aclrtReserveMemAddress(void** address, size_t size, size_t alignment,
+                                             void* wanted, uint64_t flags);
+FOOTHILL_API aclError aclrtReleaseMemAddress(void* address);
+FOOTHILL_API aclError aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size,
+                                          const aclrtPhysicalMemProp* prop, uint64_t flags);
+FOOTHILL_API aclError aclrtFreePhysical(aclrtDrvMemHandle handle);
+FOOTHILL_API aclError aclrtMapMem(void* address, size_t size, size_t offset,
+                                  aclrtDrvMemHandle handle, uint64_t flags);
+FOOTHILL_API aclError aclrtUnmapMem(void* address);
+
 /* Each is refused if it races with work that has not been synchronised. */
 FOOTHILL_API aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                                   aclrtMemcpyKind kind);
@@ -134,6 +194,12 @@ FOOTHILL_API aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* sr
 FOOTHILL_API aclError aclrtMemset(void* pointer, size_t maxCount, int32_t value, size_t count);
 FOOTHILL_API aclError aclrtMemsetAsync(void* pointer, size_t maxCount, int32_t value, size_t count,
                                        aclrtStream stream);
+
+/* Between the first two, operators and asynchronous copies on the stream are kept and not run. */
+FOOTHILL_API aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
+FOOTHILL_API aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph);
+FOOTHILL_API aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
+FOOTHILL_API aclError aclmdlRIDestroy(aclmdlRI graph);
 
 /* Both return null on failure. Strides and the offset count elements, and null strides mean
  * contiguous. The call that takes a tensor checks its memory. */

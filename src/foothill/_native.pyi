@@ -6,6 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from foothill import _native_acl
+
+acl = _native_acl
+
 _T = TypeVar("_T")
 
 class Type(Enum):

@@ -9,6 +9,7 @@ from support import thorough
 
 from foothill import acl
 from foothill.acl.runtime import blocks, handles, hazards, queues
+from foothill.acl.runtime.tasks import Task
 from foothill.core.errors import AclError
 from foothill.core.tensor import Spec, View
 
@@ -38,7 +39,7 @@ def view(address, shape, strides=(1,)):
 
 def admit(touched, stream, writes=True):
     reads_and_writes = ([], [touched]) if writes else ([touched], [])
-    hazards.admit("work", lambda: None, *reads_and_writes, stream)
+    hazards.admit(Task("work", lambda: None, *reads_and_writes), stream)
 
 
 def addresses(touched):

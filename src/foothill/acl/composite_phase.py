@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 from foothill.acl import declaration, pytorch_loading, torch_views
 from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_list
 from foothill.acl.declaration import DECLARED, INPUT, OUTPUT, TENSOR_LIST, Declaration
-from foothill.acl.executors import BoundKernel, Executor
+from foothill.acl.executors import CheckedCall, Executor
 from foothill.acl.runtime import system
+from foothill.acl.runtime.tasks import BoundKernel, Task
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import Composite, violations
 from foothill.composite.limits import ArgumentLimit
@@ -42,16 +43,6 @@ class OperandName(str):
 class CompositePlan(NamedTuple):
     expected: Any  # what the rule gave
     violations: list[tuple[ArgumentLimit, str]]
-
-
-class CompositeCall(NamedTuple):
-    """A plan, joined to memory. A kernel operator's counterpart is core.plans.Call."""
-
-    inputs: Mapping[str, View]
-    given: Mapping[str, View]
-    run: Callable[[], None]
-    kernel: BoundKernel | None  # what `run` launches, if that is all that it does
-    obeys_product: bool
 
 
 class CompositeOperator(Declaration):
@@ -154,9 +145,7 @@ class CompositeOperator(Declaration):
         by_shape = [limit for limit in self.composite.limits if not limit.reads_values]
         return CompositePlan(expected, list(violations(by_shape, arguments, product)))
 
-    def _bind(
-        self, template: Template, product: Product, views: Mapping[str, View]
-    ) -> CompositeCall:
+    def _bind(self, template: Template, product: Product, views: Mapping[str, View]) -> CheckedCall:
         specs = {name: view.spec for name, view in views.items()}
         plan = _kept_plan(self, template, tuple(specs.items()), product)
         self._report(plan.violations, product)
@@ -167,8 +156,10 @@ class CompositeOperator(Declaration):
         kernel = None
         if launch := _kept_launch(self, template, tuple(specs.items()), product, aliases):
             kernel = BoundKernel.of(launch, [spec and views[spec.name] for spec in launch.operands])
+        if kernel:
             run = functools.partial(_run_kernel, kernel, outputs, run)
-        return CompositeCall(inputs, outputs, run, kernel, not plan.violations)
+        task = Task(self.name, run, [*inputs.values()], [*outputs.values()], kernel)
+        return CheckedCall(task, bool(plan.violations))
 
     def _launch(
         self, template: Template, specs: Mapping[str, Spec], product: Product, aliases: Aliases

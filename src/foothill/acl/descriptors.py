@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from foothill.acl.constants import ACL_SUCCESS
-from foothill.acl.datatypes import dtype_name
+from foothill.acl.datatypes import DTYPES, dtype_name
 from foothill.acl.runtime import blocks, handles
 from foothill.acl.status import fails_with, reports
 from foothill.core import attributes, dtypes
@@ -17,6 +17,8 @@ from foothill.core.tensor import Shape, Spec, View
 
 MOST_ENTRIES = 64  # in an int array or a shape
 MOST_TENSORS = 2**16  # in a list
+
+SCALAR_TYPES = [name for name in DTYPES.values() if name != dtypes.HIFLOAT8]
 
 
 @dataclass(eq=False)
@@ -30,14 +32,13 @@ class Tensor(handles.Resource):
     _block: blocks.Block | None = None
 
     def view(self, name: str) -> View:
-        """Checks the memory at its first use, and again if its block has since been freed."""
+        """It keeps to the block that it first lay in, even if another takes that address."""
         spec, address = Spec(name, *self.spec[1:]), self.data + self.offset
         if 0 in spec.shape:
             return View(spec, 0, None)
-        if not (self._block and self._block.lease):
-            block, (low, high) = self._block or blocks.on_device(name, self.data), spec.extent()
-            block.check_holds(name, address + low, address + high)
-            self._block = block
+        block, (low, high) = self._block or blocks.on_device(name, self.data), spec.extent()
+        block.check_holds(name, address + low, address + high)
+        self._block = block
         return View(spec, address, self._block)
 
 
@@ -71,6 +72,33 @@ def _integers(name: str, values: Any) -> Shape:
     return attributes.integers(name, values, range(MOST_ENTRIES + 1))
 
 
+def tensor_of(
+    viewDims: Sequence[int] | None,
+    dataType: int,
+    strides: Sequence[int] | None,
+    offset: int,
+    format: int,
+    data: int | None,
+) -> Tensor:
+    shape = _integers("viewDims", viewDims)
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:
+        raise AclError(
+            f"viewDims is {shape}; its sizes must be 0 or more, with a product under 2^60"
+        )
+    spec = Spec.dense("", dtype_name("dataType", dataType), shape)._replace(device="cpu")
+    if strides is not None:
+        steps = zip(shape, attributes.integers("strides", strides, [len(shape)]), strict=True)
+        # A stride that is never taken may be anything.
+        used = (step * spec.itemsize * (size > 1 and spec.size > 0) for size, step in steps)
+        spec = spec._replace(strides=tuple(used))
+    return Tensor(
+        spec,
+        attributes.integer("format", format),
+        0 if data is None else attributes.unsigned("data", data),
+        attributes.integer("offset", offset) * spec.itemsize,
+    )
+
+
 @fails_with(None)
 def aclCreateTensor(
     viewDims: Sequence[int] | None,
@@ -83,25 +111,7 @@ def aclCreateTensor(
 ) -> int:
     """Strides and the offset count elements. The block's size stands in for `storageDims`."""
     handles.require_open()
-    shape = _integers("viewDims", viewDims)
-    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60:
-        raise AclError(
-            f"viewDims is {shape}; its sizes must be 0 or more, with a product under 2^60"
-        )
-    spec = Spec.dense("", dtype_name("dataType", dataType), shape)._replace(device="cpu")
-    if strides is not None:
-        steps = zip(shape, attributes.integers("strides", strides, [len(shape)]), strict=True)
-        # A stride that is never taken may be anything.
-        used = (step * spec.itemsize * (size > 1 and spec.size > 0) for size, step in steps)
-        spec = spec._replace(strides=tuple(used))
-    return handles.publish(
-        Tensor(
-            spec,
-            attributes.integer("format", format),
-            0 if data is None else attributes.unsigned("data", data),
-            attributes.integer("offset", offset) * spec.itemsize,
-        )
-    )
+    return handles.publish(tensor_of(viewDims, dataType, strides, offset, format, data))
 
 
 @fails_with(None)
@@ -123,8 +133,8 @@ def aclCreateTensorList(value: Sequence[int] | None) -> int:
 
 
 def scalar_type(dataType: int) -> np.dtype[Any]:
-    if (name := dtype_name("dataType", dataType)) == dtypes.HIFLOAT8:
-        raise AclError("dataType is hifloat8, which a scalar cannot have")
+    if (name := dtype_name("dataType", dataType)) not in SCALAR_TYPES:
+        raise AclError(f"dataType is {name}, which a scalar cannot have")
     return dtypes.storage(name)
 
 

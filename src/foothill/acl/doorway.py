@@ -1,6 +1,6 @@
 """Python's side of the C library: unpacks a C call, and passes it to the function of that name.
 
-csrc/capi/call.h describes the packing.
+csrc/capi/call.h describes the packing. A repeated call does not come here: see fast_path.py.
 """
 
 import ctypes
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from foothill import acl
-from foothill.acl import descriptors, pytorch_loading, status
+from foothill._native import acl as native
+from foothill.acl import descriptors, fast_path, pytorch_loading, status
 from foothill.acl.descriptors import MOST_ENTRIES, MOST_TENSORS
 from foothill.acl.executors import Executor
 from foothill.acl.runtime import handles, interrupts, queues, system
@@ -48,9 +49,12 @@ def _integers(name: str, address: int | None, count: int) -> list[int] | None:
 
 
 def _create_tensor(*arguments: Any) -> int:
-    dims, rank, dtype, strides, offset, layout, _, _, data = arguments
+    """Once its layout has passed, C++ makes this tensor and any other with that layout."""
+    dims, rank, dtype, strides, offset, layout, _, _, data, words = arguments
     shape, steps = _integers("viewDims", dims, rank), _integers("strides", strides, rank)
-    return acl.aclCreateTensor(shape, dtype, steps, offset, layout, None, data)
+    handles.require_open()
+    descriptors.tensor_of(shape, dtype, steps, offset, layout, data)
+    return native.create(native.Kind.tensor, words)
 
 
 def _create_scalar(address: int | None, dtype: int) -> int:
@@ -60,6 +64,17 @@ def _create_scalar(address: int | None, dtype: int) -> int:
 
 def _create_tensor_list(address: int | None, count: int) -> int:
     return acl.aclCreateTensorList(_elements("value", address, count, np.uint64, MOST_TENSORS))
+
+
+def _memory_properties(address: int | None) -> acl.aclrtPhysicalMemProp | None:
+    fields = _elements("prop", address, 8, np.int32, 8)
+    # After five 32-bit fields come padding, and then the two halves of `reserve`.
+    return acl.aclrtPhysicalMemProp._make([*fields[:5], fields[6] | fields[7]]) if fields else None
+
+
+@functools.cache
+def _lasting_text(text: str) -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(text.encode())
 
 
 class _UnreadableText(int):
@@ -82,12 +97,19 @@ def _text(address: int) -> str | _UnreadableText:
 # How each kind of pointer becomes a Python argument, by its letter. A null one becomes None.
 _POINTERS: dict[str, Callable[[int], Any]] = {"p": int, "S": descriptors.ScalarHandle, "s": _text}
 
-# These take a pointer to values in C, where the Python function takes the values.
+# These have a pointer to values in C, where the Python function has the values.
 _ADAPTED: dict[str, Callable[..., Any]] = {
     "aclCreateTensor": _create_tensor,
     "aclCreateIntArray": lambda *given: acl.aclCreateIntArray(_integers("value", *given)),
     "aclCreateScalar": _create_scalar,
     "aclCreateTensorList": _create_tensor_list,
+    "aclrtGetSocName": lambda: ctypes.addressof(_lasting_text(acl.aclrtGetSocName())),
+    "aclrtMemGetAllocationGranularity": lambda prop, option: acl.aclrtMemGetAllocationGranularity(
+        _memory_properties(prop), option
+    ),
+    "aclrtMallocPhysical": lambda size, prop, flags: acl.aclrtMallocPhysical(
+        size, _memory_properties(prop), flags
+    ),
 }
 
 
@@ -118,12 +140,15 @@ def _call(name: str, letters: str, words: int) -> int:
             inputs.append(_POINTERS[letter](value) if value else None)
         else:
             inputs.append(value)
+    if name == "aclCreateTensor":
+        inputs.append(words)
     result = (_ADAPTED.get(name) or getattr(acl, name))(*inputs)
     if not outputs:
         return int(result or 0)
     *results, code = result
     if code == acl.ACL_SUCCESS:
-        results = [handles.publish(r) if isinstance(r, Executor) else r for r in results]
+        if isinstance(results[-1], Executor):
+            results[-1] = fast_path.publish(results[-1], name, letters, words)
         for output, value in zip(outputs, results, strict=True):
             output.value = value
     return int(code)
@@ -137,15 +162,19 @@ class _Reply(ctypes.Structure):
 
     _fields_ = (
         ("result", ctypes.c_int64),
+        ("fast_path", ctypes.c_void_p),
         ("has_begun", ctypes.c_bool),
         ("has_ended", ctypes.c_bool),
         ("has_pytorch", ctypes.c_bool),
+        ("is_routine", ctypes.c_bool),
         ("message", ctypes.c_char * 1024),
     )
 
 
 def _answer(name: str, letters: str, words: int, reply: _Reply) -> None:
     reply.has_begun, earlier = True, status.recent()
+    # llama.cpp, for one, calls aclInit for each of its back ends, and ignores the status.
+    reply.fast_path, reply.is_routine = fast_path.ADDRESS, name == "aclInit" and handles.is_open()
     try:
         reply.result = _call(name, letters, words)
     except Exception as failure:

@@ -1,45 +1,30 @@
 """What the first phase hands to the second."""
 
+import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from foothill import _native
+from foothill._native import acl as native
 from foothill.acl.arguments import Operand
 from foothill.acl.constants import ACL_SUCCESS, ACLNN_SUCCESS
 from foothill.acl.runtime import blocks, handles, hazards, regions
+from foothill.acl.runtime.tasks import Task
 from foothill.acl.status import reports
 from foothill.core import attributes, products
 from foothill.core.errors import AclError, describe, require
-from foothill.core.operator import Launch
 from foothill.core.products import ANY, Product
 from foothill.core.tensor import View, on_cpu, overlap
 
 
-class BoundKernel(NamedTuple):
-    """A CPU kernel and its operands' addresses, which C++ can launch without Python."""
-
-    launch: _native.Kernel
-    addresses: list[int]
-
-    @classmethod
-    def of(cls, launch: Launch, views: Sequence[View | None]) -> "BoundKernel":
-        assert isinstance(launch.run, _native.Kernel)
-        return cls(launch.run, [view.address if view else 0 for view in views])
-
-
-class Runnable(Protocol):
+class CheckedCall(NamedTuple):
     """A call that has passed its checks: a kernel operator's, or a composite's."""
 
-    @property
-    def inputs(self) -> Mapping[str, View]: ...
-    @property
-    def given(self) -> Mapping[str, View]: ...  # the outputs
-    @property
-    def run(self) -> Callable[[], object]: ...
+    task: Task
+    violates_a_limit: bool  # so a repeat must be judged again, as the mode may have changed
 
 
-Bind: TypeAlias = Callable[[Product, Mapping[str, View]], Runnable]
+Bind: TypeAlias = Callable[[Product, Mapping[str, View]], CheckedCall]
 
 
 class Executor(handles.Resource):
@@ -55,10 +40,10 @@ class Executor(handles.Resource):
         self._operands, self._bind = operands, functools.partial(bind, products.current() or ANY)
         self.workspace_bytes = workspace_bytes
         self._places: list[Any] = []
-        self._call: Runnable | None = None
+        self._call: CheckedCall | None = None
         self.call()
 
-    def call(self) -> Runnable:
+    def call(self) -> CheckedCall:
         """Looks at the operands afresh: their memory may have been freed or resized."""
         views = {name: operand.view() for name, operand in self._operands.items()}
         places = [(view.spec, view.address) for view in views.values()]
@@ -69,6 +54,15 @@ class Executor(handles.Resource):
     def end(self) -> None:
         self.has_ended, self._operands, self._call = True, {}, None
         handles.withdraw(self)
+
+
+def _copy_of_kept(kept: Executor, is_repeatable: bool) -> Executor:
+    executor = copy.copy(kept)
+    executor.is_repeatable = is_repeatable
+    return executor
+
+
+handles.RESTORERS[native.Kind.executor] = _copy_of_kept
 
 
 def _find(executor: Any) -> Executor:
@@ -82,7 +76,7 @@ def _find(executor: Any) -> Executor:
     return executor
 
 
-def _check_workspace(workspace: Any, size: int, needed: int, operands: list[View]) -> None:
+def _check_workspace(workspace: Any, size: int, needed: int, operands: list[View]) -> View:
     require(workspace=workspace)
     if size < needed:
         raise AclError(f"workspaceSize is {size}; the first phase asked for {needed}")
@@ -91,6 +85,7 @@ def _check_workspace(workspace: Any, size: int, needed: int, operands: list[View
     used = View(room.spec._replace(shape=(needed,)), room.address, room.owner)
     for view in operands:
         overlap.refuse_overlap(used, view)
+    return room
 
 
 def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream: Any) -> int:
@@ -99,14 +94,16 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
         found = _find(executor)
         if found.operator != operator:
             raise AclError(f"executor was made for {found.operator}; it cannot run {operator}")
-        size, call = attributes.unsigned("workspaceSize", size), found.call()
-        reads, writes = list(call.inputs.values()), list(call.given.values())
+        size, task = attributes.unsigned("workspaceSize", size), found.call().task
+        operands = [*task.reads, *task.writes]
         if found.workspace_bytes:
-            _check_workspace(workspace, size, found.workspace_bytes, reads + writes)
+            room = _check_workspace(workspace, size, found.workspace_bytes, operands)
+            if found.handle and isinstance(room.owner, blocks.Block):
+                native.accept_workspace(found.handle, room.address, size, room.owner.native)
         # Only the caller's thread knows which CUDA stream is current.
-        for view in reads + writes if stream is not None else ():
+        for view in operands if stream is not None else ():
             on_cpu(view)
-        finish = hazards.admit(operator, call.run, reads, writes, stream)
+        finish = hazards.admit(task, stream)
         if not found.is_repeatable:
             found.end()
     finish()
@@ -115,7 +112,8 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
 
 @reports()
 def aclSetAclOpExecutorRepeatable(executor: Executor | int) -> int:
-    _find(executor).is_repeatable = True
+    (found := _find(executor)).is_repeatable = True
+    native.set_repeatable(found.handle or 0)
     return ACL_SUCCESS
 
 

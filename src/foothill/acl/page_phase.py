@@ -6,7 +6,8 @@ from typing import Any
 
 from foothill.acl.arguments import Operand
 from foothill.acl.declaration import DECLARED, Declaration
-from foothill.acl.executors import Executor
+from foothill.acl.executors import CheckedCall, Executor
+from foothill.acl.runtime.tasks import BoundKernel, Task
 from foothill.core import checks
 from foothill.core.dtypes import UINT8
 from foothill.core.errors import AclError
@@ -46,7 +47,8 @@ def executor_for(
     translate: Callable[[Mapping[str, View]], Mapping[str, Any]] = lambda _: {},
 ) -> Executor:
     """`arguments` go by the page's names. `translate` gives those that the page lacks."""
-    operands, attributes = {}, {}
+    assert operator.page
+    function, operands, attributes = f"aclnn{operator.page.title}", {}, {}
     for name, page_name in operator.page_names.items():
         if (value := arguments.get(page_name)) is None:
             continue
@@ -55,7 +57,7 @@ def executor_for(
         else:
             attributes[name] = operator.arguments[name].read(page_name, value)
 
-    def bind(product: Product, views: Mapping[str, View]) -> Call:
+    def bind(product: Product, views: Mapping[str, View]) -> CheckedCall:
         given = {name: view for name, view in views.items() if name in operator.outputs}
         inputs = {name: view for name, view in views.items() if name not in given}
         _refuse_bare_codes(operator, given)
@@ -64,9 +66,10 @@ def executor_for(
         # The pages require every output, even one that is not written.
         for name in given.keys() - call.given.keys():
             checks.fits(given[name].spec, *call.plan.call.rule()[name])
-        # Make the launch now, so that the first phase reports a back end's refusal.
-        call.plan.launch  # noqa: B018
-        return call
+        # The launch is made now, so that the first phase reports a back end's refusal.
+        launched = [views[name] if name else None for name in call.plan.operands]
+        kernel = BoundKernel.of(call.plan.launch, launched)
+        task = Task(function, call.run, [*call.inputs.values()], [*call.given.values()], kernel)
+        return CheckedCall(task, bool(call.plan.objection))
 
-    assert operator.page
-    return Executor(f"aclnn{operator.page.title}", operands, bind, _WORKSPACE_BYTES)
+    return Executor(function, operands, bind, _WORKSPACE_BYTES)

@@ -3,6 +3,7 @@
 import importlib
 import sys
 
+from foothill._native import acl as native
 from foothill.acl.constants import ACL_ERROR_INTERNAL_ERROR
 from foothill.acl.runtime import queues, system
 from foothill.core.errors import AclError
@@ -48,4 +49,5 @@ def end() -> None:
     """Makes every later composite fail, queued ones too, and waits for those that are running."""
     global _has_ended
     _has_ended = True
+    native.forget_calls()
     queues.wait(queues.all_work())

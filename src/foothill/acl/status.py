@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
+from foothill._native import acl as native
 from foothill.acl import constants as c
 from foothill.acl.runtime import interrupts
 from foothill.core.errors import INVALID, MISSING, AclError
@@ -80,6 +81,8 @@ def _guard(
                     raise
                 status = report(function.__name__, _miscounted(function, args, kwargs) or failure)
                 return cast(Result, failed(status))
+            finally:
+                native.release_objects()
 
         @functools.wraps(function)
         def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from foothill import _native
 from foothill.core import files
 from foothill.core.errors import AclError
 
-LIBRARIES = ("ascendcl", "nnopbase", "opapi")
+LIBRARIES = ("ascendcl", "nnopbase", "opapi", "acl_op_compiler")
 
 # All names link to this one file, so they share one state.
 _SONAME = "libfoothill_acl.so"
@@ -45,15 +46,27 @@ def _link(path: Path, target: Path) -> None:
         files.replace(path, lambda draft: draft.symlink_to(target))
 
 
+def _write(path: Path, contents: bytes, mode: int) -> None:
+    def write(draft: Path) -> None:
+        draft.write_bytes(contents)
+        draft.chmod(mode)
+
+    if not (path.exists() and path.read_bytes() == contents):
+        files.replace(path, write)
+
+
 def _fill(folder: Path, record: bytes) -> None:
     """Links, so that programs which are already built follow an upgrade."""
     (folder / "lib64").mkdir(parents=True, exist_ok=True)
     _link(folder / "include", _INSTALLED / "include")
     for name in (_SONAME, *(f"lib{library}.so" for library in LIBRARIES)):
         _link(folder / "lib64" / name, _INSTALLED / "lib" / _SONAME)
-    path = folder / "python.txt"
-    if not (path.exists() and path.read_bytes() == record):
-        files.replace(path, lambda draft: draft.write_bytes(record))
+    _write(folder / "python.txt", record, 0o644)
+    # Build scripts ask it which chip to compile for.
+    python = shlex.quote(sys.executable)
+    script = f'#!/bin/sh\nFOOTHILL_NPU_DEVICES=1 exec {python} -m foothill.npu.device.smi "$@"\n'
+    (folder / "bin").mkdir(exist_ok=True)
+    _write(folder / "bin" / "npu-smi", os.fsencode(script), 0o755)
 
 
 def home() -> Path:

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 from collections import deque
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from foothill import _native
 from foothill.acl.runtime import handles, system
@@ -29,6 +30,8 @@ _MARGIN = 64 << 10
 # Only a request above this size is checked against the free memory, which is slow to read.
 _LARGE_BYTES = 16 << 20
 
+_MAP_NORESERVE = 0x4000  # the mmap module has it only from Python 3.13
+
 
 class Lease:
     """Queued work holds one, so a freed block keeps its contents until that work is done."""
@@ -39,6 +42,9 @@ class Lease:
     def __del__(self, advice: int = mmap.MADV_DONTNEED) -> None:
         self.pages.madvise(advice)
 
+    def discard(self, address: int, size: int) -> None:
+        self.pages.madvise(mmap.MADV_DONTNEED, address - _native.buffer_address(self.pages), size)
+
 
 @dataclass(eq=False)
 class Block:
@@ -46,7 +52,14 @@ class Block:
     start: int
     size: int
     lease: Lease | None  # None once freed
-    history: History = field(default_factory=History)  # kept by hazards.py
+    # These three are kept by hazards.py.
+    history: History = field(default_factory=History)
+    plan_history: History = field(default_factory=History)
+    native: _native.acl.Block = field(default_factory=_native.acl.Block)
+
+    @property
+    def freed_by(self) -> str:
+        return "aclrtFree" if self.side == DEVICE else "aclrtFreeHost"
 
     def __str__(self) -> str:
         return f"the {self.size}-byte {self.side} block at {self.start:#x}"
@@ -60,6 +73,8 @@ class Block:
                 "it must lie within the block"
             )
 
+
+AnyBlock = TypeVar("AnyBlock", bound=Block)
 
 _starts: list[int] = []  # sorted
 _by_start: dict[int, Block] = {}
@@ -110,23 +125,17 @@ def _fit_quarantine_to_limits() -> None:
         held -= _forget(*_quarantine.popleft())
 
 
-def _map(size: int) -> mmap.mmap:
+def _map(size: int, flags: int) -> mmap.mmap:
     try:
-        return mmap.mmap(-1, size + 2 * _MARGIN, mmap.MAP_PRIVATE)
+        return mmap.mmap(-1, size + 2 * _MARGIN, mmap.MAP_PRIVATE | flags)
     except OSError as failure:
         if not _quarantine:
             raise MemoryError(f"size is {size}; the system refused it: {failure}") from None
     _shorten_quarantine(0)
-    return _map(size)
+    return _map(size, flags)
 
 
-def allocate(side: str, size: int) -> Block:
-    if size > _LARGE_BYTES and size > (free := system.free_memory()):
-        raise MemoryError(f"size is {size}; only {free} bytes are free")
-    pages = _map(size)
-    block = Block(side, _native.buffer_address(pages) + _MARGIN, size, Lease(pages))
-    _native.advise_huge_pages(block.start, size)
-    ctypes.memset(block.start, _FRESH_BYTE, size)
+def _register(block: AnyBlock) -> AnyBlock:
     with handles.lock:
         bisect.insort(_starts, block.start)
         _by_start[block.start] = block
@@ -134,11 +143,36 @@ def allocate(side: str, size: int) -> Block:
     return block
 
 
+def check_available(size: int) -> None:
+    if size > _LARGE_BYTES and size > (free := system.free_memory()):
+        raise MemoryError(f"size is {size}; only {free} bytes are free")
+
+
+def fill_fresh(address: int, size: int) -> None:
+    _native.advise_huge_pages(address, size)
+    ctypes.memset(address, _FRESH_BYTE, size)
+
+
+def allocate(side: str, size: int) -> Block:
+    check_available(size)
+    pages = _map(size, 0)
+    fill_fresh(start := _native.buffer_address(pages) + _MARGIN, size)
+    return _register(Block(side, start, size, Lease(pages)))
+
+
+def reserve(kind: type[AnyBlock], size: int, alignment: int) -> AnyBlock:
+    """Device addresses, which take no memory yet."""
+    pages = _map(size + alignment, _MAP_NORESERVE)
+    start = _native.buffer_address(pages) + _MARGIN
+    return _register(kind(DEVICE, start + -start % alignment, size, Lease(pages)))
+
+
 def free(block: Block) -> None:
     with handles.lock:
         assert block.lease
         _quarantine.append((block.start, block.lease.pages))
-        block.lease, block.history = None, History()
+        block.lease, block.history, block.plan_history = None, History(), History()
+        block.native.drop_plans()
         _shorten_quarantine(_QUARANTINE_LENGTH)
         _fit_quarantine_to_limits()
 

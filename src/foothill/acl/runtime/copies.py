@@ -6,6 +6,7 @@ from typing import Any
 from foothill.acl import constants as c
 from foothill.acl.runtime import handles, hazards, queues, regions
 from foothill.acl.runtime.blocks import DEVICE, HOST
+from foothill.acl.runtime.tasks import Task
 from foothill.acl.status import reports
 from foothill.core import attributes, tensor
 from foothill.core.errors import AclError
@@ -41,7 +42,7 @@ def _copy(function: str, dst: Any, limit: Any, src: Any, count: Any, kind: Any, 
             ctypes.memmove(target.address, source.address, size)
             tensor.mark_written(target)
 
-        hazards.admit(function, work, [source], [target], stream)()
+        hazards.admit(Task(function, work, [source], [target]), stream)()
     return c.ACL_SUCCESS
 
 
@@ -55,7 +56,7 @@ def _fill(function: str, pointer: Any, limit: Any, value: Any, count: Any, strea
             ctypes.memset(target.address, byte, size)
             tensor.mark_written(target)
 
-        hazards.admit(function, work, [], [target], stream)()
+        hazards.admit(Task(function, work, [], [target]), stream)()
     return c.ACL_SUCCESS
 
 

@@ -6,11 +6,12 @@ import os
 import threading
 from typing import Any
 
-from foothill.acl.constants import ACL_SUCCESS
-from foothill.acl.runtime import blocks, handles, queues
-from foothill.acl.status import LateFailure, reports, tell
-from foothill.core import attributes
-from foothill.core.errors import AclError, describe
+from foothill.acl.constants import ACL_HBM_MEM, ACL_HBM_MEM_HUGE, ACL_SUCCESS
+from foothill.acl.runtime import blocks, handles, queues, system
+from foothill.acl.status import LateFailure, fails_with, reports, tell
+from foothill.core import attributes, limits
+from foothill.core.chips import CHIPS
+from foothill.core.errors import AclError, describe, listing
 
 _DEVICE = 0
 
@@ -37,6 +38,10 @@ def aclInit(config: str | os.PathLike[str] | None = None) -> int:
     return ACL_SUCCESS
 
 
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'s' * (count > 1)}"
+
+
 @reports()
 def aclFinalize() -> int:
     """Finishes queued work and releases everything. What was left goes to standard error."""
@@ -51,14 +56,17 @@ def aclFinalize() -> int:
             stream.end_thread()
         for context in handles.every(_DefaultContext):
             handles.withdraw(context)
-        for kind, count in handles.close_table().items():
-            remarks.append(f"leaked {count} {kind}{'s' * (count > 1)}")
+        for kind, count in sorted(handles.close_table().items()):
+            remarks.append(f"leaked {_counted(count, kind)}")
+        left = blocks.live()
         for side in (blocks.DEVICE, blocks.HOST):
-            if left := [block for block in blocks.live() if block.side == side]:
-                size, count = sum(block.size for block in left), len(left)
-                remarks.append(f"leaked {size} bytes in {count} {side} block{'s' * (count > 1)}")
-            for block in left:
-                blocks.free(block)
+            if sizes := [b.size for b in left if b.side == side and type(b) is blocks.Block]:
+                count = _counted(len(sizes), f"{side} block")
+                remarks.append(f"leaked {sum(sizes)} bytes in {count}")
+        if reservations := sum(type(block) is not blocks.Block for block in left):
+            remarks.append(f"leaked {_counted(reservations, 'reservation')}")
+        for block in left:
+            blocks.free(block)
     for remark in remarks:
         tell(f"aclFinalize: {remark}")
     return ACL_SUCCESS
@@ -71,10 +79,15 @@ def _finish_queued_work() -> None:
         queues.synchronise_all()
 
 
-def _check_device(device: Any) -> None:
+def check_device(device: Any, name: str = "device") -> None:
     handles.require_open()
-    if attributes.integer("device", device) != _DEVICE:
-        raise AclError(f"device is {device}; there is one device, {_DEVICE}")
+    if attributes.integer(name, device) != _DEVICE:
+        raise AclError(f"{name} is {device}; there is one device, {_DEVICE}")
+
+
+def check_memory_attribute(attribute: Any, name: str) -> None:
+    if attributes.integer(name, attribute) not in (ACL_HBM_MEM, ACL_HBM_MEM_HUGE):
+        raise AclError(f"{name} is {attribute}; it must be ACL_HBM_MEM or ACL_HBM_MEM_HUGE")
 
 
 def _current() -> Context:
@@ -97,7 +110,7 @@ def aclrtGetDeviceCount() -> tuple[int, int]:
 @reports()
 def aclrtSetDevice(device: int) -> int:
     with handles.lock:
-        _check_device(device)
+        check_device(device)
         if not handles.every(_DefaultContext):
             handles.publish(_DefaultContext())
         (_thread.context,) = handles.every(_DefaultContext)
@@ -108,7 +121,7 @@ def aclrtSetDevice(device: int) -> int:
 @reports()
 def aclrtResetDevice(device: int) -> int:
     """The last reset synchronises the device. Streams and memory stay valid."""
-    _check_device(device)
+    check_device(device)
     if all(context.users == 1 for context in handles.every(_DefaultContext)):
         queues.wait_interruptibly(queues.all_work())
     with handles.lock:
@@ -130,14 +143,51 @@ def aclrtGetDevice() -> tuple[int, int]:
 @reports()
 def aclrtSynchronizeDevice() -> int:
     handles.require_open()
+    for stream in handles.every(queues.Stream):
+        stream.refuse_if_capturing()
     queues.synchronise_all()
     return ACL_SUCCESS
+
+
+@fails_with("")
+def aclrtGetSocName() -> str:
+    """The chip of the product in force, or of a2 if none is chosen."""
+    product = limits.product_in_force(on_device=True)
+    assert product is not None
+    if product.name not in CHIPS:
+        raise AclError(f"the product is {product.name}; only {listing(CHIPS, 'and')} name a chip")
+    return CHIPS[product.name].name
+
+
+@reports(0, 0)
+def aclrtGetMemInfo(attr: int = ACL_HBM_MEM) -> tuple[int, int, int]:
+    """The host's free and total bytes."""
+    handles.require_open()
+    check_memory_attribute(attr, "attr")
+    total, room = system.total_memory(), system.room_to_map()
+    # Programs reserve as many addresses as there are free bytes, and then allocate besides.
+    free = min(system.free_memory(), total if room is None else room // 2)
+    return max(free, 0), total, ACL_SUCCESS
+
+
+@reports(0)
+def aclrtDeviceCanAccessPeer(device: int, peer: int) -> tuple[int, int]:
+    """A device is not its own peer, so the answer is 0."""
+    check_device(device)
+    check_device(peer, "peer")
+    return 0, ACL_SUCCESS
+
+
+@reports()
+def aclrtDeviceEnablePeerAccess(peer: int, flags: int = 0) -> int:
+    check_device(peer, "peer")
+    raise AclError(f"peer is {peer}, the current device; it must be another, and there is none")
 
 
 @reports(None)
 def aclrtCreateContext(device: int) -> tuple[int, int]:
     """The new context becomes this thread's."""
-    _check_device(device)
+    check_device(device)
     handle = handles.publish(context := Context())
     _thread.context = context
     return handle, ACL_SUCCESS

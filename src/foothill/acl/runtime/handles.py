@@ -1,18 +1,21 @@
-"""The numbers that stand for streams, tensors and the rest, between aclInit and aclFinalize."""
+"""The numbers that stand for streams, tensors and the rest, between aclInit and aclFinalize.
+
+What a C program makes most often lives in C++: its descriptors, and executors for calls that were
+kept. Python sees those too, as objects that it makes when it looks one up.
+"""
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
+from foothill._native import acl as native
 from foothill.core import attributes
 from foothill.core.errors import AclError, require
 
 # Guards all of the runtime's bookkeeping. Nothing waits for queued work while holding it.
 lock = threading.RLock()
 
-# Handles are never reused and are not addresses, so a stale or made-up one matches nothing.
-_FIRST, _STEP = 0x0F00_7000_0000_0000, 16
-_next = _FIRST
 _live: dict[int, "Resource"] = {}
 _is_open = False
 
@@ -24,6 +27,13 @@ class Resource:
 
 
 Kind = TypeVar("Kind", bound=Resource)
+
+# For each kind that may live in C++, what makes its object from what C++ holds.
+RESTORERS: dict[native.Kind, Callable[..., Resource]] = {}
+
+
+def is_open() -> bool:
+    return _is_open
 
 
 def require_open() -> None:
@@ -37,6 +47,7 @@ def open_table() -> None:
         if _is_open:
             raise AclError("the runtime is initialised already; call aclFinalize first")
         _is_open = True
+        native.open()
 
 
 def close_table() -> Counter[str]:
@@ -45,15 +56,15 @@ def close_table() -> Counter[str]:
     with lock:
         _is_open = False
         left = Counter(resource.kind for resource in _live.values())
+        left.update(kind.name.replace("_", " ") for kind in native.close())
         _live.clear()
     return left
 
 
 def publish(resource: Resource) -> int:
-    global _next
     with lock:
         require_open()
-        resource.handle, _next = _next, _next + _STEP
+        resource.handle = resource.handle or native.new_handle()
         _live[resource.handle] = resource
         return resource.handle
 
@@ -65,12 +76,21 @@ def _number(name: str, handle: Any) -> int:
 
 def was_issued(number: Any) -> bool:
     """Whether it is the handle of anything, live or not."""
-    return isinstance(number, int) and int(number) in range(_FIRST, _next, _STEP)
+    return isinstance(number, int) and 0 < number < 2**64 and native.was_issued(int(number))
+
+
+def look_up(number: int) -> Resource | None:
+    def restore(kind: native.Kind, *held: Any) -> Resource:
+        resource = RESTORERS[kind](*held)
+        resource.handle = number
+        return resource
+
+    return _live.get(number) or (native.find(number, restore) if was_issued(number) else None)
 
 
 def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
     number = handle if type(handle) is int else _number(name, handle)
-    resource = _live.get(number)
+    resource = look_up(number)
     if isinstance(resource, kind):
         return resource
     if not _is_open:
@@ -86,6 +106,7 @@ def find(name: str, handle: Any, kind: type[Kind]) -> Kind:
 
 def withdraw(resource: Resource) -> None:
     _live.pop(resource.handle or 0, None)
+    native.withdraw(resource.handle or 0)
 
 
 def take(name: str, handle: Any, kind: type[Kind]) -> Kind:

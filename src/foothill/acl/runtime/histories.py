@@ -129,10 +129,9 @@ class Log:
         self, found: list[dict[Stream, list[Access]]], stream: Stream | None
     ) -> Iterator[Access]:
         """Those that the next work on `stream` would not wait for."""
-        clock = stream.clock if stream else {}
         for by_stream in found:
             for other, accesses in by_stream.items():
-                ordered = clock.get(other, 0)
+                ordered = stream.follows(other) if stream else 0
                 for access in reversed(accesses):
                     if access.ticket <= ordered:
                         break
@@ -176,3 +175,6 @@ class History:
 
     reads: Log = field(default_factory=Log)
     writes: Log = field(default_factory=Log)
+
+    def log(self, of_writes: bool) -> Log:
+        return self.writes if of_writes else self.reads

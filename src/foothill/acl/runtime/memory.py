@@ -7,7 +7,6 @@ from foothill.core import attributes
 from foothill.core.errors import AclError, require
 
 _POLICIES = c.ACL_MEM_MALLOC_HUGE_FIRST, c.ACL_MEM_MALLOC_HUGE_ONLY, c.ACL_MEM_MALLOC_NORMAL_ONLY
-_FREED_BY = {blocks.DEVICE: "aclrtFree", blocks.HOST: "aclrtFreeHost"}
 
 
 def _allocate(side: str, size: int) -> tuple[int, int]:
@@ -17,7 +16,7 @@ def _allocate(side: str, size: int) -> tuple[int, int]:
     return blocks.allocate(side, size).start, c.ACL_SUCCESS
 
 
-def _free(side: str, pointer: int) -> int:
+def _free(function: str, pointer: int) -> int:
     handles.require_open()
     require(pointer=pointer)
     with handles.lock:
@@ -28,8 +27,8 @@ def _free(side: str, pointer: int) -> int:
             raise AclError(f"pointer lies in {block}, which has been freed already")
         if address != block.start:
             raise AclError(f"pointer lies inside {block}; it must be the block's start")
-        if block.side != side:
-            raise AclError(f"pointer is {block}; free it with {_FREED_BY[block.side]}")
+        if block.freed_by != function:
+            raise AclError(f"pointer is {block}; free it with {block.freed_by}")
         blocks.free(block)
     return c.ACL_SUCCESS
 
@@ -49,9 +48,9 @@ def aclrtMallocHost(size: int) -> tuple[int, int]:
 
 @reports()
 def aclrtFree(pointer: int) -> int:
-    return _free(blocks.DEVICE, pointer)
+    return _free("aclrtFree", pointer)
 
 
 @reports()
 def aclrtFreeHost(pointer: int) -> int:
-    return _free(blocks.HOST, pointer)
+    return _free("aclrtFreeHost", pointer)

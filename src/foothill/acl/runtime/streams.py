@@ -39,6 +39,7 @@ def aclrtCreateStream() -> tuple[int, int]:
 @reports()
 def aclrtSynchronizeStream(stream: int | None) -> int:
     if queue := _find(stream):
+        queue.refuse_if_capturing()
         queues.synchronise(queue.now())
     return ACL_SUCCESS
 

@@ -2,9 +2,8 @@
 
 import contextlib
 import ctypes
-import functools
 import importlib
-import mmap
+import os
 import re
 import resource
 import signal
@@ -16,31 +15,11 @@ from typing import Any
 from foothill import _native
 
 _process = ctypes.CDLL(None)
-_POPULATE_READ, _POPULATE_WRITE = 22, 23
-
-
-def _populates(address: int, size: int, advice: int) -> bool:
-    start = address - address % mmap.PAGESIZE
-    length = ctypes.c_size_t(address + size - start)
-    return bool(_process.madvise(ctypes.c_void_p(start), length, advice) == 0)
-
-
-@functools.cache
-def _can_probe() -> bool:
-    """Whether madvise can tell if memory is accessible, as it can from Linux 5.14."""
-    with mmap.mmap(-1, 1) as page:
-        return sys.platform == "linux" and _populates(
-            _native.buffer_address(page), 1, _POPULATE_READ
-        )
 
 
 def is_accessible(address: int, size: int, write: bool = False) -> bool:
     """False if touching the bytes would end the process, where the system can tell."""
-    if address < mmap.PAGESIZE or address + size > 2**63:
-        return False
-    return not _can_probe() or _populates(
-        address, size, _POPULATE_WRITE if write else _POPULATE_READ
-    )
+    return 0 <= address < 2**63 - size and _native.acl.is_accessible(address, size, write)
 
 
 def _number(path: str, pattern: str) -> int:
@@ -58,6 +37,13 @@ def free_memory() -> int:
     with contextlib.suppress(OSError):
         used = _number("/sys/fs/cgroup/memory.stat", r"^anon (\d+)")
         limits.append(_number("/sys/fs/cgroup/memory.max", r"^(\d+)") - used)
+    return min(limits)
+
+
+def total_memory() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with contextlib.suppress(OSError):
+        limits.append(_number("/sys/fs/cgroup/memory.max", r"^(\d+)"))
     return min(limits)
 
 

@@ -8,24 +8,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from foothill.core import limits
+from foothill.core.chips import CHIPS, Chip
 from foothill.core.errors import AclError, describe, listing
 
 MOST_DEVICES = 64  # kMaxDevices in guard.h
 
-
-class Chip(NamedTuple):
-    name: str
-    soc_version: int
-    has_bfloat16: bool = True
-
-
-# By product.
-CHIPS = {
-    "a2": Chip("Ascend910B3", 223),
-    "a3": Chip("Ascend910_9391", 250),
-    "950": Chip("Ascend950PR", 260),
-    "inference": Chip("Ascend310P3", 202, has_bfloat16=False),
-}
 
 VARIABLES = {
     "product": "FOOTHILL_PRODUCT",

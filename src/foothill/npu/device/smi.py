@@ -21,7 +21,9 @@ def answer(arguments: list[str]) -> list[str]:
             heading = _row("NPU", "Name", "Health", "Memory (MB)")
             rule = f"+{'-' * (len(heading) - 2)}+"
             rows = [_row(index, chip, "OK", chosen.memory >> 20) for index in indices]
-            return ["npu-smi: foothill's virtual devices", rule, heading, rule, *rows, rule]
+            title = "| npu-smi: foothill's virtual devices".ljust(len(heading) - 1) + "|"
+            # Build scripts take the chip from the third field of line 7.
+            return [rule, title, rule, heading, _row("ID", "", "", ""), rule, *rows, rule]
         case ["info", "-l"]:
             cards = [f"\n\tNPU ID      : {index}\n\tChip Count  : 1" for index in indices]
             return [f"\tTotal Count : {chosen.devices}", *cards]
