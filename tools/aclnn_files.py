@@ -2,12 +2,15 @@
 
 import importlib
 import pkgutil
+import re
+import sys
 import textwrap
 
 from markdown_text import limit_sentence, prose
 
 from foothill.acl import operators
-from foothill.acl.declaration import DECLARED
+from foothill.acl.declaration import DECLARED, INPUT, OUTPUT
+from foothill.core.errors import listing
 
 NOTICE = "`make generate` writes this file. Edit the declarations in src/foothill/acl/operators."
 FIRST_PHASE_END = [("uint64_t*", "workspaceSize"), ("aclOpExecutor**", "executor")]
@@ -16,6 +19,18 @@ SECOND_PHASE = [
     ("uint64_t", "workspaceSize"),
     ("aclOpExecutor*", "executor"),
     ("aclrtStream", "stream"),
+]
+
+# llama.cpp includes these, and uses nothing from them.
+EMPTY_HEADERS = [
+    "addcdiv",
+    "embedding",
+    "grouped_matmul_v3",
+    "logical_not",
+    "masked_fill_scalar",
+    "recurrent_gated_delta_rule",
+    "scatter",
+    "sum",
 ]
 
 
@@ -52,8 +67,11 @@ def header(name, members):
     blocks = [
         f"{comment(NOTICE)}\n/* clang-format off */\n#ifndef {guard}\n#define {guard}",
         '#include "acl/acl.h"',
-        '#ifdef __cplusplus\nextern "C" {\n#endif',
     ]
+    if not members:
+        reason = "This header declares nothing. It exists because llama.cpp includes it."
+        return "\n\n".join([*blocks, comment(reason), "#endif"])
+    blocks.append('#ifdef __cplusplus\nextern "C" {\n#endif')
     for declaration in members:
         prototypes = [prototype("FOOTHILL_API ", *phase, ");") for phase in phases(declaration)]
         blocks.append("\n".join([comment(declaration.summary), *prototypes]))
@@ -62,12 +80,17 @@ def header(name, members):
 
 def exports(declarations, headers):
     includes = [f'#include "aclnnop/aclnn_{name}.h"' for name in headers]
-    blocks = ["\n".join([f"// {NOTICE}", "// clang-format off", *includes, '#include "call.h"'])]
+    opening = "\n".join([f"// {NOTICE}", "// clang-format off", *includes, '#include "call.h"'])
+    macros = """#define FORWARD(...) { return foothill::call<aclnnStatus>(__func__, __VA_ARGS__); }
+#define SECOND_PHASE(name) \\
+  aclnnStatus name(void* workspace, uint64_t size, aclOpExecutor* executor, aclrtStream stream) \\
+  FORWARD(workspace, size, executor, stream)"""
+    blocks = [opening, macros]
     for declaration in declarations:
-        for name, parameters in phases(declaration):
-            arguments = ["__func__", *(argument for _, argument in parameters)]
-            body = listed("  return foothill::call<aclnnStatus>(", arguments, ");", " " * 6)
-            blocks.append(f"{prototype('', name, parameters, ') {')}\n{body}\n}}")
+        name, parameters = phases(declaration)[0]
+        body = listed("  FORWARD(", [argument for _, argument in parameters], ")")
+        first = prototype("", name, parameters, ")")
+        blocks.append(f"{first}\n{body}\nSECOND_PHASE({declaration.name})")
     return "\n\n".join(blocks)
 
 
@@ -77,60 +100,97 @@ def python_functions(declarations):
 {NOTICE}
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from foothill.acl.declaration import FirstPhase, first_phase
 from foothill.acl.executors import second_phase
 from foothill.acl.status import reports
 
-# fmt: off
-'''
+
+def _second_phase(name: str) -> Callable[..., int]:
+    def run(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+        return second_phase(name, workspace, workspaceSize, executor, stream)
+
+    run.__name__ = run.__qualname__ = name
+    return reports()(run)'''
     names = [f'"{name}"' for declaration in declarations for name, _ in phases(declaration)]
-    blocks = [opening + "__all__ = [\n" + "".join(f"    {name},\n" for name in sorted(names)) + "]"]
+    seconds = [
+        listed(f"{declaration.name} = _second_phase(", [f'"{declaration.name}"'], ")")
+        for declaration in declarations
+    ]
+    exported = listed("__all__ = [", sorted(names), "]")
+    blocks = [opening, f"# fmt: off\n{exported}\n\n" + "\n".join(seconds)]
     for declaration in declarations:
-        name, module = declaration.name, declaration.module
+        name = declaration.name
         parameters = [f"{parameter.name}: Any" for parameter in declaration.parameters]
         first = listed(f"def {name}GetWorkspaceSize(", parameters, ") -> FirstPhase:")
-        parameters = ["workspace: Any", "workspaceSize: int", "executor: Any", "stream: Any = None"]
-        second = listed(f"def {name}(", parameters, ") -> int:")
-        arguments = [f'"{name}"', "workspace", "workspaceSize", "executor", "stream"]
-        blocks += [
-            f'@reports(0, None)\n{first}\n    return first_phase("{module}", "{name}", locals())',
-            f"@reports()\n{second}\n{listed('    return second_phase(', arguments, ')', ' ' * 8)}",
-        ]
+        arguments = [f'"{declaration.module}"', f'"{name}"', "locals()"]
+        body = listed("    return first_phase(", arguments, ")", " " * 8)
+        blocks.append(f"@reports(0, None)\n{first}\n{body}")
     return "\n\n\n".join(blocks)
+
+
+def manual_parameter(c_type, name):
+    if c_type in (INPUT, OUTPUT):
+        return f"**`{name}`**" if c_type == OUTPUT else f"`{name}`"
+    return f"`{c_type.removeprefix('const ')} {name}`"
 
 
 def manual_row(declaration):
     notes = [prose(declaration.summary)]
     if composite := getattr(declaration, "composite", None):
-        notes += ["It takes mixed types."] * composite.mixes_types
+        notes += ["[Mixed types](two_phase.md#mixed-types)."] * composite.mixes_types
         notes += [f"`{name}` has no effect." for name in declaration.no_effect]
+        notes += [prose(shared.note)] if (shared := declaration.shared_outputs) else []
         needs = [prose(declaration.in_c_names(limit_sentence(limit))) for limit in composite.limits]
         notes += [f"**Limits:** {'; '.join(needs)}."] if needs else []
-    parameters = ", ".join(map(" ".join, declaration.parameters))
-    cells = f"`{declaration.name}`", f"`aclnn_{declaration.header}.h`", f"`{parameters}`"
-    return f"| {' | '.join(cells)} | {' '.join(notes)} |"
+    parameters = ", ".join(manual_parameter(*parameter) for parameter in declaration.parameters)
+    cells = f"`{declaration.name}`", f"`aclnn_{declaration.header}.h`", parameters, " ".join(notes)
+    return f"| {' | '.join(cells)} |"
+
+
+def families(declarations):
+    """Each module's declarations, under the first sentence of its docstring."""
+    found = {}
+    for declaration in declarations:
+        module = sys.modules[f"{operators.__name__}.{declaration.module}"]
+        found.setdefault(module.__doc__.partition(".")[0], []).append(declaration)
+    # A form in place stands beside its ordinary form.
+    return {
+        title: sorted(found[title], key=lambda member: member.name.replace("Inplace", ""))
+        for title in sorted(found)
+    }
 
 
 def manual_page(declarations):
+    empty = listing([f"`aclnn_{name}.h`" for name in EMPTY_HEADERS], "and")
     opening = f"""<!-- {NOTICE} -->
 
 # The aclnn operators
 
-[Two-phase calls](two_phase.md) has the rules that all of them share. Each header is in `aclnnop/`.
-The parameters are those of `NAMEGetWorkspaceSize`, which ends with `uint64_t* workspaceSize,
-aclOpExecutor** executor`. A limit binds the [products](products.md) `a2` and `a3`, unless it begins
-with its own.
+There are {len(declarations)}. [Two-phase calls](two_phase.md) has the rules that all of them share.
+
+- The parameters are those of `NAMEGetWorkspaceSize`, which ends with `uint64_t* workspaceSize,
+  aclOpExecutor** executor`. One with no type is a `const aclTensor*`, and one in **bold** is an
+  `aclTensor*`, which is written. A `…Ref` is read too, and only an `…Optional` may be null.
+- Each header is in `aclnnop/`, and has the full prototypes.
+- A limit binds the [products](products.md) `a2` and `a3`, unless it begins with its own.
 
 The signatures of `aclnnAddRmsNormQuant`, `aclnnExpSegsumBackward` and
 `aclnnUpsampleNearest3dBackward` are those of Huawei's reference pages. The others are inferred from
 open-source callers, and not from Huawei's headers or a device. Programs compile against them, but
-they promise no binary compatibility, and their parameters' names are foothill's own.
-
-| Operator | Header | Parameters | Meaning |
-|---|---|---|---|"""
-    return "\n".join([opening, *map(manual_row, declarations)])
+they promise no binary compatibility, and their parameters' names are foothill's own."""
+    index, sections = ["| Family | Operators, without `aclnn` |\n|---|---|"], []
+    for title, members in families(declarations).items():
+        anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+        names = ", ".join(member.name.removeprefix("aclnn") for member in members)
+        index.append(f"| [{title}](#{anchor}) | {names} |")
+        heading = f"## {title}\n\n| Operator | Header | Parameters | Meaning |\n|---|---|---|---|"
+        sections.append("\n".join([heading, *map(manual_row, members)]))
+    closing = textwrap.fill(f"{empty} exist because llama.cpp includes them.", 100)
+    sections.append(f"## Headers that declare nothing\n\n{closing}")
+    return "\n\n".join([opening, "\n".join(index), *sections])
 
 
 def all_declarations():
@@ -151,6 +211,6 @@ def files():
             f"include/aclnnop/aclnn_{name}.h": header(
                 name, [declaration for declaration in declarations if declaration.header == name]
             )
-            for name in headers
+            for name in sorted({*headers, *EMPTY_HEADERS})
         },
     }

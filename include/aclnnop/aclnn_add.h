@@ -16,6 +16,20 @@ FOOTHILL_API aclnnStatus aclnnAddGetWorkspaceSize(
 FOOTHILL_API aclnnStatus aclnnAdd(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* selfRef = selfRef + alpha * other, with broadcasting. */
+FOOTHILL_API aclnnStatus aclnnInplaceAddGetWorkspaceSize(
+    aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+FOOTHILL_API aclnnStatus aclnnInplaceAdd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* selfRef = selfRef + alpha * other. */
+FOOTHILL_API aclnnStatus aclnnInplaceAddsGetWorkspaceSize(
+    aclTensor* selfRef, const aclScalar* other, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+FOOTHILL_API aclnnStatus aclnnInplaceAdds(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

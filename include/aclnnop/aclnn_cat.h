@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* out = the tensors, joined along dim. Each is rounded to out's type. */
+/* out = the tensors, joined along dim. */
 FOOTHILL_API aclnnStatus aclnnCatGetWorkspaceSize(
     const aclTensorList* tensors, int64_t dim, aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);

@@ -16,6 +16,7 @@ from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_
 from foothill.acl.declaration import DECLARED, INPUT, OUTPUT, TENSOR_LIST, Declaration
 from foothill.acl.executors import BoundKernel, Executor
 from foothill.acl.runtime import system
+from foothill.composite import rules
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import Composite, violations
 from foothill.composite.limits import ArgumentLimit
@@ -31,12 +32,22 @@ from foothill.core.tensor.pytorch import STORAGE
 # The arguments that are read, by the composite's names. A tensor stands there as an `OperandName`.
 Template = tuple[tuple[str, Any], ...]
 
-# The pairs of an output and an input, by their C names, that are exactly the same memory.
+# The pairs of an output and an input, by their C names, that are exactly the same memory. Outputs
+# that overlap as `SharedOutputs` allows are there too, with the one that is written last first.
 Aliases = frozenset[tuple[str, str]]
 
 
 class OperandName(str):
     """The C name of a tensor, such as "x" or "tensors[1]"."""
+
+
+class SharedOutputs(NamedTuple):
+    """Two outputs, by their C names, that a real caller lets overlap."""
+
+    first: str
+    last: str  # written last, so its values are whole
+    allows: Callable[[View, View], bool]  # takes those two, without their dimensions of size 1
+    note: str  # for the manual
 
 
 class CompositePlan(NamedTuple):
@@ -63,9 +74,15 @@ class CompositeOperator(Declaration):
         renames: Mapping[str, str],
         no_effect: Sequence[str],
         kernel: Callable[..., Launch | None] | None,
+        *,
+        summary: str | None,
+        constants: Mapping[str, Any],
+        codes: Mapping[str, Sequence[Any]],
+        shared_outputs: SharedOutputs | None,
     ) -> None:
         super().__init__(signature, header)
         self.composite, self.no_effect = composite, no_effect
+        self._constants, self._codes, self.shared_outputs = constants, codes, shared_outputs
         self._kernel = ByName(kernel) if kernel else None
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
@@ -76,16 +93,17 @@ class CompositeOperator(Declaration):
         if not required:
             raise TypeError(f"{self.name} needs an output: an aclTensor* with no const or Optional")
         self._main_output = required[0]
-        if unknown := {*renames, *no_effect} - self._names.keys():
+        if unknown := {*renames, *no_effect, *codes} - self._names.keys():
             raise TypeError(f"{self.name} reads no parameter called {sorted(unknown)}")
         passed = {self._names[name] for name in self._names if name not in no_effect}
+        passed |= constants.keys()
         if unused := passed - composite.names:
             raise TypeError(
                 f"{self.name}'s composite does not take {sorted(unused)}; see renames and no_effect"
             )
         if missing := composite.names - passed - {"out_dtype"}:
             raise TypeError(f"{self.name} has no parameter for its composite's {sorted(missing)}")
-        self.summary = self.in_c_names(composite.doc.partition("\n\n")[0])
+        self.summary = summary or self.in_c_names(composite.doc.partition("\n\n")[0])
         if len(self._outputs) == 1:
             self.summary = re.sub(r"^\w+(?= = )", self._main_output, self.summary)
 
@@ -137,7 +155,11 @@ class CompositeOperator(Declaration):
             return list(map(fill, value)) if isinstance(value, tuple) else value
 
         filled = {name: fill(value) for name, value in template}
-        return {**filled, "out_dtype": STORAGE[specs[self._main_output].dtype]}
+        for c_name, meanings in self._codes.items():
+            name = self._names[c_name]
+            rules.choice(c_name, filled[name], range(len(meanings)))
+            filled[name] = meanings[filled[name]]
+        return {**filled, **self._constants, "out_dtype": STORAGE[specs[self._main_output].dtype]}
 
     def _plan(
         self, template: Template, specs: Mapping[str, Spec], product: Product
@@ -162,7 +184,9 @@ class CompositeOperator(Declaration):
         self._report(plan.violations, product)
         outputs = {name: views[name] for name in self._outputs if name in views}
         inputs = {name: view for name, view in views.items() if name not in outputs}
-        aliases = _refuse_overlaps(list(inputs.values()), list(outputs.values()))
+        aliases = _refuse_overlaps(
+            list(inputs.values()), list(outputs.values()), self.shared_outputs
+        )
         run = functools.partial(self._run, template, plan, product, views)
         kernel = None
         if launch := _kept_launch(self, template, tuple(specs.items()), product, aliases):
@@ -205,7 +229,9 @@ class CompositeOperator(Declaration):
             self._report(list(violations(by_value, arguments, product)), product)
             with self._explaining_failures():
                 results = _as_tuple(self.composite.compute(arguments, plan.expected))
-            named = zip(self._outputs, results, strict=True)
+            named = list(zip(self._outputs, results, strict=True))
+            if shared := self.shared_outputs:
+                named.sort(key=lambda pair: pair[0] == shared.last)
             torch_views.write([(views[name], result) for name, result in named if name in views])
 
     def _report(self, found: list[tuple[ArgumentLimit, str]], product: Product) -> None:
@@ -280,7 +306,14 @@ def _squeezed(view: View) -> View:
     return view._replace(spec=view.spec.permuted(axes))
 
 
-def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> Aliases:
+def _are_shared(shared: SharedOutputs, pair: Mapping[str, View]) -> bool:
+    is_that_pair = pair.keys() == {shared.first, shared.last}
+    return is_that_pair and shared.allows(pair[shared.first], pair[shared.last])
+
+
+def _refuse_overlaps(
+    inputs: list[View], outputs: list[View], shared: SharedOutputs | None
+) -> Aliases:
     """An output may be exactly an input, since every result is computed before any is written."""
     views, aliases = inputs + outputs, set()
     for first, second in overlap.neighbours(views):
@@ -290,6 +323,8 @@ def _refuse_overlaps(inputs: list[View], outputs: list[View]) -> Aliases:
         is_same = one.spec.itemsize == output.spec.itemsize and overlap.is_same(output, one)
         if first < len(inputs) and is_same:
             aliases.add((output.spec.name, one.spec.name))
+        elif shared and _are_shared(shared, {view.spec.name: view for view in (one, output)}):
+            aliases.add((shared.last, shared.first))
         else:
             overlap.refuse_overlap(output, one)
     return frozenset(aliases)
@@ -301,6 +336,10 @@ def aclnn(
     header: str | None = None,
     renames: Mapping[str, str] = {},
     no_effect: Sequence[str] = (),
+    constants: Mapping[str, Any] = {},
+    codes: Mapping[str, Sequence[Any]] = {},
+    summary: str | None = None,
+    shared_outputs: SharedOutputs | None = None,
     kernel: Callable[..., Launch | None] | None = None,
 ) -> Callable[[Composite], Composite]:
     """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
@@ -309,6 +348,9 @@ def aclnn(
     names in snake case, without Optional or Ref, unless `renames` gives another. It must use all
     that are not in `no_effect`. Several of these decorators may share one composite.
 
+    `constants` gives the composite's arguments that the operator has no parameter for. `codes`
+    gives what 0, 1 and so on stand for in an integer parameter. `summary` replaces the docstring's.
+
     `kernel` describes the call to one of foothill's kernels, which C can repeat without Python, or
     returns None to leave it to the formula. It takes checked parameters by their C names, outputs
     too, with a `Spec` for each tensor, none of which is empty. It is not asked about a call whose
@@ -316,7 +358,18 @@ def aclnn(
     """
 
     def declare(composite: Composite) -> Composite:
-        operator = CompositeOperator(signature, composite, header, renames, no_effect, kernel)
+        operator = CompositeOperator(
+            signature,
+            composite,
+            header,
+            renames,
+            no_effect,
+            kernel,
+            summary=summary,
+            constants=constants,
+            codes=codes,
+            shared_outputs=shared_outputs,
+        )
         DECLARED[operator.name] = operator
         return composite
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from foothill.acl.datatypes import DTYPES
+from foothill.composite import any_type
 from foothill.core import checks, tensor
 from foothill.core.dtypes import HIFLOAT8, MOST_AXES
 from foothill.core.errors import AclError
@@ -17,7 +18,6 @@ from foothill.core.tensor.pytorch import STORAGE
 
 # PyTorch would take HiFloat8 codes for uint8.
 _READABLE = [name for name in DTYPES.values() if name != HIFLOAT8]
-_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def check_readable(spec: Spec) -> None:
@@ -46,10 +46,10 @@ def read(view: View) -> Tensor:
 
 
 def write(results: Sequence[tuple[View, Tensor]]) -> None:
-    """Copies each result to its view."""
+    """Copies each result to its view, in order."""
     targets, sources = [_bits(view) for view, _ in results], []
     for index, (view, result) in enumerate(results):
-        bits = result.view(_BITS[result.itemsize]).numpy().reshape(view.spec.shape)
+        bits = any_type.bits(result).numpy().reshape(view.spec.shape)
         # A formula may return one of its inputs, whose memory an earlier output may overwrite.
         is_at_risk = any(np.may_share_memory(bits, target) for target in targets[:index])
         sources.append(bits.copy() if is_at_risk else bits)

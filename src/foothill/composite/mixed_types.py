@@ -48,19 +48,34 @@ def common_type(arguments: Arguments) -> torch.dtype:
     return torch.int64
 
 
+def wrapped(whole_number: float) -> int:
+    """As an int64. A uint64 scalar wraps into it, as a uint64 tensor does."""
+    return (int(whole_number) + 2**63) % 2**64 - 2**63
+
+
 def widened(arguments: Arguments) -> dict[str, Any]:
     dtype = common_type(arguments)
 
     def convert(value: Any) -> Any:
         if isinstance(value, Tensor):
             return value.to(dtype)
-        # llama.cpp makes every aclScalar a float, even beside integer tensors. A uint64 scalar
-        # wraps into int64, as a uint64 tensor does.
+        # llama.cpp makes every aclScalar a float, even beside integer tensors.
         if dtype == torch.int64 and type(value) in (int, float):
-            return (int(value) + 2**63) % 2**64 - 2**63
+            return wrapped(value)
         return value
 
     return {name: convert(value) for name, value in arguments.items()}
+
+
+def check_comparable(**tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        rules.dtype(name, tensor, *(dtype for dtype in NUMBERS if dtype != torch.uint64))
+
+
+def comparable(*tensors: Tensor) -> list[Tensor]:
+    """In one type that keeps their order: float64 if any holds floats, and otherwise int64."""
+    has_floats = any(tensor.is_floating_point() for tensor in tensors)
+    return [tensor.to(torch.float64 if has_floats else torch.int64) for tensor in tensors]
 
 
 def with_quiet_nans(result: Tensor) -> Tensor:

@@ -112,6 +112,25 @@ def dimension(name: str, dim: int, ndim: int) -> None:
     between(name, dim, -ndim, ndim - 1)
 
 
+def has_dimension(name: str, tensor: Tensor, dim: int, dim_name: str = "dim") -> None:
+    rank(name, tensor, 1)
+    dimension(dim_name, dim, tensor.ndim)
+
+
+def entries(name: str, values: Sequence[int], *accepted: int) -> None:
+    """The list must have one of these lengths."""
+    if len(values) not in accepted:
+        wanted = listing(map(str, sorted(set(accepted))))
+        raise AclError(f"{name} is {tuple(values)}; its length must be {wanted}")
+
+
+def resized(tensor: Tensor, dim: int, size: int) -> list[int]:
+    """The tensor's shape, with another size along `dim`."""
+    shape = list(tensor.shape)
+    shape[dim] = size
+    return shape
+
+
 def counts(name: str, values: Sequence[int], *, cumulative: bool) -> list[int]:
     """The length of each run, from either the lengths or the cumulative ends."""
     if (least := min(values, default=0)) < 0:

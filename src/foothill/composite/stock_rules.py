@@ -5,7 +5,7 @@ gives it. If there are `types`, it must be one of them.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -50,18 +50,22 @@ def like(
     return _rule(shape, [name, *dim_names], dtype, types)
 
 
+def common_shape(shapes: Mapping[str, Sequence[int]]) -> list[int]:
+    """What the shapes broadcast to. Each has a name for the message."""
+    axes = itertools.zip_longest(*map(reversed, shapes.values()), fillvalue=1)
+    sizes = [set(axis) - {1} or {1} for axis in axes]
+    if any(len(choices) > 1 for choices in sizes):
+        given = (f"{name} has shape {tuple(shape)}" for name, shape in shapes.items())
+        raise AclError(f"{listing(given, 'and')}; they must broadcast to one shape")
+    return [size for (size,) in reversed(sizes)]
+
+
 def broadcast(*names: str, dtype: str = "out_dtype", types: Types = ()) -> ByName[TensorMeta]:
     """The result has the shape that those tensors broadcast to. An absent one is left out."""
 
     def shape(*tensors: Tensor | None) -> Sequence[int]:
         named = zip(names, tensors, strict=True)
-        shapes = {name: tuple(tensor.shape) for name, tensor in named if tensor is not None}
-        axes = itertools.zip_longest(*map(reversed, shapes.values()), fillvalue=1)
-        sizes = [set(axis) - {1} or {1} for axis in axes]
-        if any(len(choices) > 1 for choices in sizes):
-            given = listing(map("{} has shape {}".format, shapes, shapes.values()), "and")
-            raise AclError(f"{given}; they must broadcast to one shape")
-        return [size for (size,) in reversed(sizes)]
+        return common_shape({name: tensor.shape for name, tensor in named if tensor is not None})
 
     return _rule(shape, names, dtype, types)
 

@@ -1,0 +1,22 @@
+/* `make generate` writes this file. Edit the declarations in src/foothill/acl/operators. */
+/* clang-format off */
+#ifndef FOOTHILL_ACLNNOP_SQRT_H
+#define FOOTHILL_ACLNNOP_SQRT_H
+
+#include "acl/acl.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* out = sqrt(self). */
+FOOTHILL_API aclnnStatus aclnnSqrtGetWorkspaceSize(
+    const aclTensor* self, aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+FOOTHILL_API aclnnStatus aclnnSqrt(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,29 @@
+/* `make generate` writes this file. Edit the declarations in src/foothill/acl/operators. */
+/* clang-format off */
+#ifndef FOOTHILL_ACLNNOP_TRIU_H
+#define FOOTHILL_ACLNNOP_TRIU_H
+
+#include "acl/acl.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* selfRef = selfRef where column - row >= diagonal, and 0 elsewhere. */
+FOOTHILL_API aclnnStatus aclnnInplaceTriuGetWorkspaceSize(
+    aclTensor* selfRef, int64_t diagonal, uint64_t* workspaceSize, aclOpExecutor** executor);
+FOOTHILL_API aclnnStatus aclnnInplaceTriu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* out = self where column - row >= diagonal, and 0 elsewhere. */
+FOOTHILL_API aclnnStatus aclnnTriuGetWorkspaceSize(
+    const aclTensor* self, int64_t diagonal, aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+FOOTHILL_API aclnnStatus aclnnTriu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
