@@ -158,6 +158,45 @@ def test_results_that_are_the_inputs_themselves_can_be_swapped(declare):
     assert (a.tolist(), b.tolist()) == ([1] * 3, [0] * 3)
 
 
+def llama_cpp_group_norm(rstd_offset):
+    """Its mean and rstd have six elements each, and lie in one buffer."""
+    memory = np.zeros(64, np.uint8)
+    mean, rstd = (np.ndarray((2, 3), F32, memory, offset) for offset in (0, rstd_offset))
+    tensors = {"self": np.tile(F32.type([1, 5]), (2, 3, 1)), "out": np.zeros((2, 3, 2), F32)}
+    tensors |= {"gammaOptional": None, "betaOptional": None, "mean": mean, "rstd": rstd}
+    return tensors | {"N": 2, "C": 3, "HxW": 2, "groups": 3, "eps": 0.0}
+
+
+def test_group_norm_takes_the_overlap_of_llama_cpp_and_no_other():
+    run("aclnnGroupNorm", **(arguments := llama_cpp_group_norm(6)))
+    assert (arguments["out"] == [-1, 1]).all()
+    assert (arguments["rstd"] == 0.5).all()
+    for offset in (0, 4, 8, 20):
+        assert_refused(call("aclnnGroupNorm", llama_cpp_group_norm(offset)), "rstd overlaps mean")
+
+
+def test_add_rms_norm_writes_y_last():
+    memory = np.full((2, 4), 3, F32)
+    arguments = {"x1": memory, "x2": memory.copy(), "gamma": np.ones(4, F32), "eps": 28.0}
+    arguments |= {"y": memory, "rstd": np.zeros(2, F32), "x": memory}
+    run("aclnnAddRmsNorm", **arguments)
+    assert (memory == 6 / 8).all()
+    elsewhere = {"y": (other := memory.copy()), "x": other[::-1]}
+    assert_refused(call("aclnnAddRmsNorm", arguments | elsewhere), "x overlaps y")
+
+
+def test_llama_cpp_can_declare_the_rotary_operator_itself():
+    """It includes nearly every other header, and gives the output a const."""
+    own = "aclnn_rotary_position_embedding.h"
+    headers = [path.name for path in ROOT.glob("include/aclnnop/*") if path.name != own]
+    source = "".join(f"#include <aclnnop/{name}>\n" for name in headers)
+    source += """aclnnStatus aclnnRotaryPositionEmbeddingGetWorkspaceSize(const aclTensor*,
+        const aclTensor*, const aclTensor*, int64_t, const aclTensor*, uint64_t*, aclOpExecutor**);
+    """
+    command = ["cc", "-Wall", "-Werror", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
 def test_ones_may_be_added_or_dropped_but_not_moved():
     row = np.ones((1, 3), F32)
     assert_refused(call("aclnnMul", {"self": row, "other": row, "out": row.T.copy()}), "(3, 1)")
@@ -234,6 +273,8 @@ def test_the_callers_pytorch_settings_change_nothing():
         ("const aclTensor* self, aclTensor* outOptional", {}, "needs an output"),
         (UNARY, {"no_effect": ["mode"]}, "no parameter called ['mode']"),
         (UNARY, {"renames": {"x": "self"}}, "no parameter called ['x']"),
+        (UNARY, {"codes": {"mode": "ab"}}, "no parameter called ['mode']"),
+        (UNARY, {"constants": {"mode": 1}}, "does not take ['mode']"),
     ],
 )
 def test_a_faulty_declaration(declare, parameters, door, words):

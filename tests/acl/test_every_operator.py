@@ -7,7 +7,17 @@ import re
 import aclnn_files
 import numpy as np
 import pytest
-from acl.calling import assert_refused, call, download, first_phase, launch, prepared, run, upload
+from acl.calling import (
+    TYPE_CODES,
+    assert_refused,
+    call,
+    download,
+    first_phase,
+    launch,
+    prepared,
+    run,
+    upload,
+)
 from acl.records import RECORDS
 from support import GUARDED_LAYOUTS, LAYOUTS, assert_guards_intact, laid_out
 
@@ -89,10 +99,9 @@ def reference(name, arguments):
         return int(value) if is_whole else value
 
     formula = RECORDS[name].reference
+    named = arguments | {re.sub("(Optional|Ref)$", "", key): arguments[key] for key in arguments}
     with np.errstate(all="ignore"):
-        results = formula(
-            *(widened(arguments[key]) for key in inspect.signature(formula).parameters)
-        )
+        results = formula(*(widened(named[key]) for key in inspect.signature(formula).parameters))
     pairs = zip(output_names(name), results if type(results) is tuple else [results], strict=True)
     return {output: np.asarray(exact) for output, exact in pairs if arguments[output] is not None}
 
@@ -238,6 +247,33 @@ def test_null_is_reported_before_any_other_fault(name):
 def test_an_argument_of_the_wrong_kind_is_named(name):
     for key in (arguments := fresh(name)):
         assert_refused(call(name, arguments | {key: object()}), f"{key} is of type object")
+
+
+EXTREMES = {
+    "const aclScalar*": [0, -1, 2**63 - 1, -(2**63), 1e300, -np.inf, np.nan],
+    "const aclIntArray*": [[], [0], [-1, -1], [2**63 - 1] * 2, [-(2**63), 0], [1] * 64],
+    "int64_t": [0, -1, 2**31, 2**63 - 1, -(2**63)],
+    "double": [0.0, 1e300, np.inf, np.nan],
+}
+
+
+@every_operator
+def test_an_extreme_value_is_computed_or_refused(name):
+    for c_type, key in OPERATORS[name].parameters:
+        for value in EXTREMES.get(c_type, []):
+            status = call(name, fresh(name) | {key: value})
+            assert status in (0, 161002), acl.aclGetRecentErrMsg()
+
+
+@every_operator
+def test_every_type_is_computed_or_refused(name):
+    for dtype in TYPE_CODES.keys() - {"hifloat8", "int4"}:
+
+        def place(_, array, dtype=dtype):
+            return np.ones(array.shape, dtype) if array.dtype == np.float32 else array.copy()
+
+        status = call(name, converted(name, SAMPLES[name][0], place))
+        assert status in (0, 161002), acl.aclGetRecentErrMsg()
 
 
 @every_operator

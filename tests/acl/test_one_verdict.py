@@ -16,9 +16,35 @@ def rms_norm(self, gamma, epsilon=1e-6):
     return "aclnnRmsNorm", {"x": self, "gamma": gamma, "eps": epsilon}, outputs
 
 
+def add_rms_norm(x1, x2, gamma, epsilon=1e-6):
+    _, _, outputs = rms_norm(x1, gamma)
+    inputs = {"x1": x1, "x2": x2, "gamma": gamma, "eps": epsilon}
+    return "aclnnAddRmsNorm", inputs, outputs | {"x": torch.zeros_like(x1)}
+
+
+def halved(x, dim):
+    shape = [size // 2 if dim in (i, i - x.ndim) else size for i, size in enumerate(x.shape)]
+    return x.new_zeros(shape)
+
+
 def swiglu(self, dim=-1):
-    shape = [size // 2 if dim in (i, i - self.ndim) else size for i, size in enumerate(self.shape)]
-    return "aclnnSwiGlu", {"x": self, "dim": dim}, {"out": self.new_zeros(shape)}
+    return "aclnnSwiGlu", {"x": self, "dim": dim}, {"out": halved(self, dim)}
+
+
+def geglu(self, dim=-1, approximate=1, activate_left=False):
+    inputs = {"self": self, "dim": dim, "approximate": approximate, "activateLeft": activate_left}
+    return "aclnnGeGluV3", inputs, {"out": halved(self, dim), "gelu": halved(self, dim)}
+
+
+def gelu(self, approximate="none"):
+    code = {"none": 0, "tanh": 1}.get(approximate, 2)
+    return "aclnnGeluV2", {"self": self, "approximate": code}, {"out": torch.zeros_like(self)}
+
+
+def rotary_mul(self, r1, r2, rotary_mode="half"):
+    mode = {"half": 0, "interleave": 1}.get(rotary_mode, 2)
+    inputs = {"x": self, "cos": r1, "sin": r2, "mode": mode}
+    return "aclnnRotaryPositionEmbedding", inputs, {"out": torch.zeros_like(self)}
 
 
 def add_rms_norm_quant(
@@ -34,16 +60,21 @@ def add_rms_norm_quant(
 
 TRANSLATIONS = {
     "npu_rms_norm": rms_norm,
+    "npu_add_rms_norm": add_rms_norm,
     "npu_swiglu": swiglu,
+    "npu_geglu": geglu,
+    "npu_gelu": gelu,
+    "npu_rotary_mul": rotary_mul,
     "npu_add_rms_norm_quant": add_rms_norm_quant,
 }
 
 
 def samples(name):
-    """The page's function has no beta. It allows any axis, where torch_npu's documents allow -1."""
-    found = RECORDS[name].samples()
+    """Without what the aclnn operator has no parameter for."""
+    found = [sample for sample in RECORDS[name].samples() if "rotate" not in sample.arguments]
     if name != "npu_add_rms_norm_quant":
         return found
+    # The page's function has no beta. It allows any axis, where torch_npu's documents allow -1.
     found = [sample.but(sample.label, beta=..., axis=...) for sample in found]
     return [*found, found[0].but("multiplying", div_mode=False)]
 

@@ -1,50 +1,22 @@
-import itertools
-
-import ml_dtypes
 import numpy as np
-from acl.records.record import ELEMENTWISE, integers, normal, output, record, sample
-from support import F16, F64, FLOATS
+from acl.records.families import of_one_tensor, of_two_tensors
+from acl.records.record import (
+    ELEMENTWISE,
+    in_place,
+    integers,
+    normal,
+    output,
+    record,
+    record_both,
+    sample,
+    uniform,
+)
+from support import F16
 
 
-def of_two_tensors(**scalars):
-    """The samples that every operator of (self, other, out) with mixed types shares."""
-    usual = sample("a matrix", self=normal(3, 5), other=normal(3, 5), out=output(3, 5), **scalars)
-
-    def typed(make, first, second, out, **options):
-        return usual.but(
-            f"{np.dtype(first)} and {np.dtype(second)} into {np.dtype(out)}",
-            self=make(3, 5, dtype=first, **options),
-            other=(normal if np.dtype(second) in FLOATS else make)(3, 5, dtype=second, **options),
-            out=output(3, 5, dtype=out),
-        )
-
-    yield usual
-    for types in itertools.product(FLOATS, repeat=3):
-        yield typed(normal, *types)
-    yield typed(normal, F64, F16, F64)
-    yield typed(integers, "int8", F16, "float32")
-    yield typed(integers, "int32", "float32", "float32")
-    yield typed(integers, "int8", "int16", F16)
-    yield typed(integers, "int8", "uint8", "int32")
-    yield typed(integers, "int16", "int16", "int8")
-    yield typed(integers, "uint16", "uint32", "uint64")
-    yield typed(integers, "int64", "int64", "int64", bound=2**62)
-    yield usual.but("broadcast", self=normal(3, 1), other=normal(5))
-    yield usual.but("one number", self=normal(), other=normal(), out=output())
-    yield usual.but("a wider 0-d tensor", self=normal(3, 5, dtype=F16), other=normal())
-    yield usual.but("8 dimensions", self=normal(*[2] * 8), other=normal(2), out=output(*[2] * 8))
-    yield usual.but("empty", self=normal(0, 5), other=normal(1, 5), out=output(0, 5))
-    yield usual.refused("self has shape (3, 5) and other has shape (3,)", other=normal(3))
-    yield usual.refused("out has shape (5, 3)", out=output(5, 3))
-    yield usual.refused("out has shape (3, 5)", self=normal(5), other=normal(5))
-    yield usual.refused("out is int32; since self is float32", out=output(3, 5, dtype="int32"))
-    yield usual.refused("other is float8_e5m2", other=normal(5, dtype=ml_dtypes.float8_e5m2))
-    yield usual.refused("other is complex64", other=normal(5, dtype="complex64"))
-    yield usual.refused("other is byte-swapped", other=normal(5, dtype=">f4"))
-
-
-@record("aclnnAdd", lambda self, other, alpha: self + alpha * other, ELEMENTWISE)
-def add():
+@record_both("aclnnSub", lambda self, other, alpha: self - alpha * other, ELEMENTWISE)
+@record_both("aclnnAdd", lambda self, other, alpha: self + alpha * other, ELEMENTWISE)
+def add_or_sub():
     # llama.cpp's alpha is a float, even beside integers.
     yield from of_two_tensors(alpha=3.0)
     usual = next(of_two_tensors(alpha=-0.25))
@@ -56,8 +28,60 @@ def add():
     yield whole.refused("alpha is nan", alpha=np.nan)
 
 
-@record("aclnnMul", lambda self, other: self * other, ELEMENTWISE)
+@record_both("aclnnMul", lambda self, other: self * other, ELEMENTWISE)
 def mul():
     yield from of_two_tensors()
     special = np.array([np.inf, np.nan, 0, 6e4], F16)
     yield sample("past float16's range", self=special, other=special[[2, 3, 3, 3]], out=output(4))
+
+
+@record_both("aclnnDiv", lambda self, other: self / other, ELEMENTWISE)
+def div():
+    yield from of_two_tensors(gives_fractions=True)
+    yield sample("by zero", self=np.float32([1, -1, 0]), other=np.float32([0]), out=output(3))
+
+
+@record("aclnnInplaceAdds", lambda self, other, alpha: self + alpha * other, ELEMENTWISE)
+@record("aclnnInplaceSubs", lambda self, other, alpha: self - alpha * other, ELEMENTWISE)
+def add_or_sub_a_scalar():
+    yield from in_place(of_one_tensor(other=3.0, alpha=-2.0))
+    usual = sample("fractions", selfRef=normal(4), other=0.75, alpha=0.5)
+    yield usual
+    yield usual.refused("other is 0.75", selfRef=integers(4, dtype="int32"), alpha=2)
+
+
+@record_both("aclnnMuls", lambda self, other: self * other, ELEMENTWISE)
+def mul_by_a_scalar():
+    yield from of_one_tensor(other=-3.0)
+    usual = sample("a fraction", self=normal(4), other=0.1, out=output(4))
+    yield usual
+    yield usual.refused("other is 0.1", self=integers(4, dtype="int8"), out=output(4, dtype="int8"))
+
+
+@record("aclnnInplaceDivs", lambda self, other: self / other, ELEMENTWISE)
+def div_by_a_scalar():
+    yield from in_place(of_one_tensor(gives_fractions=True, other=-3.0))
+    yield sample("by zero", selfRef=np.float32([1, -1, 0]), other=0)
+    yield sample("", selfRef=integers(4, dtype="int32"), other=2).refused("selfRef is int32")
+
+
+@record("aclnnInplacePowTensorTensor", lambda self, exponent: self**exponent, ELEMENTWISE)
+def power():
+    usual = sample("a matrix", selfRef=uniform(0.5, 1.5, 3, 5), exponent=uniform(-2, 2, 3, 5))
+    yield usual
+    yield usual.but("whole powers", selfRef=normal(3, 5), exponent=np.int32([0, 1, 2, 3, -1]))
+    yield usual.but("negative bases", selfRef=-uniform(1, 2, 3, 5, dtype=F16))
+    yield usual.but("empty", selfRef=normal(0, 3, 5))
+    yield usual.refused("selfRef has shape (5,)", selfRef=normal(5))
+    yield usual.refused("exponent has shape (3,)", exponent=normal(3))
+
+
+@record("aclnnPowScalarTensor", lambda self, exponent: float(self) ** exponent, ELEMENTWISE)
+def power_of_a_scalar():
+    usual = sample("ALiBi's slopes", self=0.75, exponent=uniform(1, 8, 6), out=output(6))
+    yield usual
+    yield usual.but("float16", exponent=normal(6, dtype=F16), out=output(6, dtype=F16))
+    yield usual.but("integers", self=-2, exponent=np.arange(-2, 4))
+    yield usual.but("empty", exponent=normal(0), out=output(0))
+    yield usual.refused("out has shape (5,)", out=output(5))
+    yield usual.refused("out is int64", self=2, exponent=np.arange(6), out=output(6, dtype="i8"))

@@ -1,5 +1,6 @@
 """What a record holds, and the data that samples are made of. Nothing here uses PyTorch."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -53,8 +54,9 @@ def record(name, reference, tolerance):
     """Decorates a function that yields samples. The first is the usual call, and computes.
 
     Args:
-        reference: the formula in NumPy. It takes the arguments that it names, with tensors as
-            float64 or int64 arrays, and returns an array, or a tuple with one for each output.
+        reference: the formula in NumPy. It takes the arguments that it names, with or without
+            Optional or Ref. Tensors come as float64 or int64 arrays. It returns an array, or a
+            tuple with one for each output.
         tolerance: a float may be off by this much of its result's largest magnitude, beyond one
             rounding to the output's type. Integers must be exact.
     """
@@ -66,8 +68,34 @@ def record(name, reference, tolerance):
     return declare
 
 
+def in_place(samples):
+    """Those samples of (self, ..., out) that make sense with selfRef for both."""
+    for ordinary in samples:
+        arguments = dict(ordinary.arguments)
+        source, out = arguments.pop("self"), arguments.pop("out")
+        is_alike = (source.shape, source.dtype) == (out.shape, out.dtype)
+        if "out" not in ordinary.label.split() if ordinary.is_refused else is_alike:
+            label = re.sub(r"\bself\b", "selfRef", ordinary.label)
+            yield replace(ordinary, label=label, arguments={"selfRef": source, **arguments})
+
+
+def record_both(name, reference, tolerance):
+    """As `record`, for an operator and for its form in place."""
+
+    def declare(make_samples):
+        twin = name.replace("aclnn", "aclnnInplace")
+        record(twin, reference, tolerance)(lambda: in_place(make_samples()))
+        return record(name, reference, tolerance)(make_samples)
+
+    return declare
+
+
 def normal(*shape, dtype=F32):
     return np.asarray(_random.standard_normal(shape)).astype(dtype)
+
+
+def uniform(lowest, highest, *shape, dtype=F32):
+    return np.asarray(_random.uniform(lowest, highest, shape)).astype(dtype)
 
 
 def integers(*shape, dtype, bound=100):

@@ -25,3 +25,22 @@ def rms_norm():
     yield usual.refused("y is float16", y=output(2, 3, 24, dtype=F16))
     yield usual.refused("rstd is float16", rstd=output(2, 3, dtype=F16))
     yield usual.refused("rstd has shape (6,)", rstd=output(6))
+
+
+def _add_rms_norm(x1, x2, gamma, eps):
+    return *_rms_norm(x1 + x2, gamma, eps), x1 + x2
+
+
+@record("aclnnAddRmsNorm", _add_rms_norm, SUMMED)
+def add_rms_norm():
+    def rows(count):
+        inputs = {"x1": normal(count, 3, 24), "x2": normal(count, 3, 24), "gamma": normal(24)}
+        outputs = {name: output(count, 3, 24) for name in ("y", "x")}
+        return inputs | outputs | {"rstd": output(count, 3, 1)}
+
+    yield (usual := sample("as llama.cpp calls it", **rows(2), eps=0.25))
+    yield usual.limited("a2", "x1 must not be empty", **rows(0))
+    yield usual.limited("a2", "x1 and gamma must share a type", gamma=normal(24, dtype=F16))
+    yield usual.refused("x2 has shape (24,)", x2=normal(24))
+    yield usual.refused("eps is -1", eps=-1.0)
+    yield usual.refused("x is float16", x=output(2, 3, 24, dtype=F16))

@@ -74,7 +74,8 @@ def elu(self: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
 def softplus(self: Tensor, beta: float, threshold: float) -> Tensor:
     """out = log(1 + exp(beta * self)) / beta, or self where beta * self is above threshold."""
     scaled = beta * self
-    return self.where(scaled > self.new_tensor(threshold), scaled.exp().log1p() / beta)
+    smooth = scaled.logaddexp(self.new_zeros(())) / beta
+    return self.where(scaled > self.new_tensor(threshold), smooth)
 
 
 @aclnn(
