@@ -151,16 +151,17 @@ def manual_row(declaration):
 
 
 def families(declarations):
-    """Each module's declarations, under the first sentence of its docstring."""
+    """Each module's declarations, under its docstring."""
     found = {}
     for declaration in declarations:
         module = sys.modules[f"{operators.__name__}.{declaration.module}"]
-        found.setdefault(module.__doc__.partition(".")[0], []).append(declaration)
-    # A form in place stands beside its ordinary form.
-    return {
-        title: sorted(found[title], key=lambda member: member.name.replace("Inplace", ""))
-        for title in sorted(found)
-    }
+        found.setdefault(module.__doc__, []).append(declaration)
+
+    def place(member):
+        """A form in place follows its ordinary form."""
+        return member.name.replace("Inplace", ""), "Inplace" in member.name
+
+    return {doc: sorted(found[doc], key=place) for doc in sorted(found, key=str.lower)}
 
 
 def manual_page(declarations):
@@ -182,12 +183,14 @@ The signatures of `aclnnAddRmsNormQuant`, `aclnnExpSegsumBackward` and
 open-source callers, and not from Huawei's headers or a device. Programs compile against them, but
 they promise no binary compatibility, and their parameters' names are foothill's own."""
     index, sections = ["| Family | Operators, without `aclnn` |\n|---|---|"], []
-    for title, members in families(declarations).items():
+    for doc, members in families(declarations).items():
+        title, _, remarks = doc.partition(".")
         anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
         names = ", ".join(member.name.removeprefix("aclnn") for member in members)
         index.append(f"| [{title}](#{anchor}) | {names} |")
-        heading = f"## {title}\n\n| Operator | Header | Parameters | Meaning |\n|---|---|---|---|"
-        sections.append("\n".join([heading, *map(manual_row, members)]))
+        heading = "| Operator | Header | Parameters | Meaning |\n|---|---|---|---|"
+        table = "\n".join([heading, *map(manual_row, members)])
+        sections += filter(None, [f"## {title}", prose(remarks), table])
     closing = textwrap.fill(f"{empty} exist because llama.cpp includes them.", 100)
     sections.append(f"## Headers that declare nothing\n\n{closing}")
     return "\n\n".join([opening, "\n".join(index), *sections])

@@ -246,12 +246,12 @@ aclnnStatus aclnnGerGetWorkspaceSize(
 SECOND_PHASE(aclnnGer)
 
 aclnnStatus aclnnGroupNormGetWorkspaceSize(
-    const aclTensor* self, const aclTensor* gammaOptional, const aclTensor* betaOptional, int64_t N,
-    int64_t C, int64_t HxW, int64_t groups, double eps, aclTensor* out, aclTensor* mean,
-    aclTensor* rstd, uint64_t* workspaceSize, aclOpExecutor** executor)
+    const aclTensor* self, const aclTensor* gammaOptional, const aclTensor* betaOptional,
+    int64_t batchSize, int64_t channels, int64_t area, int64_t groups, double eps, aclTensor* out,
+    aclTensor* mean, aclTensor* rstd, uint64_t* workspaceSize, aclOpExecutor** executor)
   FORWARD(
-    self, gammaOptional, betaOptional, N, C, HxW, groups, eps, out, mean, rstd, workspaceSize,
-    executor)
+    self, gammaOptional, betaOptional, batchSize, channels, area, groups, eps, out, mean, rstd,
+    workspaceSize, executor)
 SECOND_PHASE(aclnnGroupNorm)
 
 aclnnStatus aclnnGtScalarGetWorkspaceSize(

@@ -164,7 +164,7 @@ def llama_cpp_group_norm(rstd_offset):
     mean, rstd = (np.ndarray((2, 3), F32, memory, offset) for offset in (0, rstd_offset))
     tensors = {"self": np.tile(F32.type([1, 5]), (2, 3, 1)), "out": np.zeros((2, 3, 2), F32)}
     tensors |= {"gammaOptional": None, "betaOptional": None, "mean": mean, "rstd": rstd}
-    return tensors | {"N": 2, "C": 3, "HxW": 2, "groups": 3, "eps": 0.0}
+    return tensors | {"batchSize": 2, "channels": 3, "area": 2, "groups": 3, "eps": 0.0}
 
 
 def test_group_norm_takes_the_overlap_of_llama_cpp_and_no_other():

@@ -314,8 +314,8 @@ def aclnnGerGetWorkspaceSize(self: Any, vec2: Any, out: Any) -> FirstPhase:
 
 @reports(0, None)
 def aclnnGroupNormGetWorkspaceSize(
-    self: Any, gammaOptional: Any, betaOptional: Any, N: Any, C: Any, HxW: Any, groups: Any,
-    eps: Any, out: Any, mean: Any, rstd: Any) -> FirstPhase:
+    self: Any, gammaOptional: Any, betaOptional: Any, batchSize: Any, channels: Any, area: Any,
+    groups: Any, eps: Any, out: Any, mean: Any, rstd: Any) -> FirstPhase:
     return first_phase("norms", "aclnnGroupNorm", locals())
 
 

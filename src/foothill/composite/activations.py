@@ -41,6 +41,8 @@ def _silu_slope(x: Tensor) -> Tensor:
 
 def _gelu(x: Tensor, form: str) -> Tensor:
     """For a large x, GELU is x. PyTorch's kernel can overflow there, in x * (1 + erf)."""
+    if x.ndim > 12:  # the most that oneDNN takes
+        return _gelu(x.flatten(), form).view(x.shape)
     return torch.where(x > SATURATED, x, functional.gelu(x, approximate=form))
 
 

@@ -83,6 +83,7 @@ def gelu(**options):
         yield usual.but(dtype.name, self=normal(3, 7, dtype=dtype), out=output(3, 7, dtype=dtype))
     yield usual.but("empty", self=normal(0), out=output(0))
     yield usual.limited("a2", "self must have 0 to 8", self=normal(*[1] * 7, 3, 7))
+    yield usual.but("13 dimensions", self=normal(*[1] * 11, 3, 7))
     yield usual.refused("self is int32", self=integers(3, 7, dtype="int32"))
     yield usual.refused("out is float16", out=output(3, 7, dtype=F16))
 

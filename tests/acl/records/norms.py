@@ -37,9 +37,11 @@ def layer_norm():
     yield usual.refused("meanOptional has shape (6,)", meanOptional=output(6))
 
 
-def _group_norm(self, gamma, beta, N, C, HxW, groups, eps):
-    y, mean, rstd = _normalized(self.reshape(N, groups, C // groups, HxW), (2, 3), eps)
-    y = y.reshape(N, C, HxW) * (1 if gamma is None else gamma[:, None])
+def _group_norm(self, gamma, beta, batchSize, channels, area, groups, eps):
+    y, mean, rstd = _normalized(
+        self.reshape(batchSize, groups, channels // groups, area), (2, 3), eps
+    )
+    y = y.reshape(batchSize, channels, area) * (1 if gamma is None else gamma[:, None])
     return y + (0 if beta is None else beta[:, None]), mean, rstd
 
 
@@ -47,14 +49,21 @@ def _group_norm(self, gamma, beta, N, C, HxW, groups, eps):
 def group_norm():
     def images(count):
         tensors = {"self": normal(count, 6, 2, 5), "out": output(count, 6, 2, 5)}
-        return tensors | {"N": count, "mean": output(count, 3), "rstd": output(count, 3)}
+        return tensors | {"batchSize": count, "mean": output(count, 3), "rstd": output(count, 3)}
 
-    bare = sample("as llama.cpp calls it", **images(2), C=6, HxW=10, groups=3, eps=0.25)
+    bare = sample("as llama.cpp calls it", **images(2), channels=6, area=10, groups=3, eps=0.25)
     usual = bare.but("in full", gammaOptional=normal(6), betaOptional=normal(6))
     yield from (usual, bare)
     yield usual.but("float16", self=normal(2, 6, 10, dtype=F16), out=output(2, 6, 10, dtype=F16))
     yield usual.but("empty", **images(0))
-    for name, value in ("N", 1), ("C", 3), ("HxW", 5), ("groups", 4), ("groups", 0), ("eps", -1):
+    for name, value in (
+        ("batchSize", 1),
+        ("channels", 3),
+        ("area", 5),
+        ("groups", 4),
+        ("groups", 0),
+        ("eps", -1),
+    ):
         yield usual.refused(f"{name} is {value}", **{name: value})
     yield usual.refused("gammaOptional has shape (3,)", gammaOptional=normal(3))
     yield usual.refused("betaOptional has shape (1,)", betaOptional=normal(1))

@@ -1,4 +1,4 @@
-"""Rearranging copies. Each takes any type, and rounds to its output's."""
+"""Rearranging copies. Each takes any type, and converts to its output's."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Arithmetic. Tensors broadcast against each other."""
+"""Arithmetic."""
 
 from torch import Tensor
 

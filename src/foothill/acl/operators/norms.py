@@ -105,15 +105,14 @@ def _overlap_as_in_llama_cpp(mean: View, rstd: View) -> bool:
 
 @aclnn(
     "aclnnGroupNorm(const aclTensor* self, const aclTensor* gammaOptional, "
-    "const aclTensor* betaOptional, int64_t N, int64_t C, int64_t HxW, int64_t groups, double eps, "
-    "aclTensor* out, aclTensor* mean, aclTensor* rstd)",
-    renames={"N": "batch_size", "C": "channels", "HxW": "area"},
+    "const aclTensor* betaOptional, int64_t batchSize, int64_t channels, int64_t area, "
+    "int64_t groups, double eps, aclTensor* out, aclTensor* mean, aclTensor* rstd)",
     shared_outputs=SharedOutputs(
         "mean",
         "rstd",
         _overlap_as_in_llama_cpp,
-        "For llama.cpp, rstd may begin exactly N * groups bytes after mean, with the same strides. "
-        "It then overwrites part of mean.",
+        "For llama.cpp, rstd may begin exactly batchSize * groups bytes after mean, with the same "
+        "strides. It then overwrites part of mean.",
     ),
 )
 @composite(rule=_group_rule, mixes_types=True)
@@ -128,8 +127,8 @@ def group_norm(
     eps: float,
 ) -> Results:
     """out = (self - mean) * rstd * gamma + beta, where rstd = 1 / sqrt(variance + eps), over each
-    group. self is (batch_size, channels, ...), gamma and beta are (channels,), and mean and rstd
-    are float32 (batch_size, groups).
+    group. self is (batch_size, channels, ...), with area elements in a channel. gamma and beta are
+    (channels,), and mean and rstd are float32 (batch_size, groups).
     """
     rows = self.reshape(batch_size, groups, channels // groups * area)
     standard, mean, rstd = _standardized(rows, eps)
