@@ -18,6 +18,15 @@ SECOND_PHASE = [
     ("aclrtStream", "stream"),
 ]
 
+# Plain functions that an operator's header declares too: a summary, a name and parameters.
+PLAIN_FUNCTIONS = {
+    "trans_matmul_weight": (
+        "The number of elements, once the last two sizes are rounded up to multiples of 16.",
+        "aclnnCalculateMatmulWeightSizeV2",
+        [("const aclIntArray*", "tensorShape"), ("aclDataType", "dataType"), ("uint64_t*", "size")],
+    ),
+}
+
 
 def listed(opening, items, closing, indent="    "):
     """A list between brackets, wrapped between its items."""
@@ -57,6 +66,9 @@ def header(name, members):
     for declaration in members:
         prototypes = [prototype("FOOTHILL_API ", *phase, ");") for phase in phases(declaration)]
         blocks.append("\n".join([comment(declaration.summary), *prototypes]))
+    if name in PLAIN_FUNCTIONS:
+        summary, *function = PLAIN_FUNCTIONS[name]
+        blocks.append(f"{comment(summary)}\n{prototype('FOOTHILL_API ', *function, ');')}")
     return "\n\n".join([*blocks, "#ifdef __cplusplus\n}\n#endif", "#endif"])
 
 

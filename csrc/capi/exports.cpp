@@ -1,6 +1,7 @@
 // Each exported function hands its name and arguments to foothill.acl. The operators
 // are in generated.cpp.
 #include "acl/acl.h"
+#include "aclnnop/aclnn_trans_matmul_weight.h"
 #include "call.h"
 
 using foothill::call;
@@ -107,3 +108,8 @@ aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor) {
 }
 
 size_t aclDataTypeSize(aclDataType dataType) { return call<size_t>(__func__, dataType); }
+
+aclnnStatus aclnnCalculateMatmulWeightSizeV2(const aclIntArray* tensorShape, aclDataType dataType,
+                                             uint64_t* size) {
+  return call<aclnnStatus>(__func__, tensorShape, dataType, size);
+}

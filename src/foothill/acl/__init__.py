@@ -45,6 +45,7 @@ from foothill.acl.runtime.streams import (
     aclrtSynchronizeStream,
 )
 from foothill.acl.status import aclGetRecentErrMsg
+from foothill.acl.weight_sizes import aclnnCalculateMatmulWeightSizeV2  # noqa: F401
 
 __all__ = [
     "aclCreateIntArray",

@@ -63,9 +63,10 @@ class CompositeOperator(Declaration):
         renames: Mapping[str, str],
         no_effect: Sequence[str],
         kernel: Callable[..., Launch | None] | None,
+        int4: Sequence[str] = (),
     ) -> None:
         super().__init__(signature, header)
-        self.composite, self.no_effect = composite, no_effect
+        self.composite, self.no_effect, self._int4 = composite, no_effect, int4
         self._kernel = ByName(kernel) if kernel else None
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
@@ -143,7 +144,7 @@ class CompositeOperator(Declaration):
         self, template: Template, specs: Mapping[str, Spec], product: Product
     ) -> CompositePlan:
         for spec in specs.values():
-            torch_views.check_readable(spec)
+            torch_views.check_readable(spec, spec.name in self._int4)
         checks.same_device(list(specs.values()))
         arguments = self._arguments(template, specs, lambda name: torch_views.on_meta(specs[name]))
         with self._explaining_failures():
@@ -302,6 +303,7 @@ def aclnn(
     renames: Mapping[str, str] = {},
     no_effect: Sequence[str] = (),
     kernel: Callable[..., Launch | None] | None = None,
+    int4: Sequence[str] = (),
 ) -> Callable[[Composite], Composite]:
     """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
 
@@ -313,10 +315,12 @@ def aclnn(
     returns None to leave it to the formula. It takes checked parameters by their C names, outputs
     too, with a `Spec` for each tensor, none of which is empty. It is not asked about a call whose
     output is also an input, unless it takes `aliases`.
+
+    `int4` names the tensors that may be ACL_INT4. They arrive as pairs: see half_bytes.py.
     """
 
     def declare(composite: Composite) -> Composite:
-        operator = CompositeOperator(signature, composite, header, renames, no_effect, kernel)
+        operator = CompositeOperator(signature, composite, header, renames, no_effect, kernel, int4)
         DECLARED[operator.name] = operator
         return composite
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from foothill.acl.constants import ACL_SUCCESS
+from foothill.acl import half_bytes
+from foothill.acl.constants import ACL_INT4, ACL_SUCCESS
 from foothill.acl.datatypes import dtype_name
 from foothill.acl.runtime import blocks, handles
 from foothill.acl.status import fails_with, reports
@@ -88,18 +89,23 @@ def aclCreateTensor(
         raise AclError(
             f"viewDims is {shape}; its sizes must be 0 or more, with a product under 2^60"
         )
-    spec = Spec.dense("", dtype_name("dataType", dataType), shape)._replace(device="cpu")
+    is_int4 = attributes.integer("dataType", dataType) == ACL_INT4
+    dtype = dtypes.INT4_PAIRS if is_int4 else dtype_name("dataType", dataType)
+    spec = Spec.dense("", dtype, shape)._replace(device="cpu")
     if strides is not None:
         steps = zip(shape, attributes.integers("strides", strides, [len(shape)]), strict=True)
         # A stride that is never taken may be anything.
         used = (step * spec.itemsize * (size > 1 and spec.size > 0) for size, step in steps)
         spec = spec._replace(strides=tuple(used))
+    offset = attributes.integer("offset", offset)
+    if is_int4:
+        spec, offset = half_bytes.in_pairs(spec, offset)
     return handles.publish(
         Tensor(
             spec,
             attributes.integer("format", format),
             0 if data is None else attributes.unsigned("data", data),
-            attributes.integer("offset", offset) * spec.itemsize,
+            offset * spec.itemsize,
         )
     )
 

@@ -15,18 +15,32 @@ __all__ = [
     "aclnnAddGetWorkspaceSize",
     "aclnnAddRmsNormQuant",
     "aclnnAddRmsNormQuantGetWorkspaceSize",
+    "aclnnBatchMatMul",
+    "aclnnBatchMatMulGetWorkspaceSize",
     "aclnnCat",
     "aclnnCatGetWorkspaceSize",
     "aclnnExpSegsumBackward",
     "aclnnExpSegsumBackwardGetWorkspaceSize",
+    "aclnnFusedInferAttentionScoreV2",
+    "aclnnFusedInferAttentionScoreV2GetWorkspaceSize",
+    "aclnnMatmul",
+    "aclnnMatmulGetWorkspaceSize",
+    "aclnnMm",
+    "aclnnMmGetWorkspaceSize",
     "aclnnMul",
     "aclnnMulGetWorkspaceSize",
+    "aclnnMv",
+    "aclnnMvGetWorkspaceSize",
     "aclnnRmsNorm",
     "aclnnRmsNormGetWorkspaceSize",
     "aclnnSwiGlu",
     "aclnnSwiGluGetWorkspaceSize",
+    "aclnnTransMatmulWeight",
+    "aclnnTransMatmulWeightGetWorkspaceSize",
     "aclnnUpsampleNearest3dBackward",
     "aclnnUpsampleNearest3dBackwardGetWorkspaceSize",
+    "aclnnWeightQuantBatchMatmulV2",
+    "aclnnWeightQuantBatchMatmulV2GetWorkspaceSize",
 ]
 
 
@@ -55,6 +69,17 @@ def aclnnAddRmsNormQuant(
 
 
 @reports(0, None)
+def aclnnBatchMatMulGetWorkspaceSize(
+    self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnBatchMatMul", locals())
+
+
+@reports()
+def aclnnBatchMatMul(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnBatchMatMul", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
 def aclnnCatGetWorkspaceSize(tensors: Any, dim: Any, out: Any) -> FirstPhase:
     return first_phase("copies", "aclnnCat", locals())
 
@@ -77,6 +102,50 @@ def aclnnExpSegsumBackward(
 
 
 @reports(0, None)
+def aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
+    query: Any, key: Any, value: Any, pseShiftOptional: Any, attenMaskOptional: Any,
+    actualSeqLengthsOptional: Any, actualSeqLengthsKvOptional: Any, deqScale1Optional: Any,
+    quantScale1Optional: Any, deqScale2Optional: Any, quantScale2Optional: Any,
+    quantOffset2Optional: Any, antiquantScaleOptional: Any, antiquantOffsetOptional: Any,
+    blockTableOptional: Any, queryPaddingSizeOptional: Any, kvPaddingSizeOptional: Any,
+    keyAntiquantScaleOptional: Any, keyAntiquantOffsetOptional: Any,
+    valueAntiquantScaleOptional: Any, valueAntiquantOffsetOptional: Any,
+    keySharedPrefixOptional: Any, valueSharedPrefixOptional: Any,
+    actualSharedPrefixLenOptional: Any, numHeads: Any, scaleValue: Any, preTokens: Any,
+    nextTokens: Any, inputLayout: Any, numKeyValueHeads: Any, sparseMode: Any, innerPrecise: Any,
+    blockSize: Any, antiquantMode: Any, softmaxLseFlag: Any, keyAntiquantMode: Any,
+    valueAntiquantMode: Any, attentionOut: Any, softmaxLseOptional: Any) -> FirstPhase:
+    return first_phase("attention", "aclnnFusedInferAttentionScoreV2", locals())
+
+
+@reports()
+def aclnnFusedInferAttentionScoreV2(
+    workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase(
+        "aclnnFusedInferAttentionScoreV2", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
+def aclnnMatmulGetWorkspaceSize(self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMatmul", locals())
+
+
+@reports()
+def aclnnMatmul(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnMatmul", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
+def aclnnMmGetWorkspaceSize(self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMm", locals())
+
+
+@reports()
+def aclnnMm(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnMm", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
 def aclnnMulGetWorkspaceSize(self: Any, other: Any, out: Any) -> FirstPhase:
     return first_phase("elementwise", "aclnnMul", locals())
 
@@ -84,6 +153,16 @@ def aclnnMulGetWorkspaceSize(self: Any, other: Any, out: Any) -> FirstPhase:
 @reports()
 def aclnnMul(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
     return second_phase("aclnnMul", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
+def aclnnMvGetWorkspaceSize(self: Any, vec: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMv", locals())
+
+
+@reports()
+def aclnnMv(workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnMv", workspace, workspaceSize, executor, stream)
 
 
 @reports(0, None)
@@ -107,6 +186,17 @@ def aclnnSwiGlu(workspace: Any, workspaceSize: int, executor: Any, stream: Any =
 
 
 @reports(0, None)
+def aclnnTransMatmulWeightGetWorkspaceSize(weightRef: Any) -> FirstPhase:
+    return first_phase("products", "aclnnTransMatmulWeight", locals())
+
+
+@reports()
+def aclnnTransMatmulWeight(
+    workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnTransMatmulWeight", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
 def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
     gradOut: Any, outputSize: Any, inputSize: Any, scalesD: Any, scalesH: Any, scalesW: Any,
     gradInput: Any) -> FirstPhase:
@@ -118,3 +208,16 @@ def aclnnUpsampleNearest3dBackward(
     workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
     return second_phase(
         "aclnnUpsampleNearest3dBackward", workspace, workspaceSize, executor, stream)
+
+
+@reports(0, None)
+def aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
+    x: Any, weight: Any, antiquantScale: Any, antiquantOffsetOptional: Any, quantScaleOptional: Any,
+    quantOffsetOptional: Any, biasOptional: Any, antiquantGroupSize: Any, y: Any) -> FirstPhase:
+    return first_phase("products", "aclnnWeightQuantBatchMatmulV2", locals())
+
+
+@reports()
+def aclnnWeightQuantBatchMatmulV2(
+    workspace: Any, workspaceSize: int, executor: Any, stream: Any = None) -> int:
+    return second_phase("aclnnWeightQuantBatchMatmulV2", workspace, workspaceSize, executor, stream)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from foothill.acl.datatypes import DTYPES
 from foothill.core import checks, tensor
-from foothill.core.dtypes import HIFLOAT8, MOST_AXES
+from foothill.core.dtypes import HIFLOAT8, INT4_PAIRS, MOST_AXES
 from foothill.core.errors import AclError
 from foothill.core.tensor import Spec, View
 from foothill.core.tensor.pytorch import STORAGE
@@ -20,8 +20,8 @@ _READABLE = [name for name in DTYPES.values() if name != HIFLOAT8]
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def check_readable(spec: Spec) -> None:
-    checks.dtype_in(spec, _READABLE)
+def check_readable(spec: Spec, may_be_int4: bool = False) -> None:
+    checks.dtype_in(spec, _READABLE + [INT4_PAIRS] * may_be_int4)
     checks.rank_in(spec, 0, MOST_AXES)
     if spec.device != "cpu" and not spec.is_virtual:
         raise AclError(f"{spec.name} is on {spec.device}; here it must be in the host's memory")

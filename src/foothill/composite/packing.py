@@ -71,6 +71,7 @@ def unpacked(tensor: Tensor, kind: str, dim: int = -1) -> Tensor:
     shape = unpacked_shape(rows, -1)
     if not rows.numel():
         return rows.new_empty(shape, dtype=torch.float32).transpose(dim, -1)
+    rows = rows.view(torch.uint8) if rows.itemsize == 1 else rows  # PyTorch cannot copy its int4
     indices = rows.contiguous().view(-1).view(torch.uint8).int()
     table = _pairs_of_values(kind).to(tensor.device)
     return table.index_select(0, indices).view(torch.float32).view(shape).transpose(dim, -1)

@@ -17,6 +17,9 @@ HIFLOAT8: Final = "hifloat8"
 E5M2: Final = "float8_e5m2"
 E4M3FN: Final = "float8_e4m3fn"
 
+# A byte that holds two int4 values, with the first in its low half. No array has this type.
+INT4_PAIRS: Final = "int4x2"
+
 # A Python number in a tensor's place. It is held as one float32.
 NUMBER: Final = "number"
 
@@ -34,6 +37,7 @@ MOST_AXES: Final = 64 if int(np.__version__[0]) > 1 else 32
 _BUILT_IN: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name) for name in (FLOAT16, FLOAT32, FLOAT64, "bool", *INTEGERS)},
     HIFLOAT8: np.dtype(UINT8),
+    INT4_PAIRS: np.dtype(UINT8),
     NUMBER: np.dtype(FLOAT32),
 }
 

@@ -43,7 +43,7 @@ def find(what: str, name: str, choices: Iterable[str]) -> str:
     return known[key(name)]
 
 
-TYPES = tuple(name for name in dtypes.SIZES if name != dtypes.NUMBER)
+TYPES = tuple(name for name in dtypes.SIZES if name not in (dtypes.NUMBER, dtypes.INT4_PAIRS))
 
 _NICKNAMES = {
     dtypes.FLOAT16: "fp16 f16 half",

@@ -94,6 +94,7 @@ def _without_ropes() -> Iterator[Sample]:
         softmax_lse_flag=True,
     )
     yield padded
+    yield padded.but("a bias", pse_shift=normal(1, 2, 5, 7))
     yield padded.but("padded and causal", atten_mask=compressed_mask(), sparse_mode=3)
     for shape in [(5, 7), (1, 5, 9), (2, 1, 5, 7)]:
         yield padded.but(f"a mask of {shape}", atten_mask=random_mask(*shape).byte())
@@ -140,6 +141,7 @@ def _without_ropes() -> Iterator[Sample]:
         "atten_mask covers 5 queries and 4 keys", atten_mask=random_mask(5, 4)
     )
     yield usual.refused_by_value("not the compressed mask", atten_mask=~compressed_mask())
+    yield decode.refused("pse_shift is given", pse_shift=normal(3, 4, 1, 16))
     yield usual.refused("key has shape", block_size=32)
     yield usual.refused("inner_precise is 4", inner_precise=4)
     yield usual.refused("with a block_table it must be", key=usual.key.flatten(1))

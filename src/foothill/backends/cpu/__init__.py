@@ -133,6 +133,10 @@ def int8_product(x: Spec, weight: Spec, sums: Spec) -> Launch:
     return Launch(kernel, (x, weight, sums))
 
 
+def nothing() -> Launch:
+    return Launch(_native.Memcpy(0), ())
+
+
 def dequantize(*operands: Spec | None) -> Launch:
     """x, scale, row_scale, bias and y, all of one shape. The middle three may be None."""
     return Launch(_native.Dequantize([spec and _matrix(spec) for spec in operands]), operands)

@@ -8,7 +8,6 @@ from foothill.composite.attention.spelling import Spelling
 _FIRST = Spelling(
     renamed={},
     fixed={
-        "pse_shift": None,
         "learnable_sink": None,
         "dequant_scale_query": None,
         "query_quant_mode": 0,
@@ -19,7 +18,7 @@ _FIRST_LIMITS = _FIRST.limits(inference_limits.LIMITS)
 
 @_FIRST.of(formula.both_results, _FIRST_LIMITS)
 def fused_infer_attention_score() -> None:
-    """out = softmax(mask(scale * query @ key.T)) @ value.
+    """out = softmax(mask(scale * query @ key.T + pse_shift)) @ value.
 
     The overload `.out` takes `out=[attention_out, softmax_lse]`, and a `workspace`.
 
@@ -39,6 +38,8 @@ def fused_infer_attention_score() -> None:
         atten_mask: True or non-zero hides a key. In sparse modes 0 and 1 it is (Sq, Skv),
             (1, Sq, Skv) or (B or 1, 1, Sq, Skv), or (B, Skv) if Sq is 1, and may be larger than
             the lengths. In modes 2 to 4 it is the compressed mask. Without it, all is visible.
+        pse_shift: floats, (B or 1, N, Sq, Skv), that are added to the scores. Not in TND, and not
+            with a block_table.
         sparse_mode: if Sq is 1 outside TND, it has an effect only with ropes.
         inner_precise: 0 to 3. A device chooses its precision by it; here that is always float32.
         scale: 1 by default, and not 1 / sqrt(D).
@@ -55,6 +56,7 @@ def fused_infer_attention_score() -> None:
 
     Readings:
         A query that sees nothing gives zeros, and a log-sum-exp of -inf.
+        pse_shift is added after the scale, as llama.cpp expects.
         Sources differ on softmax_lse's shape without the flag: (0,) or (1,).
         If Sq is 1 outside TND and there are no ropes, the compressed mask hides nothing.
         With ropes, mode 4 keeps to its window even if Sq is 1. The sources say that the mode then
@@ -97,7 +99,7 @@ _SECOND = Spelling(
         "value_antiquant_scale": "dequant_scale_value",
         "value_antiquant_offset": "dequant_offset_value",
     },
-    fixed={"pse_shift": None},
+    fixed={},
 )
 _SECOND_LIMITS = _SECOND.limits(inference_limits.SECOND_VERSION_LIMITS)
 

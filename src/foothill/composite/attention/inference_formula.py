@@ -91,14 +91,14 @@ def _log_sum_exp(a: Inference, maximum: Tensor, total: Tensor, queries: list[int
     return lse
 
 
-def _rule(a: Inference, scales: Scales) -> tuple[TensorMeta, TensorMeta]:
+def rule(a: Inference, scales: Scales) -> tuple[TensorMeta, TensorMeta]:
     rules.dtype("query", a.query, *rules.FLOATS, torch.int8)
     results = inference_rules.check(a)
     scales.check(a)
     return results
 
 
-def _compute(a: Inference, scales: Scales) -> tuple[Tensor, Tensor]:
+def compute(a: Inference, scales: Scales) -> tuple[Tensor, Tensor]:
     queries, keys = sequence_lengths(a)
     expected, _ = inference_rules.check(a)
     # An output that is corrected afterwards stays in float32, so that it is rounded only once.
@@ -117,21 +117,21 @@ def _compute(a: Inference, scales: Scales) -> tuple[Tensor, Tensor]:
     return out, _log_sum_exp(a, maximum, total, queries) if a.softmax_lse_flag else lse
 
 
-both_results = composite(rule=_rule)(_compute)
+both_results = composite(rule=rule)(compute)
 
 
 def _first_result_rule(a: Inference, scales: Scales) -> TensorMeta:
     rules.floats(query=a.query, key=a.key)
-    return _rule(a, scales)[0]
+    return rule(a, scales)[0]
 
 
 @composite(rule=_first_result_rule)
 def first_result(a: Inference, scales: Scales) -> Tensor:
-    return _compute(a, scales)[0]
+    return compute(a, scales)[0]
 
 
 def _out_rule(a: Inference, scales: Scales, attention_out: Tensor, softmax_lse: Tensor) -> None:
-    out, lse = _rule(a, scales)
+    out, lse = rule(a, scales)
     rules.dtype("attention_out", attention_out, out.dtype)
     rules.shape("attention_out", attention_out, out.shape)
     if a.softmax_lse_flag:
@@ -141,14 +141,14 @@ def _out_rule(a: Inference, scales: Scales, attention_out: Tensor, softmax_lse: 
 
 @composite(rule=_out_rule)
 def in_place(a: Inference, scales: Scales, attention_out: Tensor, softmax_lse: Tensor) -> None:
-    out, lse = _compute(a, scales)
+    out, lse = compute(a, scales)
     attention_out.copy_(out)
     if a.softmax_lse_flag:
         softmax_lse.copy_(lse)
 
 
 def _workspace_rule(a: Inference, scales: Scales) -> TensorMeta:
-    _rule(a, scales)
+    rule(a, scales)
     return TensorMeta((1,), torch.uint8)
 
 

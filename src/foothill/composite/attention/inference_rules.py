@@ -179,6 +179,8 @@ def check(a: Inference) -> tuple[TensorMeta, TensorMeta]:
     rules.shape("learnable_sink", a.learnable_sink, (q.heads,))
     if a.is_packed:
         rules.absent(f"in layout {a.layout}, where it is not implemented", pse_shift=a.pse_shift)
+    if a.block_table is not None:
+        rules.absent("with a block_table, where it is not implemented", pse_shift=a.pse_shift)
     rules.shape("pse_shift", a.pse_shift, *[(b, q.heads, q.length, k.length) for b in (q.batch, 1)])
     lse = (q.length, q.heads, 1) if a.is_packed else (q.batch, q.heads, q.length, 1)
     out = layouts.shape_in(a.out_layout, q._replace(width=v.width))

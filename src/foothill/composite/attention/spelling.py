@@ -20,10 +20,13 @@ class Spelling:
     Args:
         renamed: the call's name for each argument that the formula names otherwise.
         fixed: the value of each argument that the call does not offer.
+        converted: for each argument that the call takes in another form, a function of its name
+            and value that gives the formula's.
     """
 
     renamed: Mapping[str, str]
     fixed: Mapping[str, Any]
+    converted: Mapping[str, Callable[[str, Any], Any]] = dataclasses.field(default_factory=dict)
 
     def limits(self, limits: Sequence[ArgumentLimit]) -> list[ArgumentLimit]:
         return [
@@ -54,8 +57,12 @@ class Spelling:
         offered = [name for name in function.names if name not in self.fixed]
 
         def call(*values: Any) -> Any:
+            arguments = {**self.fixed, **dict(zip(offered, values, strict=True))}
             try:
-                return function({**self.fixed, **dict(zip(offered, values, strict=True))})
+                for name, convert in self.converted.items():
+                    if name in arguments:
+                        arguments[name] = convert(name, arguments[name])
+                return function(arguments)
             except AclError as refusal:
                 refusal.args = self._text(refusal.args[0]), *refusal.args[1:]
                 raise

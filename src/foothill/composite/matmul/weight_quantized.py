@@ -15,7 +15,7 @@ from foothill.composite.type_numbers import FP4, INT4
 from foothill.core.dtypes import INT8
 
 
-class _WeightQuant(NamedTuple):
+class WeightQuant(NamedTuple):
     x: Tensor
     weight: Tensor
     antiquant_scale: Tensor
@@ -43,7 +43,7 @@ class _WeightQuant(NamedTuple):
         )
 
 
-def _rule(a: _WeightQuant) -> TensorMeta:
+def weight_quant_rule(a: WeightQuant) -> TensorMeta:
     rules.floats(x=a.x, bias=a.bias)
     rules.rank("x", a.x, 2)
     coded.check_element_type("weight", a.kind, (INT8, INT4, FP4))
@@ -73,34 +73,45 @@ def _group_size_fits(x: Tensor, antiquant_group_size: int) -> bool:
     return antiquant_group_size % 32 == 0 and antiquant_group_size < max(x.shape[-1], 1)
 
 
-def _sizes_fit(a: _WeightQuant) -> bool:
+def _sizes_fit(a: WeightQuant) -> bool:
     return max(a.depth, a.width) <= 65535
 
 
-def _operands(a: _WeightQuant) -> Operands:
+def _operands(a: WeightQuant) -> Operands:
     return Operands(a.x, coded.element_type("x", a.x), a.weight, a.kind)
 
 
-def _is_fp4(a: _WeightQuant) -> bool:
+def _is_fp4(a: WeightQuant) -> bool:
     return a.kind == FP4
 
 
-@composite(
-    rule=_rule,
-    limits=[
-        limits.only_on("950", "an FP4 weight", _is_fp4),
-        limits.types("x", *HALVES).on(*limits.PRODUCTS, "950"),
-        limits.one_type("x antiquant_scale antiquant_offset"),
-        limits.needs("bias must be float16 for a float16 x, and otherwise float32", _bias_fits),
-        limits.needs("antiquant_group_size must be a multiple of 32 below K", _group_size_fits).on(
-            *limits.PRODUCTS, "950"
-        ),
-        limits.needs("x and weight must have a K and an N of at most 65535", _sizes_fit),
-        limits.not_empty("x weight").on(*limits.PRODUCTS, "950"),
-        coded_limits.packing(_operands),
-    ],
-)
-def weight_quant_batchmatmul(a: _WeightQuant) -> Tensor:
+WEIGHT_QUANT_LIMITS = [
+    limits.only_on("950", "an FP4 weight", _is_fp4),
+    limits.types("x", *HALVES).on(*limits.PRODUCTS, "950"),
+    limits.one_type("x antiquant_scale antiquant_offset"),
+    limits.needs("bias must be float16 for a float16 x, and otherwise float32", _bias_fits),
+    limits.needs("antiquant_group_size must be a multiple of 32 below K", _group_size_fits).on(
+        *limits.PRODUCTS, "950"
+    ),
+    limits.needs("x and weight must have a K and an N of at most 65535", _sizes_fit),
+    limits.not_empty("x weight").on(*limits.PRODUCTS, "950"),
+    coded_limits.packing(_operands),
+]
+
+
+def weight_quant(a: WeightQuant) -> Tensor:
+    scales = [a.runs(a.antiquant_scale)]
+    offset = None if a.antiquant_offset is None else a.runs(a.antiquant_offset)
+
+    def multiply(x: Tensor, weight: Tensor) -> Tensor:
+        return coded.product(x.float(), coded.Matrix(weight, a.kind, a.depth, scales, offset))
+
+    y = batches.multiplied(a.x, a.weight, multiply)
+    return y if a.bias is None else y.add_(a.bias)
+
+
+@composite(rule=weight_quant_rule, limits=WEIGHT_QUANT_LIMITS)
+def weight_quant_batchmatmul(a: WeightQuant) -> Tensor:
     """y = x @ ((weight + antiquant_offset) * antiquant_scale) + bias. The offset is added.
 
     Args:
@@ -120,14 +131,7 @@ def weight_quant_batchmatmul(a: _WeightQuant) -> Tensor:
     Outside check:
         Golden for int4, and tested for FP4.
     """
-    scales = [a.runs(a.antiquant_scale)]
-    offset = None if a.antiquant_offset is None else a.runs(a.antiquant_offset)
-
-    def multiply(x: Tensor, weight: Tensor) -> Tensor:
-        return coded.product(x.float(), coded.Matrix(weight, a.kind, a.depth, scales, offset))
-
-    y = batches.multiplied(a.x, a.weight, multiply)
-    return y if a.bias is None else y.add_(a.bias)
+    return weight_quant(a)
 
 
 class _DualLevel(NamedTuple):

@@ -18,7 +18,8 @@ _NAMES = {
     for dtype in vars(torch).values()
     if isinstance(dtype, torch.dtype)
 }
-STORAGE = {name: dtype for dtype, name in _NAMES.items()} | {dtypes.HIFLOAT8: torch.uint8}
+STORAGE = {name: dtype for dtype, name in _NAMES.items()}
+STORAGE |= {dtypes.HIFLOAT8: torch.uint8, dtypes.INT4_PAIRS: STORAGE["int4"]}
 
 _TRACERS = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 
