@@ -8,6 +8,7 @@
 #include "aclnnop/aclnn_argmax.h"
 #include "aclnnop/aclnn_argsort.h"
 #include "aclnnop/aclnn_avgpool2d.h"
+#include "aclnnop/aclnn_batch_matmul.h"
 #include "aclnnop/aclnn_cast.h"
 #include "aclnnop/aclnn_cat.h"
 #include "aclnnop/aclnn_clamp.h"
@@ -22,6 +23,7 @@
 #include "aclnnop/aclnn_exp.h"
 #include "aclnnop/aclnn_exp_segsum_backward.h"
 #include "aclnnop/aclnn_fill_scalar.h"
+#include "aclnnop/aclnn_fused_infer_attention_score_v2.h"
 #include "aclnnop/aclnn_gather_v2.h"
 #include "aclnnop/aclnn_geglu.h"
 #include "aclnnop/aclnn_gelu.h"
@@ -39,9 +41,12 @@
 #include "aclnnop/aclnn_leaky_relu.h"
 #include "aclnnop/aclnn_log.h"
 #include "aclnnop/aclnn_logsoftmax.h"
+#include "aclnnop/aclnn_matmul.h"
 #include "aclnnop/aclnn_max_pool.h"
 #include "aclnnop/aclnn_mean.h"
+#include "aclnnop/aclnn_mm.h"
 #include "aclnnop/aclnn_mul.h"
+#include "aclnnop/aclnn_mv.h"
 #include "aclnnop/aclnn_neg.h"
 #include "aclnnop/aclnn_norm.h"
 #include "aclnnop/aclnn_permute.h"
@@ -68,11 +73,13 @@
 #include "aclnnop/aclnn_swi_glu.h"
 #include "aclnnop/aclnn_tanh.h"
 #include "aclnnop/aclnn_threshold.h"
+#include "aclnnop/aclnn_trans_matmul_weight.h"
 #include "aclnnop/aclnn_triangular_solve.h"
 #include "aclnnop/aclnn_tril.h"
 #include "aclnnop/aclnn_triu.h"
 #include "aclnnop/aclnn_upsample_nearest_2d.h"
 #include "aclnnop/aclnn_upsample_nearest_3d_backward.h"
+#include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
 #include "aclnnop/aclnn_zero.h"
 #include "call.h"
 
@@ -135,6 +142,12 @@ aclnnStatus aclnnAvgPool2dGetWorkspaceSize(
     self, kernel, stride, padding, ceilMode, countIncludePad, divisorOverride, cubeMathType, out,
     workspaceSize, executor)
 SECOND_PHASE(aclnnAvgPool2d)
+
+aclnnStatus aclnnBatchMatMulGetWorkspaceSize(
+    const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(self, mat2, out, cubeMathType, workspaceSize, executor)
+SECOND_PHASE(aclnnBatchMatMul)
 
 aclnnStatus aclnnCastGetWorkspaceSize(
     const aclTensor* self, aclDataType dtype, aclTensor* out, uint64_t* workspaceSize,
@@ -215,6 +228,36 @@ aclnnStatus aclnnExpSegsumBackwardGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor)
   FORWARD(gradOutput, gradSelf, gradInput, workspaceSize, executor)
 SECOND_PHASE(aclnnExpSegsumBackward)
+
+aclnnStatus aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
+    const aclTensor* query, const aclTensorList* key, const aclTensorList* value,
+    const aclTensor* pseShiftOptional, const aclTensor* attenMaskOptional,
+    const aclIntArray* actualSeqLengthsOptional, const aclIntArray* actualSeqLengthsKvOptional,
+    const aclTensor* deqScale1Optional, const aclTensor* quantScale1Optional,
+    const aclTensor* deqScale2Optional, const aclTensor* quantScale2Optional,
+    const aclTensor* quantOffset2Optional, const aclTensor* antiquantScaleOptional,
+    const aclTensor* antiquantOffsetOptional, const aclTensor* blockTableOptional,
+    const aclTensor* queryPaddingSizeOptional, const aclTensor* kvPaddingSizeOptional,
+    const aclTensor* keyAntiquantScaleOptional, const aclTensor* keyAntiquantOffsetOptional,
+    const aclTensor* valueAntiquantScaleOptional, const aclTensor* valueAntiquantOffsetOptional,
+    const aclTensor* keySharedPrefixOptional, const aclTensor* valueSharedPrefixOptional,
+    const aclIntArray* actualSharedPrefixLenOptional, int64_t numHeads, double scaleValue,
+    int64_t preTokens, int64_t nextTokens, char* inputLayout, int64_t numKeyValueHeads,
+    int64_t sparseMode, int64_t innerPrecise, int64_t blockSize, int64_t antiquantMode,
+    bool softmaxLseFlag, int64_t keyAntiquantMode, int64_t valueAntiquantMode,
+    aclTensor* attentionOut, aclTensor* softmaxLseOptional, uint64_t* workspaceSize,
+    aclOpExecutor** executor)
+  FORWARD(
+    query, key, value, pseShiftOptional, attenMaskOptional, actualSeqLengthsOptional,
+    actualSeqLengthsKvOptional, deqScale1Optional, quantScale1Optional, deqScale2Optional,
+    quantScale2Optional, quantOffset2Optional, antiquantScaleOptional, antiquantOffsetOptional,
+    blockTableOptional, queryPaddingSizeOptional, kvPaddingSizeOptional, keyAntiquantScaleOptional,
+    keyAntiquantOffsetOptional, valueAntiquantScaleOptional, valueAntiquantOffsetOptional,
+    keySharedPrefixOptional, valueSharedPrefixOptional, actualSharedPrefixLenOptional, numHeads,
+    scaleValue, preTokens, nextTokens, inputLayout, numKeyValueHeads, sparseMode, innerPrecise,
+    blockSize, antiquantMode, softmaxLseFlag, keyAntiquantMode, valueAntiquantMode, attentionOut,
+    softmaxLseOptional, workspaceSize, executor)
+SECOND_PHASE(aclnnFusedInferAttentionScoreV2)
 
 aclnnStatus aclnnGatherV2GetWorkspaceSize(
     const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out,
@@ -422,6 +465,12 @@ aclnnStatus aclnnLogSoftmaxGetWorkspaceSize(
   FORWARD(self, dim, out, workspaceSize, executor)
 SECOND_PHASE(aclnnLogSoftmax)
 
+aclnnStatus aclnnMatmulGetWorkspaceSize(
+    const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(self, mat2, out, cubeMathType, workspaceSize, executor)
+SECOND_PHASE(aclnnMatmul)
+
 aclnnStatus aclnnMaxPoolGetWorkspaceSize(
     const aclTensor* self, const aclIntArray* kernel, const aclIntArray* stride, int64_t autoPad,
     const aclIntArray* pads, const aclIntArray* dilation, int64_t ceilMode, aclTensor* out,
@@ -435,6 +484,12 @@ aclnnStatus aclnnMeanGetWorkspaceSize(
   FORWARD(self, dims, keepDim, dtype, out, workspaceSize, executor)
 SECOND_PHASE(aclnnMean)
 
+aclnnStatus aclnnMmGetWorkspaceSize(
+    const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(self, mat2, out, cubeMathType, workspaceSize, executor)
+SECOND_PHASE(aclnnMm)
+
 aclnnStatus aclnnMulGetWorkspaceSize(
     const aclTensor* self, const aclTensor* other, aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor)
@@ -446,6 +501,12 @@ aclnnStatus aclnnMulsGetWorkspaceSize(
     aclOpExecutor** executor)
   FORWARD(self, other, out, workspaceSize, executor)
 SECOND_PHASE(aclnnMuls)
+
+aclnnStatus aclnnMvGetWorkspaceSize(
+    const aclTensor* self, const aclTensor* vec, aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(self, vec, out, cubeMathType, workspaceSize, executor)
+SECOND_PHASE(aclnnMv)
 
 aclnnStatus aclnnNegGetWorkspaceSize(
     const aclTensor* self, aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor)
@@ -583,6 +644,11 @@ aclnnStatus aclnnTanhGetWorkspaceSize(
   FORWARD(self, out, workspaceSize, executor)
 SECOND_PHASE(aclnnTanh)
 
+aclnnStatus aclnnTransMatmulWeightGetWorkspaceSize(
+    aclTensor* weightRef, uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(weightRef, workspaceSize, executor)
+SECOND_PHASE(aclnnTransMatmulWeight)
+
 aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
     const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitriangular,
     aclTensor* x, aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor)
@@ -614,3 +680,13 @@ aclnnStatus aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
   FORWARD(
     gradOut, outputSize, inputSize, scalesD, scalesH, scalesW, gradInput, workspaceSize, executor)
 SECOND_PHASE(aclnnUpsampleNearest3dBackward)
+
+aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* antiquantScale,
+    const aclTensor* antiquantOffsetOptional, const aclTensor* quantScaleOptional,
+    const aclTensor* quantOffsetOptional, const aclTensor* biasOptional, int antiquantGroupSize,
+    aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor)
+  FORWARD(
+    x, weight, antiquantScale, antiquantOffsetOptional, quantScaleOptional, quantOffsetOptional,
+    biasOptional, antiquantGroupSize, y, workspaceSize, executor)
+SECOND_PHASE(aclnnWeightQuantBatchMatmulV2)

@@ -65,6 +65,7 @@ from foothill.acl.runtime.virtual_memory import (
     aclrtUnmapMem,
 )
 from foothill.acl.status import aclGetRecentErrMsg
+from foothill.acl.weight_sizes import aclnnCalculateMatmulWeightSizeV2  # noqa: F401
 
 __all__ = [
     "aclCreateIntArray",

@@ -70,9 +70,10 @@ class CompositeOperator(Declaration):
         constants: Mapping[str, Any],
         codes: Mapping[str, Sequence[Any]],
         shared_outputs: SharedOutputs | None,
+        int4: Sequence[str],
     ) -> None:
         super().__init__(signature, header)
-        self.composite, self.no_effect = composite, no_effect
+        self.composite, self.no_effect, self._int4 = composite, no_effect, int4
         self._constants, self._codes, self.shared_outputs = constants, codes, shared_outputs
         self._kernel = ByName(kernel) if kernel else None
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
@@ -156,7 +157,7 @@ class CompositeOperator(Declaration):
         self, template: Template, specs: Mapping[str, Spec], product: Product
     ) -> CompositePlan:
         for spec in specs.values():
-            torch_views.check_readable(spec)
+            torch_views.check_readable(spec, spec.name in self._int4)
         checks.same_device(list(specs.values()))
         arguments = self._arguments(template, specs, lambda name: torch_views.on_meta(specs[name]))
         with self._explaining_failures():
@@ -332,6 +333,7 @@ def aclnn(
     summary: str | None = None,
     shared_outputs: SharedOutputs | None = None,
     kernel: Callable[..., Launch | None] | None = None,
+    int4: Sequence[str] = (),
 ) -> Callable[[Composite], Composite]:
     """Declares a composite as an aclnn operator. `Declaration` describes the first two arguments.
 
@@ -346,6 +348,8 @@ def aclnn(
     returns None to leave it to the formula. It takes checked parameters by their C names, outputs
     too, with a `Spec` for each tensor, none of which is empty. It is not asked about a call whose
     output is also an input, unless it takes `aliases`.
+
+    `int4` names the tensors that may be ACL_INT4. They arrive as pairs: see half_bytes.py.
     """
 
     def declare(composite: Composite) -> Composite:
@@ -360,6 +364,7 @@ def aclnn(
             constants=constants,
             codes=codes,
             shared_outputs=shared_outputs,
+            int4=int4,
         )
         DECLARED[operator.name] = operator
         return composite

@@ -25,14 +25,16 @@ __all__ = [
     "aclnnAddRmsNorm", "aclnnAddRmsNormGetWorkspaceSize", "aclnnAddRmsNormQuant",
     "aclnnAddRmsNormQuantGetWorkspaceSize", "aclnnArange", "aclnnArangeGetWorkspaceSize",
     "aclnnArgMax", "aclnnArgMaxGetWorkspaceSize", "aclnnArgsort", "aclnnArgsortGetWorkspaceSize",
-    "aclnnAvgPool2d", "aclnnAvgPool2dGetWorkspaceSize", "aclnnCast", "aclnnCastGetWorkspaceSize",
-    "aclnnCat", "aclnnCatGetWorkspaceSize", "aclnnClamp", "aclnnClampGetWorkspaceSize",
-    "aclnnClampMin", "aclnnClampMinGetWorkspaceSize", "aclnnConstantPadNd",
-    "aclnnConstantPadNdGetWorkspaceSize", "aclnnConvolution", "aclnnConvolutionGetWorkspaceSize",
-    "aclnnCos", "aclnnCosGetWorkspaceSize", "aclnnCumsum", "aclnnCumsumGetWorkspaceSize",
-    "aclnnDiv", "aclnnDivGetWorkspaceSize", "aclnnElu", "aclnnEluGetWorkspaceSize", "aclnnEqTensor",
-    "aclnnEqTensorGetWorkspaceSize", "aclnnExp", "aclnnExpGetWorkspaceSize",
-    "aclnnExpSegsumBackward", "aclnnExpSegsumBackwardGetWorkspaceSize", "aclnnGatherV2",
+    "aclnnAvgPool2d", "aclnnAvgPool2dGetWorkspaceSize", "aclnnBatchMatMul",
+    "aclnnBatchMatMulGetWorkspaceSize", "aclnnCast", "aclnnCastGetWorkspaceSize", "aclnnCat",
+    "aclnnCatGetWorkspaceSize", "aclnnClamp", "aclnnClampGetWorkspaceSize", "aclnnClampMin",
+    "aclnnClampMinGetWorkspaceSize", "aclnnConstantPadNd", "aclnnConstantPadNdGetWorkspaceSize",
+    "aclnnConvolution", "aclnnConvolutionGetWorkspaceSize", "aclnnCos", "aclnnCosGetWorkspaceSize",
+    "aclnnCumsum", "aclnnCumsumGetWorkspaceSize", "aclnnDiv", "aclnnDivGetWorkspaceSize",
+    "aclnnElu", "aclnnEluGetWorkspaceSize", "aclnnEqTensor", "aclnnEqTensorGetWorkspaceSize",
+    "aclnnExp", "aclnnExpGetWorkspaceSize", "aclnnExpSegsumBackward",
+    "aclnnExpSegsumBackwardGetWorkspaceSize", "aclnnFusedInferAttentionScoreV2",
+    "aclnnFusedInferAttentionScoreV2GetWorkspaceSize", "aclnnGatherV2",
     "aclnnGatherV2GetWorkspaceSize", "aclnnGeGluV3", "aclnnGeGluV3GetWorkspaceSize", "aclnnGelu",
     "aclnnGeluGetWorkspaceSize", "aclnnGeluV2", "aclnnGeluV2GetWorkspaceSize", "aclnnGer",
     "aclnnGerGetWorkspaceSize", "aclnnGroupNorm", "aclnnGroupNormGetWorkspaceSize", "aclnnGtScalar",
@@ -57,11 +59,13 @@ __all__ = [
     "aclnnInplaceZero", "aclnnInplaceZeroGetWorkspaceSize", "aclnnLayerNorm",
     "aclnnLayerNormGetWorkspaceSize", "aclnnLeakyRelu", "aclnnLeakyReluGetWorkspaceSize",
     "aclnnLog", "aclnnLogGetWorkspaceSize", "aclnnLogSoftmax", "aclnnLogSoftmaxGetWorkspaceSize",
-    "aclnnMaxPool", "aclnnMaxPoolGetWorkspaceSize", "aclnnMean", "aclnnMeanGetWorkspaceSize",
-    "aclnnMul", "aclnnMulGetWorkspaceSize", "aclnnMuls", "aclnnMulsGetWorkspaceSize", "aclnnNeg",
-    "aclnnNegGetWorkspaceSize", "aclnnNorm", "aclnnNormGetWorkspaceSize", "aclnnPermute",
-    "aclnnPermuteGetWorkspaceSize", "aclnnPowScalarTensor", "aclnnPowScalarTensorGetWorkspaceSize",
-    "aclnnReduceSum", "aclnnReduceSumGetWorkspaceSize", "aclnnReflectionPad1d",
+    "aclnnMatmul", "aclnnMatmulGetWorkspaceSize", "aclnnMaxPool", "aclnnMaxPoolGetWorkspaceSize",
+    "aclnnMean", "aclnnMeanGetWorkspaceSize", "aclnnMm", "aclnnMmGetWorkspaceSize", "aclnnMul",
+    "aclnnMulGetWorkspaceSize", "aclnnMuls", "aclnnMulsGetWorkspaceSize", "aclnnMv",
+    "aclnnMvGetWorkspaceSize", "aclnnNeg", "aclnnNegGetWorkspaceSize", "aclnnNorm",
+    "aclnnNormGetWorkspaceSize", "aclnnPermute", "aclnnPermuteGetWorkspaceSize",
+    "aclnnPowScalarTensor", "aclnnPowScalarTensorGetWorkspaceSize", "aclnnReduceSum",
+    "aclnnReduceSumGetWorkspaceSize", "aclnnReflectionPad1d",
     "aclnnReflectionPad1dGetWorkspaceSize", "aclnnRelu", "aclnnReluGetWorkspaceSize", "aclnnRepeat",
     "aclnnRepeatGetWorkspaceSize", "aclnnRepeatInterleaveIntWithDim",
     "aclnnRepeatInterleaveIntWithDimGetWorkspaceSize", "aclnnRmsNorm",
@@ -73,10 +77,12 @@ __all__ = [
     "aclnnSoftmaxCrossEntropyWithLogitsGetWorkspaceSize", "aclnnSoftmaxGetWorkspaceSize",
     "aclnnSoftplus", "aclnnSoftplusGetWorkspaceSize", "aclnnSqrt", "aclnnSqrtGetWorkspaceSize",
     "aclnnSub", "aclnnSubGetWorkspaceSize", "aclnnSwiGlu", "aclnnSwiGluGetWorkspaceSize",
-    "aclnnTanh", "aclnnTanhGetWorkspaceSize", "aclnnTriangularSolve",
+    "aclnnTanh", "aclnnTanhGetWorkspaceSize", "aclnnTransMatmulWeight",
+    "aclnnTransMatmulWeightGetWorkspaceSize", "aclnnTriangularSolve",
     "aclnnTriangularSolveGetWorkspaceSize", "aclnnTril", "aclnnTrilGetWorkspaceSize", "aclnnTriu",
     "aclnnTriuGetWorkspaceSize", "aclnnUpsampleNearest2d", "aclnnUpsampleNearest2dGetWorkspaceSize",
-    "aclnnUpsampleNearest3dBackward", "aclnnUpsampleNearest3dBackwardGetWorkspaceSize"]
+    "aclnnUpsampleNearest3dBackward", "aclnnUpsampleNearest3dBackwardGetWorkspaceSize",
+    "aclnnWeightQuantBatchMatmulV2", "aclnnWeightQuantBatchMatmulV2GetWorkspaceSize"]
 
 aclnnAbs = _second_phase("aclnnAbs")
 aclnnAdd = _second_phase("aclnnAdd")
@@ -86,6 +92,7 @@ aclnnArange = _second_phase("aclnnArange")
 aclnnArgMax = _second_phase("aclnnArgMax")
 aclnnArgsort = _second_phase("aclnnArgsort")
 aclnnAvgPool2d = _second_phase("aclnnAvgPool2d")
+aclnnBatchMatMul = _second_phase("aclnnBatchMatMul")
 aclnnCast = _second_phase("aclnnCast")
 aclnnCat = _second_phase("aclnnCat")
 aclnnClamp = _second_phase("aclnnClamp")
@@ -99,6 +106,7 @@ aclnnElu = _second_phase("aclnnElu")
 aclnnEqTensor = _second_phase("aclnnEqTensor")
 aclnnExp = _second_phase("aclnnExp")
 aclnnExpSegsumBackward = _second_phase("aclnnExpSegsumBackward")
+aclnnFusedInferAttentionScoreV2 = _second_phase("aclnnFusedInferAttentionScoreV2")
 aclnnGatherV2 = _second_phase("aclnnGatherV2")
 aclnnGeGluV3 = _second_phase("aclnnGeGluV3")
 aclnnGelu = _second_phase("aclnnGelu")
@@ -135,10 +143,13 @@ aclnnLayerNorm = _second_phase("aclnnLayerNorm")
 aclnnLeakyRelu = _second_phase("aclnnLeakyRelu")
 aclnnLog = _second_phase("aclnnLog")
 aclnnLogSoftmax = _second_phase("aclnnLogSoftmax")
+aclnnMatmul = _second_phase("aclnnMatmul")
 aclnnMaxPool = _second_phase("aclnnMaxPool")
 aclnnMean = _second_phase("aclnnMean")
+aclnnMm = _second_phase("aclnnMm")
 aclnnMul = _second_phase("aclnnMul")
 aclnnMuls = _second_phase("aclnnMuls")
+aclnnMv = _second_phase("aclnnMv")
 aclnnNeg = _second_phase("aclnnNeg")
 aclnnNorm = _second_phase("aclnnNorm")
 aclnnPermute = _second_phase("aclnnPermute")
@@ -163,11 +174,13 @@ aclnnSqrt = _second_phase("aclnnSqrt")
 aclnnSub = _second_phase("aclnnSub")
 aclnnSwiGlu = _second_phase("aclnnSwiGlu")
 aclnnTanh = _second_phase("aclnnTanh")
+aclnnTransMatmulWeight = _second_phase("aclnnTransMatmulWeight")
 aclnnTriangularSolve = _second_phase("aclnnTriangularSolve")
 aclnnTril = _second_phase("aclnnTril")
 aclnnTriu = _second_phase("aclnnTriu")
 aclnnUpsampleNearest2d = _second_phase("aclnnUpsampleNearest2d")
 aclnnUpsampleNearest3dBackward = _second_phase("aclnnUpsampleNearest3dBackward")
+aclnnWeightQuantBatchMatmulV2 = _second_phase("aclnnWeightQuantBatchMatmulV2")
 
 
 @reports(0, None)
@@ -214,6 +227,12 @@ def aclnnAvgPool2dGetWorkspaceSize(
     self: Any, kernel: Any, stride: Any, padding: Any, ceilMode: Any, countIncludePad: Any,
     divisorOverride: Any, cubeMathType: Any, out: Any) -> FirstPhase:
     return first_phase("pooling", "aclnnAvgPool2d", locals())
+
+
+@reports(0, None)
+def aclnnBatchMatMulGetWorkspaceSize(
+    self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnBatchMatMul", locals())
 
 
 @reports(0, None)
@@ -284,6 +303,23 @@ def aclnnExpGetWorkspaceSize(self: Any, out: Any) -> FirstPhase:
 def aclnnExpSegsumBackwardGetWorkspaceSize(
     gradOutput: Any, gradSelf: Any, gradInput: Any) -> FirstPhase:
     return first_phase("pages", "aclnnExpSegsumBackward", locals())
+
+
+@reports(0, None)
+def aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
+    query: Any, key: Any, value: Any, pseShiftOptional: Any, attenMaskOptional: Any,
+    actualSeqLengthsOptional: Any, actualSeqLengthsKvOptional: Any, deqScale1Optional: Any,
+    quantScale1Optional: Any, deqScale2Optional: Any, quantScale2Optional: Any,
+    quantOffset2Optional: Any, antiquantScaleOptional: Any, antiquantOffsetOptional: Any,
+    blockTableOptional: Any, queryPaddingSizeOptional: Any, kvPaddingSizeOptional: Any,
+    keyAntiquantScaleOptional: Any, keyAntiquantOffsetOptional: Any,
+    valueAntiquantScaleOptional: Any, valueAntiquantOffsetOptional: Any,
+    keySharedPrefixOptional: Any, valueSharedPrefixOptional: Any,
+    actualSharedPrefixLenOptional: Any, numHeads: Any, scaleValue: Any, preTokens: Any,
+    nextTokens: Any, inputLayout: Any, numKeyValueHeads: Any, sparseMode: Any, innerPrecise: Any,
+    blockSize: Any, antiquantMode: Any, softmaxLseFlag: Any, keyAntiquantMode: Any,
+    valueAntiquantMode: Any, attentionOut: Any, softmaxLseOptional: Any) -> FirstPhase:
+    return first_phase("attention", "aclnnFusedInferAttentionScoreV2", locals())
 
 
 @reports(0, None)
@@ -475,6 +511,11 @@ def aclnnLogSoftmaxGetWorkspaceSize(self: Any, dim: Any, out: Any) -> FirstPhase
 
 
 @reports(0, None)
+def aclnnMatmulGetWorkspaceSize(self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMatmul", locals())
+
+
+@reports(0, None)
 def aclnnMaxPoolGetWorkspaceSize(
     self: Any, kernel: Any, stride: Any, autoPad: Any, pads: Any, dilation: Any, ceilMode: Any,
     out: Any) -> FirstPhase:
@@ -488,6 +529,11 @@ def aclnnMeanGetWorkspaceSize(
 
 
 @reports(0, None)
+def aclnnMmGetWorkspaceSize(self: Any, mat2: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMm", locals())
+
+
+@reports(0, None)
 def aclnnMulGetWorkspaceSize(self: Any, other: Any, out: Any) -> FirstPhase:
     return first_phase("elementwise", "aclnnMul", locals())
 
@@ -495,6 +541,11 @@ def aclnnMulGetWorkspaceSize(self: Any, other: Any, out: Any) -> FirstPhase:
 @reports(0, None)
 def aclnnMulsGetWorkspaceSize(self: Any, other: Any, out: Any) -> FirstPhase:
     return first_phase("elementwise", "aclnnMuls", locals())
+
+
+@reports(0, None)
+def aclnnMvGetWorkspaceSize(self: Any, vec: Any, out: Any, cubeMathType: Any) -> FirstPhase:
+    return first_phase("products", "aclnnMv", locals())
 
 
 @reports(0, None)
@@ -623,6 +674,11 @@ def aclnnTanhGetWorkspaceSize(self: Any, out: Any) -> FirstPhase:
 
 
 @reports(0, None)
+def aclnnTransMatmulWeightGetWorkspaceSize(weightRef: Any) -> FirstPhase:
+    return first_phase("products", "aclnnTransMatmulWeight", locals())
+
+
+@reports(0, None)
 def aclnnTriangularSolveGetWorkspaceSize(
     b: Any, a: Any, upper: Any, transpose: Any, unitriangular: Any, x: Any,
     aCopy: Any) -> FirstPhase:
@@ -649,3 +705,10 @@ def aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
     gradOut: Any, outputSize: Any, inputSize: Any, scalesD: Any, scalesH: Any, scalesW: Any,
     gradInput: Any) -> FirstPhase:
     return first_phase("pages", "aclnnUpsampleNearest3dBackward", locals())
+
+
+@reports(0, None)
+def aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
+    x: Any, weight: Any, antiquantScale: Any, antiquantOffsetOptional: Any, quantScaleOptional: Any,
+    quantOffsetOptional: Any, biasOptional: Any, antiquantGroupSize: Any, y: Any) -> FirstPhase:
+    return first_phase("products", "aclnnWeightQuantBatchMatmulV2", locals())
