@@ -5,6 +5,7 @@
 #include "kernels/attention.h"
 #include "kernels/dequantize.h"
 #include "kernels/dynamic_quant.h"
+#include "kernels/elementwise.h"
 #include "kernels/exp_segsum.h"
 #include "kernels/hifloat8.h"
 #include "kernels/indexed_copy.h"

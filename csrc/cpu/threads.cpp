@@ -38,7 +38,7 @@ bool forked = began_as_fork();
 std::atomic<int> limit{1};
 
 // The pool's threads must not take a signal that the program blocks in order to wait for it.
-void leave_signals_to_the_program() {
+[[maybe_unused]] void leave_signals_to_the_program() {
   static thread_local const bool done = [] {
     sigset_t signals;
     sigfillset(&signals);
@@ -74,15 +74,18 @@ void run_shares(int shares, void (*task)(const void*, int), const void* context)
   };
   if (shares == 1) run_share(0);
   if (shares <= 1) return;
-  const pthread_t caller = pthread_self();
 #ifdef _OPENMP
+  const pthread_t caller = pthread_self();
   // Always the whole pool: libgomp ends the threads that a smaller team leaves out.
-#pragma omp parallel for schedule(static, 1) num_threads(thread_limit())
-#endif
-  for (int share = 0; share < shares; ++share) {
+#pragma omp parallel num_threads(thread_limit())
+  {
     if (!pthread_equal(pthread_self(), caller)) leave_signals_to_the_program();
-    run_share(share);
+#pragma omp for schedule(static, 1) nowait
+    for (int share = 0; share < shares; ++share) run_share(share);
   }
+#else
+  for (int share = 0; share < shares; ++share) run_share(share);
+#endif
 }
 
 }  // namespace foothill

@@ -106,7 +106,19 @@ NB_MODULE(_native, module) {
   bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
   bind_plan<Int8ProductPlan, int64_t, int64_t, int64_t, int64_t, bool>(module, "Int8Product");
   bind_plan<DequantizePlan, std::vector<std::optional<Matrix>>>(module, "Dequantize");
-  bind_plan<IndexedCopyPlan, Matrix, Matrix, Matrix, bool, int64_t>(module, "IndexedCopy");
+  bind_plan<IndexedCopyPlan, Matrix, Matrix, Matrix, bool, int64_t, bool>(module, "IndexedCopy");
+  using Function = ElementwisePlan::Function;
+  nb::enum_<Function>(module, "Function")
+      .value("copy", Function::copy)
+      .value("add", Function::add)
+      .value("multiply", Function::multiply)
+      .value("divide", Function::divide)
+      .value("scale", Function::scale)
+      .value("silu", Function::silu)
+      .value("sine", Function::sine)
+      .value("cosine", Function::cosine);
+  bind_plan<ElementwisePlan, std::vector<std::optional<Matrix>>, Function, double>(module,
+                                                                                   "Elementwise");
   bind_plan<AttentionPlan, std::vector<std::optional<Heads>>, std::vector<Sequence>, int64_t,
             int64_t, double, std::optional<Paging>, bool>(module, "Attention");
   bind_plan<TrafficPlan, std::vector<int64_t>, std::vector<int64_t>, bool>(module, "Traffic");

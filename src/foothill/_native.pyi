@@ -123,7 +123,29 @@ class Dequantize(Kernel):
 
 class IndexedCopy(Kernel):
     def __init__(
-        self, table: Matrix, rows: Matrix, indices: Matrix, writes_table: bool, lowest_index: int, /
+        self,
+        table: Matrix,
+        rows: Matrix,
+        indices: Matrix,
+        writes_table: bool,
+        lowest_index: int,
+        refuses_repeats: bool,
+        /,
+    ) -> None: ...
+
+class Function(Enum):
+    copy = 0
+    add = 1
+    multiply = 2
+    divide = 3
+    scale = 4
+    silu = 5
+    sine = 6
+    cosine = 7
+
+class Elementwise(Kernel):
+    def __init__(
+        self, operands: Sequence[Matrix | None], function: Function, factor: float, /
     ) -> None: ...
 
 class Attention(Kernel):

@@ -21,6 +21,7 @@ KERNELS = [
     *("AddRmsNormQuant", "Upsample", "ExpSegsum", "ExpSegsumBackward", "Norm", "PrefixNorms"),
     *("HiFloat8", "DynamicQuant", "RmsNormBackward", "Swiglu", "SwigluBackward", "Rotary"),
     *("Int8Product", "Dequantize", "IndexedCopy", "Attention"),
+    "Elementwise",
 ]
 
 

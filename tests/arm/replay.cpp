@@ -162,10 +162,11 @@ int main() {
       case 11: replay(RotaryPlan{next, next, next, next, next, next}); break;
       case 12: replay(Int8ProductPlan{next, next, next, next, next}); break;
       case 13: replay(DequantizePlan{next}); break;
-      case 14: replay(IndexedCopyPlan{next, next, next, next, next}); break;
+      case 14: replay(IndexedCopyPlan{next, next, next, next, next, next}); break;
       case 15:
         replay(AttentionPlan{next, next, next, next, next, next.optional<Paging>(), next});
         break;
+      case 17: replay(ElementwisePlan{next, next, next}); break;
       default: return 1;
     }
   }

@@ -1,4 +1,6 @@
-"""The CPU's kernels that dequantise, and that copy rows by index."""
+"""The CPU's small kernels: dequantising, copying rows by index, and element-wise steps."""
+
+import functools
 
 import ml_dtypes
 import numpy as np
@@ -51,3 +53,48 @@ def test_rows_are_copied_only_if_every_index_is_in_range(dtype, layout, isa):
     assert_same_bytes(table, before)
     launch(cpu.indexed_copy, table, rows, np.int32([7, 0, 7]), writes_table=False, lowest_index=0)
     assert_same_bytes(rows, before.reshape(12, 10)[[7, 0, 7]])
+
+
+def test_a_repeated_index_is_refused_on_request(isa):
+    table, rows = np.zeros((1, 4, 2), "f4"), np.ones((3, 2), "f4")
+    options = {"writes_table": True, "lowest_index": 0, "refuses_repeats": True}
+    with pytest.raises(foothill.AclError, match="repeated"):
+        launch(cpu.indexed_copy, table, rows, np.array([2, 0, 2]), **options)
+    assert not table.any()
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16, "f4"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 37), (9, 4101)])
+def test_elementwise_arithmetic_is_float32s(shape, dtype, layout, isa):
+    a, b = normal(shape, dtype), np.broadcast_to(normal(shape[1:], seed=1), shape)
+    wide, factor = a.astype("f4"), np.float32(0.3)
+    for function, second, exact in [
+        ("copy", None, wide),
+        ("add", b, wide + factor * b),
+        ("multiply", b, wide * b),
+        ("divide", b, wide / b),
+        ("scale", None, wide * factor),
+        ("sine", None, np.sin(a.astype("f8")).astype("f4")),
+        ("cosine", None, np.cos(a.astype("f8")).astype("f4")),
+    ]:
+        y = laid_out(a, layout)  # in place
+        launch(functools.partial(cpu.elementwise, function), y, second, y, factor=0.3)
+        with np.errstate(over="ignore"):
+            assert_same_bytes(y, exact.astype(dtype))
+
+
+def test_silu_over_float32s_range(isa):
+    a = np.float32([*np.linspace(-87, 90, 2001), 1e30, np.inf, -1e30, np.nan])
+    launch(functools.partial(cpu.elementwise, "silu"), a, None, y := np.empty_like(a))
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(y, a / (1 + np.exp(-a.astype("f8"))), rtol=2**-21)
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "i8"])
+def test_a_copy_keeps_every_bit(dtype, layout, isa):
+    source = np.frombuffer(np.random.default_rng(0).bytes(8 * 3 * 4101), dtype).reshape(-1, 4101)
+    target = LAYOUTS[layout](source.shape, source.dtype)
+    launch(lambda a, _, y: cpu.copy(a, y), source, None, target)
+    assert np.ascontiguousarray(target).tobytes() == source.tobytes()

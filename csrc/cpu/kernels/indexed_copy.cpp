@@ -15,6 +15,13 @@ void run_kernel<kIsa>(const IndexedCopyPlan& plan, const Addresses& addresses) {
     indices[i] = checked_index(plan.indices.type, addresses[2] + plan.indices.columns.offset(i),
                                plan.lowest_index, plan.table.rows.count());
   }
+  if (plan.refuses_repeats && indices.size() > 1) {
+    std::vector<int64_t> sorted = indices;
+    std::sort(sorted.begin(), sorted.end());
+    if (std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end()) {
+      throw Refusal("an index is repeated");
+    }
+  }
   const Type type = plan.table.type;
   const Range columns{0, plan.table.columns.count()};
   const Buffer<char> staged(columns.size() * size_of(type));

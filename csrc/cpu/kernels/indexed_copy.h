@@ -9,6 +9,7 @@ struct IndexedCopyPlan {
   Matrix table, rows, indices;  // `indices` is a single row
   bool writes_table;
   int64_t lowest_index;  // a negative one is skipped
+  bool refuses_repeats;
 };
 
 }  // namespace foothill

@@ -75,7 +75,7 @@ class CompositeOperator(Declaration):
         super().__init__(signature, header)
         self.composite, self.no_effect, self._int4 = composite, no_effect, int4
         self._constants, self._codes, self.shared_outputs = constants, codes, shared_outputs
-        self._kernel = ByName(kernel) if kernel else None
+        self._kernel = kernel if isinstance(kernel, ByName | None) else ByName(kernel)
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
             name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))

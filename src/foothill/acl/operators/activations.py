@@ -3,6 +3,7 @@
 from torch import Tensor
 from torch.nn import functional
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import activations, mixed_types, stock_rules
 from foothill.composite.declaration import composite
@@ -25,7 +26,7 @@ def sigmoid(self: Tensor) -> Tensor:
     return self.sigmoid()
 
 
-@aclnn("aclnnSilu(const aclTensor* self, aclTensor* out)")
+@aclnn("aclnnSilu(const aclTensor* self, aclTensor* out)", kernel=small_kernels.unary("silu"))
 @composite(rule=_FRACTIONS, mixes_types=True)
 def silu(self: Tensor) -> Tensor:
     """out = self * sigmoid(self)."""
@@ -107,6 +108,8 @@ aclnn(
     "out = gelu * the other half. approximate is 0 for the erf form, or 1 for the tanh form.",
 )(activations.geglu)
 
-aclnn("aclnnSwiGlu(const aclTensor* x, int64_t dim, aclTensor* out)", renames={"x": "self"})(
-    activations.swiglu
-)
+aclnn(
+    "aclnnSwiGlu(const aclTensor* x, int64_t dim, aclTensor* out)",
+    renames={"x": "self"},
+    kernel=small_kernels.swiglu,
+)(activations.swiglu)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import any_type, mixed_types, rules, stock_rules
 from foothill.composite.declaration import composite
@@ -22,7 +23,9 @@ def _converted(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.to(dtype)
 
 
-@aclnn("aclnnCast(const aclTensor* self, aclDataType dtype, aclTensor* out)")
+@aclnn(
+    "aclnnCast(const aclTensor* self, aclDataType dtype, aclTensor* out)", kernel=small_kernels.cast
+)
 @composite(rule=stock_rules.like("self", dtype="dtype"))
 def cast(self: Tensor, dtype: torch.dtype) -> Tensor:
     """out = self, as dtype. Floats round to nearest even. Into integers they are truncated, and
@@ -36,7 +39,7 @@ def _copy_rule(self: Tensor, src: Tensor) -> TensorMeta:
     return rules.like(self)
 
 
-@aclnn("aclnnInplaceCopy(aclTensor* selfRef, const aclTensor* src)")
+@aclnn("aclnnInplaceCopy(aclTensor* selfRef, const aclTensor* src)", kernel=small_kernels.copy)
 @composite(rule=_copy_rule)
 def copy(self: Tensor, src: Tensor) -> Tensor:
     """out = src, which is broadcast, and converted as by aclnnCast."""

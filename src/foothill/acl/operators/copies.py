@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import rules
 from foothill.composite.any_type import bits, copied
@@ -82,7 +83,10 @@ def _repeat_rule(self: Tensor, repeats: list[int], out_dtype: torch.dtype) -> Te
     return copied("self", self, shape, out_dtype)
 
 
-@aclnn("aclnnRepeat(const aclTensor* self, const aclIntArray* repeats, aclTensor* out)")
+@aclnn(
+    "aclnnRepeat(const aclTensor* self, const aclIntArray* repeats, aclTensor* out)",
+    kernel=small_kernels.repeat,
+)
 @composite(rule=_repeat_rule)
 def repeat(self: Tensor, repeats: list[int]) -> Tensor:
     """out = self, tiled repeats[i] times along dimension i. Extra entries come first."""
@@ -102,6 +106,7 @@ def _interleave_rule(
     "aclnnRepeatInterleaveIntWithDim(const aclTensor* self, int64_t repeats, int64_t dim, "
     "int64_t outputSize, aclTensor* out)",
     header="repeat_interleave",
+    kernel=small_kernels.repeat_interleave,
 )
 @composite(rule=_interleave_rule)
 def repeat_interleave(self: Tensor, repeats: int, dim: int) -> Tensor:

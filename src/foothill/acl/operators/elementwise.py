@@ -2,16 +2,21 @@
 
 from torch import Tensor
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import stock_rules
 from foothill.composite.declaration import composite
 from foothill.composite.mixed_types import REALS
 
 
-@aclnn("aclnnInplaceAdd(aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha)")
+@aclnn(
+    "aclnnInplaceAdd(aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha)",
+    kernel=small_kernels.scaled_sum(1, in_place=True),
+)
 @aclnn(
     "aclnnAdd(const aclTensor* self, const aclTensor* other, const aclScalar* alpha, "
-    "aclTensor* out)"
+    "aclTensor* out)",
+    kernel=small_kernels.scaled_sum(1),
 )
 @composite(rule=stock_rules.broadcast("self", "other"), mixes_types=True)
 def add(self: Tensor, other: Tensor, alpha: float) -> Tensor:
@@ -29,10 +34,14 @@ def add_scalar(self: Tensor, other: float, alpha: float) -> Tensor:
     return self + alpha * self.new_tensor(other)
 
 
-@aclnn("aclnnInplaceSub(aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha)")
+@aclnn(
+    "aclnnInplaceSub(aclTensor* selfRef, const aclTensor* other, const aclScalar* alpha)",
+    kernel=small_kernels.scaled_sum(-1, in_place=True),
+)
 @aclnn(
     "aclnnSub(const aclTensor* self, const aclTensor* other, const aclScalar* alpha, "
-    "aclTensor* out)"
+    "aclTensor* out)",
+    kernel=small_kernels.scaled_sum(-1),
 )
 @composite(rule=stock_rules.broadcast("self", "other"), mixes_types=True)
 def sub(self: Tensor, other: Tensor, alpha: float) -> Tensor:
@@ -50,24 +59,44 @@ def sub_scalar(self: Tensor, other: float, alpha: float) -> Tensor:
     return self - alpha * self.new_tensor(other)
 
 
-@aclnn("aclnnInplaceMul(aclTensor* selfRef, const aclTensor* other)")
-@aclnn("aclnnMul(const aclTensor* self, const aclTensor* other, aclTensor* out)")
+@aclnn(
+    "aclnnInplaceMul(aclTensor* selfRef, const aclTensor* other)",
+    kernel=small_kernels.binary("multiply", in_place=True),
+)
+@aclnn(
+    "aclnnMul(const aclTensor* self, const aclTensor* other, aclTensor* out)",
+    kernel=small_kernels.binary("multiply"),
+)
 @composite(rule=stock_rules.broadcast("self", "other"), mixes_types=True)
 def mul(self: Tensor, other: Tensor) -> Tensor:
     """out = self * other, with broadcasting."""
     return self * other
 
 
-@aclnn("aclnnInplaceMuls(aclTensor* selfRef, const aclScalar* other)", header="mul")
-@aclnn("aclnnMuls(const aclTensor* self, const aclScalar* other, aclTensor* out)", header="mul")
+@aclnn(
+    "aclnnInplaceMuls(aclTensor* selfRef, const aclScalar* other)",
+    header="mul",
+    kernel=small_kernels.scaling(in_place=True),
+)
+@aclnn(
+    "aclnnMuls(const aclTensor* self, const aclScalar* other, aclTensor* out)",
+    header="mul",
+    kernel=small_kernels.scaling(),
+)
 @composite(rule=stock_rules.like("self"), mixes_types=True)
 def mul_scalar(self: Tensor, other: float) -> Tensor:
     """out = self * other."""
     return self * other
 
 
-@aclnn("aclnnInplaceDiv(aclTensor* selfRef, const aclTensor* other)")
-@aclnn("aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out)")
+@aclnn(
+    "aclnnInplaceDiv(aclTensor* selfRef, const aclTensor* other)",
+    kernel=small_kernels.binary("divide", in_place=True),
+)
+@aclnn(
+    "aclnnDiv(const aclTensor* self, const aclTensor* other, aclTensor* out)",
+    kernel=small_kernels.binary("divide"),
+)
 @composite(rule=stock_rules.broadcast("self", "other", types=REALS), mixes_types=True)
 def div(self: Tensor, other: Tensor) -> Tensor:
     """out = self / other, with broadcasting. It is true division, into floats."""

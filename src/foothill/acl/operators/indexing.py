@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import any_type, rules
 from foothill.composite.any_type import bits, copied
@@ -22,9 +23,13 @@ def _select_rule(self: Tensor, dim: int, index: Tensor, out_dtype: torch.dtype) 
     return copied("self", self, _selected_shape(self, dim, index), out_dtype)
 
 
-@aclnn("aclnnGatherV2(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)")
 @aclnn(
-    "aclnnIndexSelect(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)"
+    "aclnnGatherV2(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)",
+    kernel=small_kernels.index_select,
+)
+@aclnn(
+    "aclnnIndexSelect(const aclTensor* self, int64_t dim, const aclTensor* index, aclTensor* out)",
+    kernel=small_kernels.index_select,
 )
 @composite(rule=_select_rule)
 def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -40,7 +45,8 @@ def _copy_rule(self: Tensor, dim: int, index: Tensor, source: Tensor) -> TensorM
 
 @aclnn(
     "aclnnInplaceIndexCopy(aclTensor* selfRef, int64_t dim, const aclTensor* index, "
-    "const aclTensor* source)"
+    "const aclTensor* source)",
+    kernel=small_kernels.index_copy,
 )
 @composite(rule=_copy_rule)
 def index_copy(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:

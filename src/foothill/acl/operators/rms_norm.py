@@ -1,5 +1,6 @@
 """RMSNorm."""
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import SharedOutputs, aclnn
 from foothill.composite import rms_norm
 from foothill.core.tensor import overlap
@@ -8,6 +9,7 @@ aclnn(
     "aclnnRmsNorm(const aclTensor* x, const aclTensor* gamma, double eps, aclTensor* y, "
     "aclTensor* rstd)",
     renames={"x": "self", "eps": "epsilon"},
+    kernel=small_kernels.rms_norm,
 )(rms_norm.rms_norm)
 
 aclnn(
@@ -21,4 +23,5 @@ aclnn(
         overlap.is_same,
         "For llama.cpp, y may be exactly x, and that memory then holds y.",
     ),
+    kernel=small_kernels.add_rms_norm,
 )(rms_norm.add_rms_norm)

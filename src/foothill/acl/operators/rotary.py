@@ -1,5 +1,6 @@
 """Rotary embedding."""
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import rotary
 
@@ -14,4 +15,5 @@ aclnn(
     summary="out = x * cos + turn(x) * sin, where turn makes each pair (a, b) into (-b, a). "
     "In the last dimension, of size D, mode 0 ('half') pairs element j with j + D/2, and mode 1 "
     "('interleave') 2j with 2j + 1.",
+    kernel=small_kernels.rotary,
 )(rotary.rotary_mul)

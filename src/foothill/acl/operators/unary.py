@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from foothill.acl import small_kernels
 from foothill.acl.composite_phase import aclnn
 from foothill.composite import mixed_types, stock_rules
 from foothill.composite.declaration import composite
@@ -54,7 +55,7 @@ def log(self: Tensor) -> Tensor:
 
 
 @aclnn("aclnnInplaceSin(aclTensor* selfRef)")
-@aclnn("aclnnSin(const aclTensor* self, aclTensor* out)")
+@aclnn("aclnnSin(const aclTensor* self, aclTensor* out)", kernel=small_kernels.unary("sine"))
 @composite(rule=_FRACTIONS, mixes_types=True)
 def sin(self: Tensor) -> Tensor:
     """out = sin(self)."""
@@ -62,7 +63,7 @@ def sin(self: Tensor) -> Tensor:
 
 
 @aclnn("aclnnInplaceCos(aclTensor* selfRef)")
-@aclnn("aclnnCos(const aclTensor* self, aclTensor* out)")
+@aclnn("aclnnCos(const aclTensor* self, aclTensor* out)", kernel=small_kernels.unary("cosine"))
 @composite(rule=_FRACTIONS, mixes_types=True)
 def cos(self: Tensor) -> Tensor:
     """out = cos(self)."""

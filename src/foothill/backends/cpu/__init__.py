@@ -142,8 +142,26 @@ def dequantize(*operands: Spec | None) -> Launch:
     return Launch(_native.Dequantize([spec and _matrix(spec) for spec in operands]), operands)
 
 
+def elementwise(function: str, a: Spec, b: Spec | None, y: Spec, factor: float = 1.0) -> Launch:
+    """All have as many elements, and are taken in row-major order. See elementwise.h."""
+    matrices = [spec and _matrix(spec, spec.rank) for spec in (a, b, y)]
+    return Launch(_native.Elementwise(matrices, _native.Function[function], factor), (a, b, y))
+
+
+def copy(source: Spec, target: Spec) -> Launch:
+    """Elements of any one type are moved as they are."""
+    word = _TYPE_OF_SIZE[source.itemsize]
+    return elementwise("copy", source._replace(dtype=word), None, target._replace(dtype=word))
+
+
 def indexed_copy(
-    table: Spec, rows: Spec, indices: Spec, *, writes_table: bool, lowest_index: int
+    table: Spec,
+    rows: Spec,
+    indices: Spec,
+    *,
+    writes_table: bool,
+    lowest_index: int,
+    refuses_repeats: bool = False,
 ) -> Launch:
     """The table's first two axes make up its rows. Elements of any type are moved as they are."""
 
@@ -154,7 +172,8 @@ def indexed_copy(
         _matrix(indices, indices.rank),
     )
     return Launch(
-        _native.IndexedCopy(*matrices, writes_table, lowest_index), (table, rows, indices)
+        _native.IndexedCopy(*matrices, writes_table, lowest_index, refuses_repeats),
+        (table, rows, indices),
     )
 
 
