@@ -27,7 +27,7 @@ test-quick: .venv/installed
 
 # For an emulator and the sanitizers, which are slow.
 KERNEL_TESTS := -m 'not huge' tests/generic/test_properties.py tests/backends/test_conversions.py \
-	$(patsubst %,tests/backends/test_%.py,int8_product attention_kernel composite_steps) \
+	$(patsubst %,tests/backends/test_%.py,int8_product float_product attention_kernel composite_steps) \
 	$(if $(FULL_TESTS),tests/ops tests/generic/test_same_bytes.py, \
 	tests/ops/test_hifloat8.py tests/generic/test_same_bytes.py::test_instruction_sets_and_threads)
 

@@ -6,6 +6,7 @@
 #include "kernels/dequantize.h"
 #include "kernels/dynamic_quant.h"
 #include "kernels/exp_segsum.h"
+#include "kernels/float_product.h"
 #include "kernels/hifloat8.h"
 #include "kernels/indexed_copy.h"
 #include "kernels/int8_product.h"

@@ -102,6 +102,8 @@ NB_MODULE(_native, module) {
   bind_plan<PrefixNormsPlan, Matrix, int64_t>(module, "PrefixNorms");
   bind_plan<HiFloat8Plan, Matrix, Matrix>(module, "HiFloat8");
   bind_plan<Int8ProductPlan, int64_t, int64_t, int64_t, int64_t, bool>(module, "Int8Product");
+  bind_plan<FloatProductPlan, std::vector<std::optional<Matrix>>, int64_t, int64_t, bool>(
+      module, "FloatProduct");
   bind_plan<DequantizePlan, std::vector<std::optional<Matrix>>>(module, "Dequantize");
   bind_plan<IndexedCopyPlan, Matrix, Matrix, Matrix, bool, int64_t>(module, "IndexedCopy");
   bind_plan<AttentionPlan, std::vector<std::optional<Heads>>, std::vector<Sequence>, int64_t,

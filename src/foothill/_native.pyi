@@ -114,6 +114,16 @@ class Int8Product(Kernel):
         self, rows: int, depth: int, width: int, weight_stride: int, is_transposed: bool, /
     ) -> None: ...
 
+class FloatProduct(Kernel):
+    def __init__(
+        self,
+        operands: Sequence[Matrix | None],
+        batches: int,
+        group_size: int,
+        rounds_to_float16: bool,
+        /,
+    ) -> None: ...
+
 class Dequantize(Kernel):
     def __init__(self, operands: Sequence[Matrix | None], /) -> None: ...
 

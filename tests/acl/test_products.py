@@ -1,12 +1,16 @@
 """What the records cannot hold: int4 tensors, large weights, and the size of an NZ weight."""
 
+import inspect
+
 import numpy as np
 import pytest
-from acl.calling import assert_refused, call, run, upload
+from acl.calling import assert_refused, call, prepared, run, upload
+from acl.records import RECORDS
 from acl.records.products import transposed, weight_quant
 from acl.records.record import SUMMED, output
 from support import BF16, F16, normal
 
+import foothill
 from foothill import acl
 from foothill.reference import rounding
 
@@ -33,7 +37,7 @@ def weight_quant_arguments(x, weight, scale, group_size, y):
 @pytest.mark.parametrize(
     ("depth", "width", "group_size", "order"),
     [
-        (96, 7, 32, "F"),
+        (96, 39, 32, "F"),
         (32, 1, 0, "F"),
         (2, 6, 0, "F"),
         (70, 3, 64, "F"),
@@ -91,6 +95,20 @@ def test_a_large_weight_is_widened_in_panels(dtype):
     x, weight = normal((2, 300, 1100), "f4"), transposed(normal((2, 1100, 500), dtype, 1))
     run("aclnnMatmul", self=x, mat2=weight, out=(out := output(2, 300, 500)), cubeMathType=0)
     assert_right(out, x.astype("f8") @ weight.astype("f8"))
+
+
+@pytest.mark.parametrize("product", [None, "a2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("aclnnMm", "aclnnBatchMatMul", "aclnnMatmul", "aclnnMv", "aclnnTransMatmulWeight"),
+        *("aclnnWeightQuantBatchMatmulV2", "aclnnFusedInferAttentionScoreV2"),
+    ],
+)
+def test_the_usual_call_is_one_kernel(name, product):
+    nulls = dict.fromkeys(inspect.signature(getattr(acl, f"{name}GetWorkspaceSize")).parameters)
+    with foothill.product(product):
+        assert prepared(name, nulls | RECORDS[name].samples()[0].arguments).call().kernel
 
 
 def test_the_size_of_a_weight(stream):

@@ -20,7 +20,7 @@ from foothill.core import dtypes
 KERNELS = [
     *("AddRmsNormQuant", "Upsample", "ExpSegsum", "ExpSegsumBackward", "Norm", "PrefixNorms"),
     *("HiFloat8", "DynamicQuant", "RmsNormBackward", "Swiglu", "SwigluBackward", "Rotary"),
-    *("Int8Product", "Dequantize", "IndexedCopy", "Attention"),
+    *("Int8Product", "Dequantize", "IndexedCopy", "Attention", "FloatProduct"),
 ]
 
 
@@ -132,8 +132,9 @@ class Driver:
             fields[0] = [operand and (True, operand) for operand in fields[0]]
         if name in ("AddRmsNormQuant", "DynamicQuant"):  # epsilon may be an int
             fields[1] = float(fields[1])
-        if name == "Attention":  # NEON adds as AVX2 does, and the two baselines agree
+        if name == "Attention":
             fields[4:6] = float(fields[4]), fields[5] and (True, fields[5])
+        if name in ("Attention", "FloatProduct"):  # NEON adds as AVX2 does, and the baselines agree
             is_fused = _native.active_isa() != _native.Isa.baseline
             isas = [_native.Isa.neon if is_fused else _native.Isa.baseline]
         plan = encode((KERNELS.index(name), *fields))

@@ -166,6 +166,7 @@ int main() {
       case 15:
         replay(AttentionPlan{next, next, next, next, next, next.optional<Paging>(), next});
         break;
+      case 16: replay(FloatProductPlan{next, next, next, next}); break;
       default: return 1;
     }
   }

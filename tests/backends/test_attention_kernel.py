@@ -18,13 +18,13 @@ def launch(sequences, scale, block_table=None, **arrays):
     cpu.attention(specs, table, sequences, scale).run(*[v.address if v else 0 for v in views])
 
 
-def formula(query, key, value, grad_out, scale, lowest, highest):
+def formula(query, key, value, grad_out, scale, lowest, highest, bias=0):
     q, k, v, grad = (array.astype("f8") for array in (query, key, value, grad_out))
     group = q.shape[1] // k.shape[1]
     k, v = k.repeat(group, 1), v.repeat(group, 1)
     distance = np.arange(k.shape[2]) - np.arange(q.shape[2])[:, None]
     is_seen = (lowest <= distance) & (distance <= highest)
-    scores = np.where(is_seen, scale * q @ k.swapaxes(2, 3), -np.inf)
+    scores = np.where(is_seen, scale * q @ k.swapaxes(2, 3) + bias, -np.inf)
     maximum = np.nan_to_num(scores.max(-1, keepdims=True), neginf=0)
     total = np.exp(scores - maximum).sum(-1, keepdims=True)
     weights = np.exp(scores - maximum) / np.maximum(total, 1)
@@ -150,3 +150,37 @@ def test_keys_and_values_may_be_int8(queries, layout, isa):
     out = np.zeros(expected.shape, "f4")
     launch([(b, 0, queries, 0, 70, -99, 99) for b in range(2)], 0.004, out=out, **arrays)
     assert_close({"out": out}, {"out": expected})
+
+
+def with_bias(inputs, bias, window, layout="before a fence"):
+    (batch, heads, queries, _), (*_, keys, width) = inputs["query"].shape, inputs["value"].shape
+    arrays = {name: laid_out(inputs[name], layout) for name in ("query", "key", "value")}
+    arrays["bias"] = np.broadcast_to(laid_out(bias, layout), (batch, heads, queries, keys))
+    out = LAYOUTS[layout]((batch, heads, queries, width), np.dtype("f4"))
+    launch([(b, 0, queries, 0, keys, *window) for b in range(batch)], 0.3, out=out, **arrays)
+    return {"out": out}
+
+
+@pytest.mark.parametrize("layout", ["before a fence", "after a fence", "transposed"])
+@pytest.mark.parametrize(
+    ("queries", "keys", "window"), [(1, 1, (-9, 9)), (1, 101, (7, 99)), (50, 70, (-20, 30))]
+)
+def test_a_bias_is_added_after_the_scale(queries, keys, window, layout, isa):
+    inputs, bias = random_inputs(3, queries, keys, 20, 9), normal((2, 6, queries, keys), "f2", 9)
+    bias[bias < -1] = -np.inf
+    expected = formula(*inputs.values(), 0.3, *window, bias)["out"]
+    assert_close(with_bias(inputs, bias, window, layout), {"out": expected})
+
+
+@pytest.mark.parametrize("queries", [2, 50])
+def test_what_the_bias_hides_may_hold_nan(queries, isa):
+    """Whole tiles of keys are hidden, and parts of others. The first query sees nothing."""
+    inputs, bias = random_inputs(3, queries, 256, 16, 16), np.zeros((1, 1, queries, 256), "f2")
+    unused = np.r_[0:50, 60, 96:150, 170:256]
+    bias[..., unused] = bias[:, :, 0] = -np.inf
+    expected = formula(*inputs.values(), 0.3, -999, 999, bias)["out"]
+    inputs["key"][:, :, unused] = inputs["value"][:, :, unused] = inputs["query"][:, :, 0] = np.nan
+    assert_close(actual := with_bias(inputs, bias, (-999, 999)), {"out": expected})
+    assert not actual["out"][:, :, 0].any()
+    bias[..., 1, 200] = np.nan
+    assert np.isnan(with_bias(inputs, bias, (-999, 999))["out"][:, :, 1]).all()

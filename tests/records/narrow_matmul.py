@@ -269,6 +269,9 @@ def _weight_quant() -> Iterator[Sample]:
     )
     yield four
     yield four.but("int4, transposed", weight=int4(16, 10).T).in_type(float16)
+    decoding = four.but("int4 on the kernel", weight=int4(16, 10).T, antiquant_offset=...)
+    yield decoding
+    yield decoding.but("int8 on the kernel", weight=codes(2, 16, 80).mT, bias=...)
     yield four.but(
         "groups that straddle panels",
         x=normal(2, 1200),

@@ -1,6 +1,7 @@
 // Attention over plain or paged keys, which are read where they lie. Each query keeps its largest
 // score so far, and its sums shrink whenever that grows, so no row of scores is ever whole.
 #include "kernels/attention_tiles.h"
+#include "simd/transposed.h"
 
 namespace foothill {
 namespace {
@@ -9,6 +10,55 @@ using namespace attention;
 
 // With so few rows, as in decoding, most of a strip's lanes would be idle. Keys fill them instead.
 constexpr int64_t kFewRows = kStrip / 2;
+
+// The bias of some rows, for a tile of keys. Without that operand, every key is seen.
+class Bias {
+ public:
+  Bias(const Plan& plan, const Addresses& addresses, int64_t most_rows)
+      : operand_(plan, addresses, Plan::kBias),
+        values_(operand_.width() ? most_rows : 0, kTileKeys) {}
+
+  explicit operator bool() const { return operand_.width(); }
+
+  // Returns the keys up to the last that any row sees. Most of a cache may lie beyond it.
+  LOOP Range read(const Group& group, Range rows, Range keys) {
+    std::fill_n(is_seen_, kTileKeys, 0);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      operand_.read(group.place_of_row(rows.begin + i), keys, values_[i]);
+      for (int64_t j = 0; j < kTileKeys; j += kLanes) {
+        (I32::load(is_seen_ + j) | (F32::load(values_[i] + j) != -kInfinity)).store(is_seen_ + j);
+      }
+    }
+    while (keys.size() && !is_seen_[keys.size() - 1]) --keys.end;
+    return keys;
+  }
+
+  bool hides_from_all(int64_t key) const { return *this && !is_seen_[key]; }
+
+  // Scores that are hidden become -inf even if they were NaN.
+  INLINE void add_to_row(int64_t row, float* scores) const {
+    for (int64_t j = 0; j < kTileKeys; j += kLanes) add(F32::load(values_[row] + j), scores + j);
+  }
+  INLINE void add_to_strip(int64_t first_row, int64_t keys, float (*scores)[kStrip]) const {
+    for (int64_t i = 0; i < kStrip; i += kLanes) {
+      for (int64_t j = 0; j < keys; j += 4) {
+        const auto columns =
+            load_transposed(values_[first_row + i] + j, values_.pitch * sizeof(float));
+        for (int64_t k = 0; k < std::min<int64_t>(4, keys - j); ++k)
+          add(columns[k].as<float>(), scores[j + k] + i);
+      }
+    }
+  }
+
+ private:
+  static INLINE void add(const F32& bias, float* scores) {
+    select(bias == -kInfinity, bias, F32::load(scores) + bias).store(scores);
+  }
+
+  Operand operand_;
+  Floats values_;
+  int32_t is_seen_[kTileKeys];
+};
 
 class Forward {
  public:
@@ -28,7 +78,8 @@ class Forward {
         row_(1, std::max({width_, value_.width(), maximum_.width(), total_.width()})),
         few_queries_(kFewRows, width_),
         few_sums_(kFewRows, value_.width()),
-        many_(many_for(plan, width_, value_.width())) {}
+        many_(many_for(plan, width_, value_.width())),
+        bias_(plan, addresses, many_ ? kTileRows : kFewRows) {}
 
   void run(const Group& group, Range rows) {
     // Dividing by the total comes last, so values near float32's largest can overflow the sums.
@@ -53,7 +104,9 @@ class Forward {
     }
     const Range seen = group.keys_seen(rows);
     for (int64_t first = seen.begin; first < seen.end; first += kTileKeys) {
-      const Range keys = seen.piece(first, kTileKeys);
+      Range keys = seen.piece(first, kTileKeys);
+      if (bias_) keys = bias_.read(group, rows, keys);
+      if (keys.size() == 0) continue;
       read_keys(group, keys, seen, shrink);
       is_few ? add_to_few(group, rows, keys) : add_to_many(group, rows, keys);
     }
@@ -77,6 +130,8 @@ class Forward {
       key_.read(places[i], keys_[i]);
       key_rope_.read(places[i], keys_[i] + key_.width());
       value_.read(places[i], values_[i]);
+      // An unused place in a cache may hold NaN, which a weight of 0 would not cancel.
+      if (bias_.hides_from_all(i)) std::fill_n(values_[i], value_.width(), 0.0f);
       if (shrink != 1) scale_row(values_[i], value_.width(), shrink);
     }
   }
@@ -91,6 +146,7 @@ class Forward {
       alignas(kCacheLine) float scores[kTileKeys][kStrip], factors[kStrip];
       store_product({keys_[0], keys_.pitch, 1}, {many_->queries.at(0, offset), kStrip}, keys.size(),
                     width_, scores[0], kStrip);
+      if (bias_) bias_.add_to_strip(offset, keys.size(), scores);
       group.hide(rows, keys, scores[0], kStrip);
       for (int64_t i = 0; i < kStrip; i += kLanes) {
         const F32 old_maximum = F32::load(maxima_ + offset + i);
@@ -128,6 +184,7 @@ class Forward {
       }
     }
     for (int64_t i = 0; i < rows.size(); ++i) {
+      if (bias_) bias_.add_to_row(i, scores[i]);
       const Range seen = group.keys_seen({rows.begin + i, rows.begin + i + 1});
       const auto within = [&](int64_t key) { return std::clamp(key, keys.begin, keys.end); };
       std::fill(scores[i], scores[i] + (within(seen.begin) - keys.begin), -kInfinity);
@@ -200,6 +257,7 @@ class Forward {
   int64_t width_;  // of a query, with its rope
   Floats keys_, values_, row_, few_queries_, few_sums_;
   std::optional<Many> many_;
+  Bias bias_;
   alignas(kCacheLine) float maxima_[kTileRows], totals_[kTileRows];
 };
 

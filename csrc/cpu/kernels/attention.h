@@ -26,7 +26,7 @@ struct Paging {
   int64_t blocks, block_size;
 };
 
-// out = softmax(scale * query @ key.T) @ value. Query head n uses key head n / group.
+// out = softmax(scale * query @ key.T + bias) @ value. Query head n uses key head n / group.
 // Rows that lie in no sequence are neither read nor written.
 struct AttentionPlan {
   enum Operand {
@@ -40,6 +40,8 @@ struct AttentionPlan {
     // Optional: each query's largest score, and its sum of exp(score - largest), in every column.
     kMaximum,
     kTotal,
+    // Optional: a column for each of a sequence's keys. Where it is -inf, the key is hidden.
+    kBias,
     // For the backward only.
     kGradOut,
     kGradQuery,
@@ -53,8 +55,8 @@ struct AttentionPlan {
   int64_t key_heads, group;
   double scale;
   std::optional<Paging> paging;
-  // The backward reads out and the statistics, and writes three gradients. It has no ropes or
-  // paging.
+  // The backward reads out and the statistics, and writes three gradients. It has no ropes,
+  // bias or paging.
   bool is_backward;
 };
 

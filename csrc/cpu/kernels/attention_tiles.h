@@ -251,6 +251,9 @@ class Operand {
   INLINE void read(Place place, float* values) const {
     if (width_) rows_->read(start(place), {0, width_}, values);
   }
+  INLINE void read(Place place, Range columns, float* values) const {
+    rows_->read(start(place), columns, values);
+  }
   INLINE void write(Place place, const float* values) const {
     if (width_) rows_->write(start(place), {0, width_}, values);
   }

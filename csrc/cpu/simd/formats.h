@@ -31,12 +31,13 @@ struct AsFloat32 {
   static constexpr int64_t kSize = size_of(kTag);
 };
 
+INLINE F32 to_floats(const I32& values) {
+  return F32::from_parts(
+      [&](int i) { return __builtin_convertvector(values.parts[i], F32::Part); });
+}
+
 struct Int32 : AsFloat32<Type::int32> {
-  static INLINE F32 load(const char* address) {
-    const I32 values = I32::load(address);
-    return F32::from_parts(
-        [&](int i) { return __builtin_convertvector(values.parts[i], F32::Part); });
-  }
+  static INLINE F32 load(const char* address) { return to_floats(I32::load(address)); }
   static INLINE void store(char* address, const F32& values) {
     encode_int32(values).store(address);
   }

@@ -20,10 +20,26 @@ INLINE PairSums multiply_pairs(Words a, Words b) {
   return (PairSums)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 #elif defined(__x86_64__)
   return (PairSums)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#elif defined(FOOTHILL_NEON)
+  return (PairSums)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 #else
   using Signed = Native<int32_t, kPairs>::type;
   const auto first = [](Words words) { return (Signed)((PairSums)words << 16) >> 16; };
   return (PairSums)(first(a) * first(b)) + (PairSums)(((Signed)a >> 16) * ((Signed)b >> 16));
+#endif
+}
+
+// The same for the two bytes of each word. Those of `small` are 0 to 127, and b's are signed.
+INLINE Words multiply_byte_pairs(Words small, Words b) {
+#if defined(__AVX512F__)
+  return (Words)_mm512_maddubs_epi16((__m512i)small, (__m512i)b);
+#elif defined(__AVX2__)
+  return (Words)_mm256_maddubs_epi16((__m256i)small, (__m256i)b);
+#elif defined(FOOTHILL_NEON)
+  const auto x = (int8x16_t)small, y = (int8x16_t)b;
+  return vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y));
+#else
+  return (small & 0xFF) * ((Words)((PairSums)b << 8) >> 8) + (small >> 8) * (b >> 8);
 #endif
 }
 

@@ -176,10 +176,11 @@ class CompositeOperator(Declaration):
     ) -> Launch | None:
         """The kernel that serves this call, if one does."""
         limited = [limit for limit in self.composite.limits if product.name in limit.products]
+        absent = [name for name, value in template if value is None]
         if (
             not self._kernel
             or (aliases and "aliases" not in self._kernel.names)
-            or any(limit.reads_values for limit in limited)
+            or any(limit.reads_values and limit.only_with not in absent for limit in limited)
             or any(spec.size == 0 for spec in specs.values())
         ):
             return None

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from foothill.core.tensor import Spec
+
 Arguments: TypeAlias = Mapping[str, Any]
 Value = TypeVar("Value", covariant=True)
 Other = TypeVar("Other")
@@ -15,6 +17,7 @@ Other = TypeVar("Other")
 
 class ByName(Generic[Value]):
     """A parameter that is annotated with a NamedTuple gathers the arguments that its fields name.
+    A `Spec` is one argument.
 
     Args:
         function: the function to call.
@@ -26,7 +29,7 @@ class ByName(Generic[Value]):
         self._getters: dict[str, Callable[[Arguments], Any]] = {}
         self.names = list(names)
         for name, parameter in () if names else inspect.signature(function).parameters.items():
-            if hasattr(parameter.annotation, "_fields"):
+            if hasattr(parameter.annotation, "_fields") and parameter.annotation is not Spec:
                 self._getters[name] = ByName(parameter.annotation, *parameter.annotation._fields)
                 self.names += parameter.annotation._fields
             else:

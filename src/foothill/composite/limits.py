@@ -29,6 +29,7 @@ class ArgumentLimit(Limit):
 
     holds: ByName[object]
     reads_values: bool = False
+    only_with: str = ""  # an optional argument, without which it holds and reads nothing
 
     def on(self, *products: str) -> "ArgumentLimit":
         """The same limit, for these products and no others."""
@@ -64,9 +65,10 @@ def needs(
     source: str = DOCUMENTS,
     *,
     reads_values: bool = False,
+    only_with: str = "",
 ) -> ArgumentLimit:
     holds = holds if isinstance(holds, ByName) else ByName(holds)
-    return ArgumentLimit(text, source, PRODUCTS, holds, reads_values)
+    return ArgumentLimit(text, source, PRODUCTS, holds, reads_values, only_with)
 
 
 def only_on(

@@ -17,6 +17,11 @@ INLINE U32 load_high_halves(const void* address) {
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(words + i)), spread);
   });
 }
+INLINE I32 load_int8(const void* address) {
+  const auto* bytes = static_cast<const char*>(address);
+  return I32::from_parts(
+      [&](int i) { return _mm256_cvtepi8_epi32(_mm_loadu_si64(bytes + 8 * i)); });
+}
 // Saturates, and leaves the middle two quarters swapped.
 INLINE __m256i packed_words(const I32& values) {
   return _mm256_packs_epi32((__m256i)values.parts[0], (__m256i)values.parts[1]);

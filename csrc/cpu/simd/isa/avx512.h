@@ -14,6 +14,10 @@ INLINE U32 load_high_halves(const void* address) {
   return U32::from_parts(
       [&](int) { return _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, places, words); });
 }
+INLINE I32 load_int8(const void* address) {
+  return I32::from_parts(
+      [&](int) { return _mm512_cvtepi8_epi32((__m128i)Bytes::load(address).parts[0]); });
+}
 INLINE I16 narrow(const I32& values) {
   return I16::from_parts([&](int) { return _mm512_cvtepi32_epi16((__m512i)values.parts[0]); });
 }

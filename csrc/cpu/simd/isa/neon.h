@@ -17,6 +17,13 @@ INLINE U32 load_high_halves(const void* address) {
     return i % 2 ? vshll_high_n_u16(part, 16) : vshll_n_u16(vget_low_u16(part), 16);
   });
 }
+INLINE I32 load_int8(const void* address) {
+  const auto bytes = (int8x16_t)Bytes::load(address).parts[0];
+  return I32::from_parts([&](int i) {
+    const int16x8_t words = i / 2 ? vmovl_high_s8(bytes) : vmovl_s8(vget_low_s8(bytes));
+    return i % 2 ? vmovl_high_s16(words) : vmovl_s16(vget_low_s16(words));
+  });
+}
 INLINE I16 narrow(const I32& values) {
   return I16::from_parts([&](int i) {
     return vuzp1q_s16((int16x8_t)values.parts[2 * i], (int16x8_t)values.parts[2 * i + 1]);

@@ -22,6 +22,9 @@ INLINE U32 load_high_halves(const void* address) {
   return load_converted<uint32_t, uint16_t>(address) << 16;
 }
 
+// Sixteen int8 values, widened.
+INLINE I32 load_int8(const void* address) { return load_converted<int32_t, int8_t>(address); }
+
 // For these two, the values must fit the narrower signed type.
 INLINE I16 narrow(const I32& values) { return load_converted<int16_t, int32_t>(&values); }
 INLINE void store_bytes(void* address, const I16& values) {

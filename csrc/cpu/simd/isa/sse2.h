@@ -18,6 +18,14 @@ INLINE U32 load_high_halves(const void* address) {
     return i % 2 ? _mm_unpackhi_epi16(__m128i{}, part) : _mm_unpacklo_epi16(__m128i{}, part);
   });
 }
+INLINE I32 load_int8(const void* address) {
+  const auto bytes = (__m128i)Bytes::load(address).parts[0];
+  const I32 repeated = I32::from_parts([&](int i) {
+    const __m128i twice = i / 2 ? _mm_unpackhi_epi8(bytes, bytes) : _mm_unpacklo_epi8(bytes, bytes);
+    return i % 2 ? _mm_unpackhi_epi16(twice, twice) : _mm_unpacklo_epi16(twice, twice);
+  });
+  return repeated >> 24;
+}
 INLINE I16 narrow(const I32& values) {
   return I16::from_parts([&](int i) {
     return _mm_packs_epi32((__m128i)values.parts[2 * i], (__m128i)values.parts[2 * i + 1]);

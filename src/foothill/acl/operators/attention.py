@@ -5,14 +5,18 @@ from typing import NamedTuple
 from torch import Tensor
 
 from foothill.acl.composite_phase import aclnn
+from foothill.backends import cpu
 from foothill.composite import rules
-from foothill.composite.attention import inference_formula, inference_limits
+from foothill.composite.attention import inference_formula, inference_limits, kernel
 from foothill.composite.attention.inference_rules import Inference
 from foothill.composite.attention.int8_caches import Scales
 from foothill.composite.attention.spelling import Spelling
+from foothill.composite.attention.tiles import Window
 from foothill.composite.declaration import Composite
 from foothill.composite.rules import TensorMeta
 from foothill.core.errors import AclError
+from foothill.core.operator import Launch
+from foothill.core.tensor import Shape, Spec
 
 
 class _Unimplemented(NamedTuple):
@@ -57,6 +61,35 @@ def _only_tensor(name: str, tensors: list[Tensor]) -> Tensor:
     return tensors[0]
 
 
+def _kernel(
+    query: Spec,
+    key: tuple[Spec],
+    value: tuple[Spec],
+    pseShiftOptional: Spec | None,
+    attenMaskOptional: Spec | None,
+    actualSeqLengthsOptional: Shape | None,
+    actualSeqLengthsKvOptional: Shape | None,
+    keyAntiquantScaleOptional: Spec | None,
+    scaleValue: float,
+    inputLayout: str,
+    softmaxLseFlag: bool,
+    attentionOut: Spec,
+) -> Launch | None:
+    """For whole sequences, with at most a bias. A block table would come with lengths."""
+    has_lengths = (actualSeqLengthsOptional, actualSeqLengthsKvOptional) != (None, None)
+    has_more = attenMaskOptional or keyAntiquantScaleOptional or softmaxLseFlag
+    if has_lengths or has_more or inputLayout not in ("BSND", "BNSD"):
+        return None
+    out = attentionOut.with_ones_as((*query.shape[:-1], value[0].shape[-1]))
+    given = {"query": query, "key": key[0], "value": value[0], "out": out}
+    order = [inputLayout.index(letter) for letter in "BNSD"]
+    specs = {name: spec.permuted(order) for name, spec in given.items()}
+    if pseShiftOptional:
+        specs["bias"] = pseShiftOptional.broadcast((query.shape[0], *pseShiftOptional.shape[1:]))
+    sequences = [part.fields() for part in kernel.whole_batch(specs, Window())]
+    return cpu.attention(list(map(specs.get, cpu.ATTENTION_OPERANDS)), None, sequences, scaleValue)
+
+
 _IN_C = Spelling(
     renamed={},
     fixed={
@@ -86,6 +119,7 @@ _IN_C = Spelling(
     "bool softmaxLseFlag, int64_t keyAntiquantMode, int64_t valueAntiquantMode, "
     "aclTensor* attentionOut, aclTensor* softmaxLseOptional)",
     renames={"scaleValue": "scale"},
+    kernel=_kernel,
 )
 @_IN_C.of(Composite(inference_formula.compute, rule=_rule), _IN_C.limits(inference_limits.LIMITS))
 def fused_infer_attention_score() -> None:

@@ -10,11 +10,13 @@ from foothill.backends import cpu
 from foothill.composite import rules
 from foothill.composite.attention.spelling import Spelling
 from foothill.composite.declaration import Composite, Function, composite
-from foothill.composite.matmul import batches, floats, weight_quantized
+from foothill.composite.matmul import batches, few_rows, floats, weight_quantized
 from foothill.composite.matmul.weight_quantized import WeightQuant
 from foothill.composite.rules import FLOATS, TensorMeta
 from foothill.core.dtypes import INT4_PAIRS
 from foothill.core.errors import AclError
+from foothill.core.operator import Launch
+from foothill.core.tensor import Spec
 from foothill.core.tensor.pytorch import STORAGE
 
 # The cubeMathType that computes in float16. The others only allow a device less precision.
@@ -41,6 +43,12 @@ def _product(left: Tensor, right: Tensor, cube_math_type: int) -> Tensor:
     return floats.product(*_as_matrices(left, right))
 
 
+def _kernel(self: Spec, mat2: Spec, out: Spec, cubeMathType: int) -> Launch | None:
+    left = self.with_ones_as((1, *self.shape)) if self.rank == 1 else self
+    right = mat2.with_ones_as((*mat2.shape, 1)) if mat2.rank == 1 else mat2
+    return few_rows.launch(left, right, out, rounds_to_float16=cubeMathType == _USE_FLOAT16)
+
+
 def _matmul_rule(
     self: Tensor, mat2: Tensor, cube_math_type: int, out_dtype: torch.dtype
 ) -> TensorMeta:
@@ -65,7 +73,7 @@ def _of_rank(rank: int) -> Function:
 _OPERANDS = "const aclTensor* self, const aclTensor* mat2, aclTensor* out, int8_t cubeMathType"
 
 
-@aclnn(f"aclnnMatmul({_OPERANDS})")
+@aclnn(f"aclnnMatmul({_OPERANDS})", kernel=_kernel)
 @composite(rule=_matmul_rule)
 def matmul(self: Tensor, mat2: Tensor, cube_math_type: int) -> Tensor:
     """out = self @ mat2, with vectors and broadcasting as in NumPy. Each tensor may have any of the
@@ -75,14 +83,14 @@ def matmul(self: Tensor, mat2: Tensor, cube_math_type: int) -> Tensor:
     return _product(self, mat2, cube_math_type)
 
 
-@aclnn(f"aclnnMm({_OPERANDS})")
+@aclnn(f"aclnnMm({_OPERANDS})", kernel=_kernel)
 @composite(rule=_of_rank(2))
 def mm(self: Tensor, mat2: Tensor, cube_math_type: int) -> Tensor:
     """out = self @ mat2, for (M, K) and (K, N). It computes as aclnnMatmul does."""
     return _product(self, mat2, cube_math_type)
 
 
-@aclnn(f"aclnnBatchMatMul({_OPERANDS})", header="batch_matmul")
+@aclnn(f"aclnnBatchMatMul({_OPERANDS})", header="batch_matmul", kernel=_kernel)
 @composite(rule=_of_rank(3))
 def batch_matmul(self: Tensor, mat2: Tensor, cube_math_type: int) -> Tensor:
     """out = self @ mat2, for (B, M, K) and (B, K, N), where either B may be 1. It computes as
@@ -98,7 +106,12 @@ def _mv_rule(self: Tensor, vec: Tensor, cube_math_type: int, out_dtype: torch.dt
     return TensorMeta(self.shape[:1], out_dtype)
 
 
-@aclnn("aclnnMv(const aclTensor* self, const aclTensor* vec, aclTensor* out, int8_t cubeMathType)")
+@aclnn(
+    "aclnnMv(const aclTensor* self, const aclTensor* vec, aclTensor* out, int8_t cubeMathType)",
+    kernel=lambda self, vec, out, cubeMathType: _kernel(
+        vec, self.permuted([1, 0]), out, cubeMathType
+    ),
+)
 @composite(rule=_mv_rule)
 def mv(self: Tensor, vec: Tensor, cube_math_type: int) -> Tensor:
     """out = self @ vec, for (M, K) and (K,). It computes as aclnnMatmul does."""
@@ -145,11 +158,26 @@ def _weight_quant_rule(
     return weight_quantized.weight_quant_rule(a)
 
 
+def _weight_quant_kernel(
+    x: Spec,
+    weight: Spec,
+    antiquantScale: Spec,
+    antiquantOffsetOptional: Spec | None,
+    biasOptional: Spec | None,
+    antiquantGroupSize: int,
+    y: Spec,
+) -> Launch | None:
+    if antiquantOffsetOptional or biasOptional:
+        return None
+    return few_rows.launch(x, weight, y, antiquantScale, antiquantGroupSize)
+
+
 @aclnn(
     "aclnnWeightQuantBatchMatmulV2(const aclTensor* x, const aclTensor* weight, "
     "const aclTensor* antiquantScale, const aclTensor* antiquantOffsetOptional, "
     "const aclTensor* quantScaleOptional, const aclTensor* quantOffsetOptional, "
     "const aclTensor* biasOptional, int antiquantGroupSize, aclTensor* y)",
+    kernel=_weight_quant_kernel,
     int4=["weight"],
 )
 @_WITHOUT_WEIGHT_DTYPE.of(

@@ -1,5 +1,6 @@
 """Describes operands to the C++ kernels."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -133,6 +134,21 @@ def int8_product(x: Spec, weight: Spec, sums: Spec) -> Launch:
     return Launch(kernel, (x, weight, sums))
 
 
+def float_product(
+    x: Spec, weight: Spec, scales: Spec | None, out: Spec, group_size: int, rounds_to_float16: bool
+) -> Launch:
+    """As in csrc/cpu/kernels/float_product.h, but weight is (..., K, N) and scales (groups, N)."""
+    *batch, depth, width = range(weight.rank)
+    columns = weight.permuted([*batch, width, depth])
+    if weight.dtype == dtypes.INT4_PAIRS:
+        columns = columns._replace(dtype=dtypes.UINT8)
+    by_column = scales and _matrix(scales.permuted([1, 0]), 2)
+    matrices = [_matrix(x), _matrix(columns), by_column, _matrix(out)]
+    batches = math.prod(weight.shape[:-2])
+    kernel = _native.FloatProduct(matrices, batches, group_size, rounds_to_float16)
+    return Launch(kernel, (x, weight, scales, out))
+
+
 def nothing() -> Launch:
     return Launch(_native.Memcpy(0), ())
 
@@ -160,7 +176,7 @@ def indexed_copy(
 
 # As in csrc/cpu/kernels/attention.h.
 ATTENTION_OPERANDS = (
-    *("query", "key", "value", "out", "query_rope", "key_rope", "maximum", "total"),
+    *("query", "key", "value", "out", "query_rope", "key_rope", "maximum", "total", "bias"),
     *("grad_out", "grad_query", "grad_key", "grad_value"),
 )
 

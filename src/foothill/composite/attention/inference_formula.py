@@ -73,12 +73,8 @@ def _attend(a: Inference, operands: dict[str, Tensor], queries: list[int], keys:
     if a.block_table is not None:
         cache, spans = operands["key"].transpose(1, 2), [part.span() for part in parts]
         pages = paging.Pages(a.block_table, cache, spans, "actual_seq_lengths_kv")
-    if a.pse_shift is None:
-        sequences.attend(operands, parts, a.scale, pages, hidden)
-        return
-    # The tiles would scale the bias too, so the scale goes into the query.
-    scaled = operands | {"query": operands["query"].float() * a.scale}
-    sequences.attend(scaled, parts, 1, pages, hidden, a.pse_shift.expand(len(parts), -1, -1, -1))
+    bias = None if a.pse_shift is None else a.pse_shift.expand(len(parts), -1, -1, -1)
+    sequences.attend(operands, parts, a.scale, pages, hidden, bias)
 
 
 def _log_sum_exp(a: Inference, maximum: Tensor, total: Tensor, queries: list[int]) -> Tensor:

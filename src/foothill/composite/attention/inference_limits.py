@@ -126,6 +126,7 @@ _WINDOW_AGREES = limits.needs(
     "in sparse_mode 0, atten_mask must hide all that lies outside pre_tokens and next_tokens",
     _window_agrees,
     reads_values=True,
+    only_with="atten_mask",
 )
 _IN_MLA = "in MLA (ropes, and a query with heads of 512)"
 

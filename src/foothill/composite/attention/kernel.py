@@ -1,4 +1,4 @@
-"""Attention on foothill's CPU kernel. It knows windows, but no full mask, bias, sink or dropout.
+"""Attention on foothill's CPU kernel. It knows windows and a bias, but no mask, sink or dropout.
 
 tiles.py computes the same with all of those, on any device. Tensors are (batch, heads, positions,
 width) in both, though here the width may be several dimensions, as it is in an NZ cache.
@@ -15,6 +15,7 @@ from foothill.composite import kernels
 from foothill.composite.attention.paging import Pages
 from foothill.composite.attention.tiles import Window
 from foothill.core.errors import AclError
+from foothill.core.tensor import Spec
 
 
 class Part(NamedTuple):
@@ -37,9 +38,9 @@ class Part(NamedTuple):
         return self.batch, self.queries.start, queries, self.keys.start, keys, *bounds
 
 
-def whole_batch(tensors: Mapping[str, Tensor], window: Window) -> list[Part]:
+def whole_batch(tensors: Mapping[str, Tensor | Spec], window: Window) -> list[Part]:
     queries, keys = (slice(0, tensors[name].shape[2]) for name in ("query", "key"))
-    return [Part(batch, queries, keys, window) for batch in range(len(tensors["query"]))]
+    return [Part(batch, queries, keys, window) for batch in range(tensors["query"].shape[0])]
 
 
 def has_work_for_the_threads(key_heads: int) -> bool:

@@ -20,10 +20,13 @@ def attend(
     """As `kernel.run`, but the results must hold zeros at first.
 
     `hidden` and `bias` are (sequences, heads or 1, queries, keys), and may be larger than a part.
+    The bias is added after the scale. It needs every head, and a batch for each sequence.
     """
-    if hidden is bias is None and kernels.serve(pages.table if pages else None, *operands.values()):
-        kernel.run(operands, parts, scale, pages)
+    if hidden is None and kernels.serve(pages.table if pages else None, bias, *operands.values()):
+        kernel.run(operands if bias is None else {**operands, "bias": bias}, parts, scale, pages)
         return
+    if bias is not None:  # the tiles would scale it too, so the scale goes into the query
+        operands, scale = {**operands, "query": operands["query"].float() * scale}, 1
     if pages:
         pages.check_blocks()
     for sequence, part in enumerate(parts):
@@ -39,6 +42,8 @@ def attend(
         mask, added = (
             x if x is None else x[sequence, None, :, :rows, span] for x in (hidden, bias)
         )
+        if added is not None:  # as in the kernel, -inf hides a key whatever that holds
+            mask = added.isneginf() if mask is None else mask | added.isneginf()
         attend_in_tiles(
             views, tiles.Scoring(scale, part.window.without_first(span.start), mask, added)
         )

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from foothill.composite import rules
+from foothill.core.tensor import Spec
 
 
-def shape_of(x: Tensor, weight: Tensor) -> list[int]:
+def shape_of(x: Tensor | Spec, weight: Tensor | Spec) -> list[int]:
     """The result's leading dimensions."""
     pairs = itertools.zip_longest(x.shape[-3::-1], weight.shape[-3::-1], fillvalue=1)
     return [second if first == 1 else first for first, second in pairs][::-1]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from foothill.composite import limits, mx, rules
 from foothill.composite.declaration import composite
-from foothill.composite.matmul import batches, coded, coded_limits, quantized
+from foothill.composite.matmul import batches, coded, coded_limits, few_rows, quantized
 from foothill.composite.matmul.coded_limits import Operands
 from foothill.composite.mx_quantization import OUTER_BLOCK, outer_blocks
 from foothill.composite.rules import FLOATS, HALVES, TensorMeta
@@ -99,14 +99,32 @@ WEIGHT_QUANT_LIMITS = [
 ]
 
 
-def weight_quant(a: WeightQuant) -> Tensor:
+def _on_kernel(a: WeightQuant) -> Tensor | None:
+    """The product without its bias, if the kernel suits it."""
+    if a.kind == FP4 or a.antiquant_offset is not None:
+        return None
+    shape = *batches.shape_of(a.x, a.weight), a.x.shape[-2], a.width
+    y = a.x.new_empty(shape, dtype=a.x.dtype if a.bias is None else torch.float32)
+    return (
+        y
+        if few_rows.multiply(a.x, a.weight, y, a.antiquant_scale, a.antiquant_group_size)
+        else None
+    )
+
+
+def _by_panels(a: WeightQuant) -> Tensor:
     scales = [a.runs(a.antiquant_scale)]
     offset = None if a.antiquant_offset is None else a.runs(a.antiquant_offset)
 
     def multiply(x: Tensor, weight: Tensor) -> Tensor:
         return coded.product(x.float(), coded.Matrix(weight, a.kind, a.depth, scales, offset))
 
-    y = batches.multiplied(a.x, a.weight, multiply)
+    return batches.multiplied(a.x, a.weight, multiply)
+
+
+def weight_quant(a: WeightQuant) -> Tensor:
+    if (y := _on_kernel(a)) is None:
+        y = _by_panels(a)
     return y if a.bias is None else y.add_(a.bias)
 
 

@@ -66,6 +66,13 @@ class Spec(NamedTuple):
         steps = [0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True)]
         return self._replace(shape=shape, strides=tuple(([0] * len(shape) + steps)[-len(shape) :]))
 
+    def with_ones_as(self, shape: Shape) -> "Spec":
+        """The same elements, in a shape that differs only by sizes of 1."""
+        steps = iter(step for n, step in zip(self.shape, self.strides, strict=True) if n != 1)
+        return self._replace(
+            shape=shape, strides=tuple(0 if n == 1 else next(steps) for n in shape)
+        )
+
     def extent(self) -> tuple[int, int]:
         """The offsets of the first byte and of the one past the last."""
         if 0 in self.shape:
