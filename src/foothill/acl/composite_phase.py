@@ -7,6 +7,7 @@ foothill's kernels if the declaration has one that serves, and otherwise with th
 
 import contextlib
 import functools
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ class CompositeOperator(Declaration):
         super().__init__(signature, header)
         self.composite, self.no_effect, self._int4 = composite, no_effect, int4
         self._constants, self._codes, self.shared_outputs = constants, codes, shared_outputs
-        self._kernel = kernel if isinstance(kernel, ByName | None) else ByName(kernel)
+        self._kernel = kernel and _by_c_names(kernel)
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
             name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))
@@ -191,10 +192,11 @@ class CompositeOperator(Declaration):
     ) -> Launch | None:
         """The kernel that serves this call, if one does."""
         limited = [limit for limit in self.composite.limits if product.name in limit.products]
+        absent = [name for name, value in template if value is None]
         if (
             not self._kernel
             or (aliases and "aliases" not in self._kernel.names)
-            or any(limit.reads_values for limit in limited)
+            or any(limit.reads_values and limit.only_with not in absent for limit in limited)
             or any(spec.size == 0 for spec in specs.values())
         ):
             return None
@@ -251,6 +253,13 @@ def _kept_launch(
     aliases: Aliases,
 ) -> Launch | None:
     return operator._launch(template, dict(specs), product, aliases)
+
+
+def _by_c_names(kernel: Callable[..., Launch | None]) -> ByName[Launch | None]:
+    """Left to itself, ByName would take a `Spec` for a group of arguments, as it is a NamedTuple."""
+    if isinstance(kernel, ByName):
+        return kernel
+    return ByName(kernel, *inspect.signature(kernel).parameters)
 
 
 def _run_kernel(
