@@ -86,7 +86,9 @@ def test_a_repeat_enters_no_python_and_reads_the_present_values(name, client):
         for turn in range(2):
             arguments = fresh(name, sample)
             for array in tensors(arguments).values():
-                array[...] = np.roll(array, turn) if array.dtype.kind == "f" else array
+                if turn and array.dtype.kind == "f":
+                    with np.errstate(all="ignore"):
+                        array /= 2
             expected = reference(name, arguments)
             upload(arguments, addresses)
             client.entries.clear()
