@@ -169,7 +169,8 @@ def test_headers_library_and_python_agree():
     }
     exported = run("nm", "-D", "--defined-only", home / "lib64/libopapi.so").stdout.split()[2::3]
     declared = re.findall(r"^FOOTHILL_API\s[^(]*?(acl\w+)\(", text, re.MULTILINE)
-    assert set(exported) == set(declared) == {n for n in acl.__all__ if n.startswith("acl")}
+    functions = {n for n in acl.__all__ if n.startswith("acl")} - {"aclrtPhysicalMemProp"}
+    assert set(exported) == set(declared) == functions
 
 
 def test_ctypes_joins_the_running_python():
@@ -230,3 +231,9 @@ def test_simt_normf(build, flags, size):
     assert b"1024" in done.stderr
     exact = foothill.reference.normf(np.arange(-1, 9001), a, rounded=False)
     np.testing.assert_allclose(np.frombuffer(done.stdout, F32), exact, rtol=2**-23.9)
+
+
+def test_the_homes_npu_smi_names_the_chip_where_build_scripts_look():
+    lines = run(toolkit.home() / "bin/npu-smi", "info", env={}).stdout.splitlines()
+    assert lines[6].split()[2] == "910B3"
+    assert len(lines) == 8  # one device

@@ -256,7 +256,7 @@ def _kept_launch(
 
 
 def _by_c_names(kernel: Callable[..., Launch | None]) -> ByName[Launch | None]:
-    """Left to itself, ByName would take a `Spec` for a group of arguments, as it is a NamedTuple."""
+    """Given no names, ByName would take a `Spec`, a NamedTuple, for a group of arguments."""
     if isinstance(kernel, ByName):
         return kernel
     return ByName(kernel, *inspect.signature(kernel).parameters)

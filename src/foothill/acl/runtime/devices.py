@@ -61,8 +61,8 @@ def aclFinalize() -> int:
         left = blocks.live()
         for side in (blocks.DEVICE, blocks.HOST):
             if sizes := [b.size for b in left if b.side == side and type(b) is blocks.Block]:
-                count = _counted(len(sizes), f"{side} block")
-                remarks.append(f"leaked {sum(sizes)} bytes in {count}")
+                counted = _counted(len(sizes), f"{side} block")
+                remarks.append(f"leaked {sum(sizes)} bytes in {counted}")
         if reservations := sum(type(block) is not blocks.Block for block in left):
             remarks.append(f"leaked {_counted(reservations, 'reservation')}")
         for block in left:

@@ -38,7 +38,7 @@ def _learn_launches(stream: Stream) -> None:
 def _histories(view: View, writes: bool, stream: Stream | None) -> list[History]:
     if not (block := _block(view)):
         return [_outside_blocks]
-    for handle in block.native.rivals_with_launches(stream and stream.native, writes):
+    for handle in block.native.rivals_with_launches(stream.native if stream else None, writes):
         if isinstance(rival := handles.look_up(handle), Stream):
             _learn_launches(rival)
     return [block.history, block.plan_history]

@@ -9,10 +9,11 @@ import sys
 import warnings
 
 from foothill.core import limits
+from foothill.core.chips import CHIPS
 from foothill.core.limits import Limit
-from foothill.npu.device import native, options
+from foothill.npu.device import native
 
-_A2, _ALL = ("a2",), tuple(options.CHIPS)
+_A2, _ALL = ("a2",), tuple(CHIPS)
 _TRAINING = "a2", "a3", "950"
 _HCCL, _TO = "torch_npu's ProcessGroupHCCL.cpp", "torch_npu's ToKernelNpu.cpp"
 _NOT_UNSIGNED = "the tensor must not be uint16, uint32 or uint64"

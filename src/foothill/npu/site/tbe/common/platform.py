@@ -1,10 +1,11 @@
 """The size of a core's unified buffer."""
 
+from foothill.core.chips import CHIPS
 from foothill.npu.device import options
 
 # In bytes, by the chip's name. No source gives that of `inference`.
 _BUFFER_SIZES = {
-    options.CHIPS[product].name: kibibytes * 1024
+    CHIPS[product].name: kibibytes * 1024
     for product, kibibytes in {"a2": 192, "a3": 192, "950": 256}.items()
 }
 _chosen: str | None = None
