@@ -44,8 +44,9 @@ class Bias {
       for (int64_t j = 0; j < keys; j += 4) {
         const auto columns =
             load_transposed(values_[first_row + i] + j, values_.pitch * sizeof(float));
-        for (int64_t k = 0; k < std::min<int64_t>(4, keys - j); ++k)
+        for (int64_t k = 0; k < std::min<int64_t>(4, keys - j); ++k) {
           add(columns[k].as<float>(), scores[j + k] + i);
+        }
       }
     }
   }

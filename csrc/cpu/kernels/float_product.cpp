@@ -31,7 +31,7 @@ class Worker {
         out_rows_(float_rows(Plan::kOut, kPanelColumns)),
         x_(std::min(height_, kRowsPerPass) * pitch_),
         scales_(kPanelColumns * groups_),
-        digits_(kIsInt4 ? std::min(height_, kRowsPerPass) * steps_ : 0) {
+        digits_(takes_digits() ? height_ * steps_ : 0) {
     if (groups_) scale_row_.emplace(float_rows(Plan::kScales, kPanelColumns * groups_));
   }
 
@@ -53,6 +53,9 @@ class Worker {
  private:
   static constexpr bool kIsInt4 = std::is_same_v<Weights, Int4Weights>;
 
+  // More rows share the widening of a weight, which then costs less than their digits would.
+  bool takes_digits() const { return kIsInt4 && height_ < kSums && depth_ % kStep == 0; }
+
   const Matrix& matrix(Plan::Operand operand) const { return *plan_.operands[operand]; }
   char* start(Plan::Operand operand, int64_t row) const {
     return addresses_[operand] + matrix(operand).rows.offset(row);
@@ -63,7 +66,7 @@ class Worker {
 
   void pass(Range rows, const char* weight, Range all_columns) {
     char* outs[kRowsPerPass];
-    bool has_digits = kIsInt4 && depth_ % kStep == 0;
+    bool has_digits = takes_digits();
     for (int64_t i = 0; i < rows.size(); ++i) {
       read_x(start(Plan::kX, rows.begin + i), x_.data() + i * pitch_);
       has_digits = has_digits && find_digits(i);
@@ -132,7 +135,7 @@ void multiply(const Plan& plan, const Addresses& addresses) {
   const Matrix &x = *plan.operands[Plan::kX], &out = *plan.operands[Plan::kOut];
   const int64_t panels = plan.batches * ceil_div(out.columns.count(), kPanelColumns);
   const double terms = 1.0 * out.rows.count() * out.columns.count() * x.columns.count();
-  Team<Worker<Weights>>(threads_for(panels, terms), plan, addresses)
+  Team<Worker<Weights>>(threads_for(panels, 2 * terms), plan, addresses)
       .split({0, panels}, [](Worker<Weights>& worker, Range share) { worker.run(share); });
 }
 

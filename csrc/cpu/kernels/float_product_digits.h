@@ -19,18 +19,15 @@ class Digits {
  public:
   // `terms` are in the order of Int4Weights. Returns false if they are too large, too small or NaN.
   INLINE bool set(const float* terms) {
-    const F32 halves[] = {F32::load(terms), F32::load(terms + kLanes)};
-    int32_t exponents[kLanes], exponent = 0;
-    max(halves[0].as<int32_t>() & INT32_MAX, halves[1].as<int32_t>() & INT32_MAX).store(exponents);
-    for (const int32_t bits : exponents) exponent = std::max(exponent, bits);
-    exponent = exponent ? (exponent >> kFloatMantissaBits) - kFloatBias : 0;
+    const int exponent = largest_exponent(terms);
     if (std::abs(exponent) > kMostExponent) return false;
     unit_ = power_of_two(exponent + 1 - kBits);
     I32 total = 0;
     for (int half = 0; half < 2; ++half) {
       // Adding this rounds to an integer, which it leaves in the low bits.
       const F32 rounder = 0x1.8p23f;
-      const F32 rounded = halves[half] * power_of_two(kBits - 1 - exponent) + rounder;
+      const F32 rounded =
+          F32::load(terms + half * kLanes) * power_of_two(kBits - 1 - exponent) + rounder;
       const I32 multiples = min(rounded.as<int32_t>() - rounder.as<int32_t>(), (1 << kBits) - 1);
       store_bytes(&digits_[0][half], narrow(multiples & (kBase - 1)));
       store_bytes(&digits_[1][half], narrow(multiples >> kDigitBits & (kBase - 1)));
@@ -71,6 +68,14 @@ class Digits {
   static constexpr int kDigitBits = 7, kBase = 1 << kDigitBits, kBits = 3 * kDigitBits;
   static constexpr int kMostExponent = 100;  // so that neither a unit nor a sum leaves float32
 
+  // The bits of magnitudes are in the order of their values, with NaN last.
+  static INLINE int largest_exponent(const float* terms) {
+    int32_t largest = 0;
+    for (int i = 0; i < kStep; ++i)
+      largest = std::max(largest, bit_cast<int32_t>(terms[i]) & INT32_MAX);
+    return largest ? (largest >> kFloatMantissaBits) - kFloatBias : 0;
+  }
+
   static INLINE float power_of_two(int exponent) {
     return bit_cast<float>((exponent + kFloatBias) << kFloatMantissaBits);
   }
@@ -92,7 +97,7 @@ LOOP inline void multiply_digits(const Digits* x, const Panel panel, int64_t wid
                                  float* results) {
   for (int64_t first = 0; first < width; first += kLanes) {
     F32 sums = 0.0f;
-    std::array<U32, 4> scales;  // of four groups
+    std::array<U32, 4> scales;  // of the four groups before `known`
     GroupCounter groups(panel);
     const Digits* step = x;
     for (int64_t byte = 0, known = 0; byte < panel.column_bytes; byte += Int4Weights::kBytes) {

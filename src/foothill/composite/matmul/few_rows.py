@@ -11,10 +11,15 @@ from foothill.core.dtypes import INT4_PAIRS, INT32
 from foothill.core.operator import Launch
 from foothill.core.tensor import Spec, pytorch
 
-# With more rows, PyTorch's product makes up for the time that it takes to widen the weight.
-_MOST_ROWS = 128
 # The kernel's scales can change only after so many terms.
 _STEP = 32
+
+
+def _most_rows(depth: int) -> int:
+    """With more, PyTorch's product makes up for the time that it takes to widen the weight. That
+    comes sooner for long rows, which the kernel cannot keep in the first cache.
+    """
+    return min(max(2**16 // depth, 16), 128)
 
 
 def launch(
@@ -51,7 +56,7 @@ def launch(
     x, out = x.broadcast((*batch, rows, depth)), out.with_ones_as((*batch, rows, width))
     if math.prod(weight.shape[:-2]) == 1:  # all of the rows share one weight
         rows, batch = rows * math.prod(batch), []
-    if rows > _MOST_ROWS or group_size % _STEP:
+    if rows > _most_rows(depth) or group_size % _STEP:
         return None
     weight = weight.broadcast((*batch, *weight.shape[-2:]))
     scales = scales and scales.broadcast((-(-depth // group_size), width))
