@@ -24,10 +24,17 @@ class Bias {
   LOOP Range read(const Group& group, Range rows, Range keys) {
     std::fill_n(is_seen_, kTileKeys, 0);
     for (int64_t i = 0; i < rows.size(); ++i) {
+      if (i && operand_.is_shared_by_heads() && !group.begins_a_query(rows.begin + i)) {
+        std::memcpy(values_[i], values_[i - 1], kTileKeys * sizeof(float));
+        continue;
+      }
       operand_.read(group.place_of_row(rows.begin + i), keys, values_[i]);
       for (int64_t j = 0; j < kTileKeys; j += kLanes) {
         (I32::load(is_seen_ + j) | (F32::load(values_[i] + j) != -kInfinity)).store(is_seen_ + j);
       }
+    }
+    while (keys.size() >= kLanes && !any(I32::load(is_seen_ + keys.size() - kLanes))) {
+      keys.end -= kLanes;
     }
     while (keys.size() && !is_seen_[keys.size() - 1]) --keys.end;
     return keys;

@@ -176,6 +176,8 @@ class Group {
 
   int64_t rows() const { return sequence.queries * size_; }
 
+  bool begins_a_query(int64_t row) const { return row % size_ == 0; }
+
   Place place_of_row(int64_t row) const {
     return {sequence.batch, key_head_ * size_ + row % size_, sequence.first_query + row / size_};
   }
@@ -242,7 +244,8 @@ class Operand {
   Operand(const Plan& plan, const Addresses& addresses, Plan::Operand which)
       : heads_(plan.operands[which]),
         address_(addresses[which]),
-        width_(heads_ ? heads_->columns.count() : 0) {
+        width_(heads_ ? heads_->columns.count() : 0),
+        bytes_(heads_ ? width_ * size_of(heads_->type) : 0) {
     if (heads_) rows_.emplace(heads_->type, heads_->columns, width_);
   }
 
@@ -260,10 +263,11 @@ class Operand {
 
   // A head's rows lie far apart, so the processor does not fetch the next ones by itself.
   INLINE void fetch(Place place) const {
-    for (int64_t byte = 0; width_ && byte < width_ * size_of(heads_->type); byte += kCacheLine) {
-      prefetch(start(place), byte);
-    }
+    const char* const row = width_ ? start(place) : nullptr;
+    for (int64_t byte = 0; byte < bytes_; byte += kCacheLine) prefetch(row, byte);
   }
+
+  bool is_shared_by_heads() const { return heads_->head_stride == 0; }
 
  private:
   INLINE char* start(Place place) const {
@@ -273,7 +277,7 @@ class Operand {
 
   const std::optional<Heads>& heads_;
   char* address_;
-  int64_t width_;
+  int64_t width_, bytes_;
   std::optional<FloatRows> rows_;
 };
 
