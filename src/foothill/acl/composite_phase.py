@@ -7,7 +7,6 @@ foothill's kernels if the declaration has one that serves, and otherwise with th
 
 import contextlib
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -76,7 +75,7 @@ class CompositeOperator(Declaration):
         super().__init__(signature, header)
         self.composite, self.no_effect, self._int4 = composite, no_effect, int4
         self._constants, self._codes, self.shared_outputs = constants, codes, shared_outputs
-        self._kernel = kernel and _by_c_names(kernel)
+        self._kernel = kernel if isinstance(kernel, ByName | None) else ByName(kernel)
         self._outputs = [name for c_type, name in self.parameters if c_type == OUTPUT]
         self._names = {
             name: renames.get(name) or declaration.snake_case(re.sub("(Optional|Ref)$", "", name))
@@ -253,13 +252,6 @@ def _kept_launch(
     aliases: Aliases,
 ) -> Launch | None:
     return operator._launch(template, dict(specs), product, aliases)
-
-
-def _by_c_names(kernel: Callable[..., Launch | None]) -> ByName[Launch | None]:
-    """Given no names, ByName would take a `Spec`, a NamedTuple, for a group of arguments."""
-    if isinstance(kernel, ByName):
-        return kernel
-    return ByName(kernel, *inspect.signature(kernel).parameters)
 
 
 def _run_kernel(

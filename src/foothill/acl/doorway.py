@@ -124,7 +124,7 @@ def _output(function: str, letter: str, address: int) -> Any:
     if system.is_accessible(address, ctypes.sizeof(_OUTPUTS[letter]), write=True):
         return _OUTPUTS[letter].from_address(address)
     name = "the pointer to the result"
-    if function.startswith("aclnn"):
+    if function.endswith("GetWorkspaceSize"):
         name = "workspaceSize" if letter == "L" else "executor"
     if not address:
         raise AclError(f"{name} is null; it must point at a variable", MISSING)

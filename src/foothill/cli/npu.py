@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from foothill.core.chips import CHIPS
 from foothill.core.errors import AclError, listing
-from foothill.npu.device import activation, options
+from foothill.npu.device import activation
 
 # Options after the command's name are the command's own.
 CONTEXT = {"allow_interspersed_args": False, "ignore_unknown_options": True}
@@ -18,7 +19,7 @@ def npu(
         list[str] | None, typer.Argument(metavar="COMMAND...", help="What to run.")
     ] = None,
     product: Annotated[
-        str | None, typer.Option(help=f"{listing(options.CHIPS)}.", show_default="a2")
+        str | None, typer.Option(help=f"{listing(CHIPS)}.", show_default="a2")
     ] = None,
     devices: Annotated[
         str | None, typer.Option(metavar="COUNT", help="How many devices.", show_default="8")
