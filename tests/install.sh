@@ -26,6 +26,7 @@ for form in "$@"; do
   FOOTHILL_NPU_PYTHON=python environment/bin/python -c \
     'import importlib.util as u; assert u.find_spec("torch_npu")'
   test ! -e "$(echo environment/lib/*/site-packages)/torch_npu"
+  [[ "$(environment/bin/foothill info)" == *"no   give PyTorch an npu device"*"foothill[torch]"* ]]
   printf '\0\0\100\100\0\0\200\100' > a.bin  # 3 and 4
   printf '\0\0\240\100' > five.bin
   environment/bin/foothill run normf a=a.bin:float32:2 --set n=2 -o golden.safetensors

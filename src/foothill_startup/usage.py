@@ -9,6 +9,8 @@ import atexit
 import os
 import sys
 
+from foothill_startup import report
+
 # The log's path, a space, and its name.
 VARIABLE = "FOOTHILL_NPU_USAGE"
 
@@ -16,6 +18,7 @@ VARIABLE = "FOOTHILL_NPU_USAGE"
 # stayed IDLE, since launchers often kill their workers, which then say nothing more.
 IMPORTED, STARTED, IDLE, USED, MISSING = "imported", "started", "idle", "used", "missing"
 
+_UNUSED = "this program imported PyTorch, but never put a tensor on the npu device"
 _MOST_NAMES = 12
 
 
@@ -43,6 +46,7 @@ _missing: set[str] = set()
 def note_missing(name: str) -> None:
     """Notes a name or a submodule that was asked for in vain."""
     name = name.replace("torch_npu.npu.", "torch.npu.", 1)
+    report.add(report.MISSING, name, {"name": name})
     if name not in _missing:
         _missing.add(name)
         note(f"{MISSING} {name}")
@@ -51,7 +55,7 @@ def note_missing(name: str) -> None:
 def _verdict(events: list[str]) -> str | None:
     if IMPORTED not in events or USED in events or events.count(STARTED) > events.count(IDLE):
         return None
-    line = "foothill: this program imported PyTorch, but never put a tensor on the npu device"
+    line = _UNUSED
     names = list(dict.fromkeys(e.partition(" ")[2] for e in events if e.startswith(MISSING)))
     if len(names) > _MOST_NAMES:
         names[_MOST_NAMES:] = [f"and {len(names) - _MOST_NAMES} more"]
@@ -63,19 +67,19 @@ def _note_import() -> None:
         note(IMPORTED)
 
 
-def _report(owner: int) -> None:
+def _conclude(owner: int) -> None:
     if os.getpid() == owner and (path := _log()):
         with open(path, encoding="utf-8") as log:
             line = _verdict(log.read().splitlines())
-        # By then, a test runner may have closed sys.stderr.
-        if line and sys.__stderr__ and not sys.__stderr__.closed:
-            print(line, file=sys.__stderr__, flush=True)
+        if line:
+            report.add(report.WARNINGS, line, report.entry("unused device", _UNUSED, line))
+            report.say(line)
 
 
 def install() -> None:
     if _log() is None and hasattr(os, "memfd_create"):
         name = f"foothill-{os.urandom(8).hex()}"
         os.environ[VARIABLE] = f"/proc/{os.getpid()}/fd/{os.memfd_create(name)} {name}"
-        atexit.register(_report, os.getpid())
+        atexit.register(_conclude, os.getpid())
     atexit.unregister(_note_import)
     atexit.register(_note_import)

@@ -258,11 +258,3 @@ def test_nothing_is_lost_to_an_output(monkeypatch):
     for target in ("out", "out.safetensors", "other"):
         command_fails(f"run norm in.npz -o {target}", "no space left")
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
-
-
-def test_info():
-    facts = command_json("info")
-    assert facts["isa"] in facts["supported_isas"]
-    assert facts["threads"] == foothill.get_num_threads()
-    assert facts["products"]["950"]["normf"] == "not listed"
-    assert all(word in command("info") for word in (facts["isa"], "triton", "Atlas A2"))

@@ -15,6 +15,12 @@ _WITHOUT_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"}
 _CPP_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".C"}
 
 
+def compiler_command(is_c: bool) -> tuple[str, list[str]]:
+    """The variable that chooses the compiler, and the command."""
+    variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
+    return variable, shlex.split(os.environ.get(variable, "")) or [default]
+
+
 def cc(context: typer.Context) -> None:
     """Compile and link a C or C++ program against foothill: foothill cc prog.cpp -o prog
 
@@ -27,8 +33,7 @@ def cc(context: typer.Context) -> None:
         raise AclError(toolkit.NO_SHARED_PYTHON)
     suffixes, home = {Path(argument).suffix for argument in arguments}, toolkit.home()
     is_c = ".c" in suffixes and not suffixes & _CPP_SUFFIXES
-    variable, default = ("CC", "cc") if is_c else ("CXX", "c++")
-    command = shlex.split(os.environ.get(variable, "")) or [default]
+    variable, command = compiler_command(is_c)
     command += [*toolkit.compiler_flags(home), *arguments]
     has_input = any(argument == "-" or not argument.startswith("-") for argument in arguments)
     if has_input and not _WITHOUT_LINKING.intersection(arguments):

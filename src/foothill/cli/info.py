@@ -1,28 +1,22 @@
 """foothill info."""
 
 import textwrap
-from importlib import metadata
+from collections.abc import Iterator
 from typing import Any
 
 import foothill
+from foothill.acl import toolkit
 from foothill.backends.cpu import settings
 from foothill.bench.measure import processor
 from foothill.catalog import RECORDS
-from foothill.cli import options, output
+from foothill.cli import abilities, options, output
 from foothill.core import products
 
 _PAGES = list(dict.fromkeys(r.operator.page for r in RECORDS.values() if r.operator.page))
 
 
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-
-
 def _gpus() -> list[str]:
-    if not (_version("triton") and _version("torch")):
+    if abilities.pytorch_needs() or not abilities.version_of("triton"):
         return []
     import torch
 
@@ -30,7 +24,7 @@ def _gpus() -> list[str]:
 
 
 def _torch_npu_calls() -> list[str]:
-    if not _version("torch"):
+    if abilities.pytorch_needs():
         return []
     from foothill.npu.calls import table
 
@@ -38,16 +32,19 @@ def _torch_npu_calls() -> list[str]:
 
 
 def _facts() -> dict[str, Any]:
-    product = products.current()
+    product, gpus = products.current(), _gpus()
     return {
         "version": foothill.__version__,
         "processor": processor(),
         "isa": settings.get_isa(),
         "supported_isas": settings.supported_isas(),
         "threads": foothill.get_num_threads(),
-        "torch": _version("torch"),
-        "triton": _version("triton"),
-        "gpus": _gpus(),
+        "torch": abilities.version_of("torch"),
+        "triton": abilities.version_of("triton"),
+        "compiler": abilities.device_compiler(),
+        "python_library": toolkit.python_library(),
+        "gpus": gpus,
+        "needs": abilities.needs(gpus),
         "torch_npu_calls": _torch_npu_calls(),
         "product": product and product.name,
         "products": {
@@ -57,24 +54,32 @@ def _facts() -> dict[str, Any]:
     }
 
 
+def _ability_lines(needs: dict[str, list[str]]) -> Iterator[str]:
+    yield "This installation can:"
+    for name, title in abilities.TITLES.items():
+        yield f"  {'no' if needs[name] else 'yes':4} {title}"
+        yield from (f"         needs {need}" for need in needs[name])
+
+
 def info(as_json: options.Json = False) -> None:
-    """Show the instruction set, threads, back ends, products and torch_npu calls."""
+    """Show what this installation can do, and what to install for the rest."""
     facts = _facts()
     if as_json:
         return output.say_json(facts)
-    triton = "triton is not available: it needs the `gpu` extra"
-    if facts["triton"] and facts["torch"]:
-        triton = f"triton {facts['triton']}, with {', '.join(facts['gpus']) or 'no GPU'}"
     lines = {
         "foothill": facts["version"],
         "processor": facts["processor"],
         "instruction set": f"{facts['isa']}, of {', '.join(facts['supported_isas'])}",
         "threads": facts["threads"],
-        "back ends": f"cpu; {triton}",
         "PyTorch": facts["torch"] or "not installed",
+        "Triton": facts["triton"] or "not installed",
+        "GPUs": ", ".join(facts["gpus"]) or "none found",
+        "compiler": facts["compiler"] or "not found",
+        "Python library": facts["python_library"] or "not found",
         "product": facts["product"] or "none chosen",
     }
     output.say(*(f"{label:16} {value}" for label, value in lines.items()), "")
+    output.say(*_ability_lines(facts["needs"]), "")
     table = output.table("product", "title", *(page.title for page in _PAGES), justify="left")
     for name, row in facts["products"].items():
         table.add_row(name, *row.values())

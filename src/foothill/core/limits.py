@@ -8,7 +8,7 @@ keeps a log, which violations.py prints. The faults that the npu device finds fo
 import os
 from dataclasses import dataclass
 
-from foothill.core import products
+from foothill.core import findings, products
 from foothill.core.errors import AclError, describe, listing
 from foothill.core.products import Product
 from foothill.core.violations import Fault, Place, Violation, caller, log, log_fault
@@ -82,6 +82,7 @@ def report_violation(
     if product.name not in limit.products or (action := mode()) == "off":
         return
     violation = Violation(subject, limit.text, limit.source, product.title)
+    findings.add_violation(violation, detail, place, raised=action == "refuse")
     if action == "refuse":
         raise AclError(limit.refusal(violation, detail))
     log(violation, detail, place or caller())
@@ -89,10 +90,13 @@ def report_violation(
 
 def report_fault(fault: Fault, facts: list[str]) -> None:
     """Raises, or returns so that the program goes on. Each fact is a line of the message."""
-    if (action := mode()) == "refuse" and fault.is_certain:
+    if (action := mode()) == "off":
+        return
+    raises = action == "refuse" and fault.is_certain
+    findings.add_fault(fault, facts, raises)
+    if raises:
         message = fault.explained("\n".join(facts))
         raise AclError(
             f"{message}\n  To list every fault in one run, use `foothill npu --limits warn`."
         )
-    if action != "off":
-        log_fault(fault, facts)
+    log_fault(fault, facts)

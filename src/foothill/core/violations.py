@@ -101,9 +101,13 @@ def log(violation: Violation, detail: str, place: Place | None) -> None:
         print(line, file=sys.stderr, flush=True)
 
 
+def lines_in(facts: list[str]) -> tuple[str, ...]:
+    """A fault is one for each pair of lines, however many shapes and streams they are run with."""
+    return tuple(fact.rpartition(" at ")[2] for fact in facts if " at " in fact)
+
+
 def log_fault(fault: Fault, facts: list[str]) -> None:
-    # One for each pair of lines, however many shapes and streams they are run with.
-    key = fault, tuple(fact.rpartition(" at ")[2] for fact in facts if " at " in fact)
+    key = fault, lines_in(facts)
     with _lock:
         if fault.is_certain:
             _report_at_exit(os.getpid())

@@ -48,6 +48,18 @@ def test_a_launcher_whose_worker_used_the_device_and_was_killed_gets_no_line():
     assert stderr_of(program) == ""
 
 
+def test_a_forked_worker_that_only_chooses_a_device_is_no_user():
+    program = """
+        import multiprocessing, torch
+
+        worker = multiprocessing.get_context("fork").Process(target=torch.npu.set_device, args=[0])
+        worker.start()
+        worker.join()
+        assert worker.exitcode == 0
+    """
+    assert stderr_of(program) == f"{LINE}\n"
+
+
 def test_resetting_the_statistics_does_not_hide_the_use():
     program = """
         import torch

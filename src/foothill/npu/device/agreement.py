@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from foothill.core import violations
+from foothill.core import findings, violations
 from foothill.core.errors import AclError
 from foothill.npu.device import faults, native
 
@@ -105,7 +105,9 @@ class Agreement:
         for other in others:
             facts = [f"Rank {side.rank}: {side.text}, at {side.place}" for side in (other, mine)]
             if mine.breaks(other):
-                self._break_off(group, faults.FAULTS["disagreement"].explained("\n".join(facts)))
+                fault = faults.FAULTS["disagreement"]
+                findings.add_fault(fault, facts, raised=True)
+                self._break_off(group, fault.explained("\n".join(facts)))
             if mine.detail != other.detail:
                 try:
                     faults.report("disagreement", facts)

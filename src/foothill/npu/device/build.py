@@ -20,9 +20,14 @@ from foothill.npu.device import cache
 
 PACKAGE = Path(__file__).parents[1] / "site" / "torch_npu"
 _SOURCES = Path(_native.__file__).parent / "csrc" / "device"
-_OLDEST = (2, 7, 1)
-_SUPPORTED = "2.7.1 to 2.13"
+OLDEST = (2, 7, 1)
+SUPPORTED = "2.7.1 to 2.13"
+COMPILER_ADVICE = "install g++ 10 or later, or set CXX to a C++20 compiler"
 _DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def release_numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", version)[:3]))
 
 
 class PyTorch(NamedTuple):
@@ -37,7 +42,7 @@ class PyTorch(NamedTuple):
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        return tuple(map(int, re.findall(r"[0-9]+", self.version)[:3]))
+        return release_numbers(self.version)
 
     @property
     def core_library(self) -> Path:
@@ -65,9 +70,9 @@ def pytorch() -> PyTorch:
     folder = Path(spec.origin).parent
     facts = runpy.run_path(str(folder / "version.py"))
     found = PyTorch(folder, facts["__version__"], facts.get("git_version", ""))
-    if found.numbers < _OLDEST:
+    if found.numbers < OLDEST:
         raise AclError(
-            f"the npu device does not support PyTorch {found.version}; install {_SUPPORTED}"
+            f"the npu device does not support PyTorch {found.version}; install {SUPPORTED}"
         )
     if not found.core_library.is_file():
         raise AclError(
@@ -86,14 +91,14 @@ def _flags() -> list[str]:
     ]
 
 
-def _compiler() -> list[str]:
+def compiler_command() -> list[str]:
     chosen = shlex.split(os.environ.get("CXX", ""))
     for command in [chosen] if chosen else [["g++"], ["c++"], ["clang++"]]:
         if shutil.which(command[0]):
             return command
     raise AclError(
         f"the npu device is compiled on first use, but there is no {chosen[0] if chosen else 'g++'}"
-        "; install g++ 10 or later, or set CXX to a C++20 compiler"
+        f"; {COMPILER_ADVICE}"
     )
 
 
@@ -119,7 +124,7 @@ def _compile(compiler: list[str], drafts: Path, log: Path) -> bytes:
     cache.put(log, os.fsencode(f"{shlex.join(command)}\n") + report)
     raise AclError(
         f"{compiler[0]} could not compile the npu device for PyTorch {torch.version} (see {log}); "
-        f"it needs a C++20 compiler, which CXX can name, and PyTorch {_SUPPORTED}"
+        f"it needs a C++20 compiler, which CXX can name, and PyTorch {SUPPORTED}"
     )
 
 
@@ -132,19 +137,27 @@ def _is_sound(path: Path) -> bool:
     return hashlib.sha256(content[:-_DIGEST_SIZE]).digest() == content[-_DIGEST_SIZE:]
 
 
-def library() -> Path:
-    """The compiled device. If the cache lacks it, this process or another compiles it first."""
+def _cached_path() -> Path:
     torch = pytorch()
     sources = [path.read_bytes() for path in sorted(_SOURCES.rglob("*")) if path.is_file()]
     if not sources:
         raise AclError(f"the npu device's source is not in {_SOURCES}; reinstall foothill")
     # The size tells apart two builds of one commit, such as PyPI's and conda's.
     build = torch.commit, torch.core_library.stat().st_size, platform.machine(), platform.libc_ver()
-    path = cache.folder() / f"device-{torch.version}-{cache.key(sources, _flags(), build)}.so"
+    return cache.folder() / f"device-{torch.version}-{cache.key(sources, _flags(), build)}.so"
+
+
+def is_compiled() -> bool:
+    return _is_sound(_cached_path())
+
+
+def library() -> Path:
+    """The compiled device. If the cache lacks it, this process or another compiles it first."""
+    torch, path = pytorch(), _cached_path()
     if _is_sound(path):
         return path
 
-    compiler = _compiler()
+    compiler = compiler_command()
     with cache.writing() as drafts:
         if not _is_sound(path):
             when = "again, since the cached one is damaged" if path.exists() else "once"

@@ -18,9 +18,7 @@ import triton
 import triton.language as tl
 from triton.runtime import interpreter
 
-from foothill.npu.triton import driver, extension, libdevice
-
-TESTED_VERSIONS = ("3.6.0",)
+from foothill.npu.triton import driver, extension, libdevice, versions
 
 _ABSENT = object()
 # Each is an object, an attribute's name, and its value during a launch.
@@ -30,7 +28,7 @@ _one_launch = threading.Lock()
 
 
 def _is_tested() -> bool:
-    return triton.__version__.partition("+")[0] in TESTED_VERSIONS
+    return versions.is_tested(triton.__version__)
 
 
 @functools.cache
@@ -98,7 +96,7 @@ def _divert_launches(kind: Any, method: str) -> None:
             raise RuntimeError(
                 f"cannot launch {kernel.fn.__name__} on npu tensors: foothill corrects Triton's "
                 f"interpreter, and has not been tested with Triton {triton.__version__}; install "
-                f"triton=={TESTED_VERSIONS[-1]}"
+                f"triton=={versions.TESTED[-1]}"
             )
         from foothill.npu.triton import launching
 
