@@ -54,10 +54,10 @@ test-device-sanitized: .venv/installed
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 FULL_TESTS= \
 		.venv/bin/python -m pytest -q tests/npu/device -k 'test_on_device or ranks or exiting'
 
-# Other projects' own Ascend code. CI takes those that need nothing more than .venv has. The rest
-# need an older huggingface_hub, which lacks the pytest plugin that .venv's declares.
+# Other projects' own Ascend code. CI takes a short test of each kind. The other trainers need an
+# older huggingface_hub, which lacks the pytest plugin that .venv's declares.
 CALLERS := .venv-callers$(if $(FULL_TESTS),-all)
-test-callers: $(CALLERS)/installed
+test-callers: $(CALLERS)/installed .venv-sglang/installed
 	$(CALLERS)/bin/python -m pytest -q -p no:huggingface_hub tests/callers
 
 test-install: .venv/installed
@@ -125,18 +125,18 @@ clean:
 	@touch $@
 
 # With --no-deps, since some of their dependencies would replace PyTorch.
-$(CALLERS)/installed: .venv/installed
+$(CALLERS)/installed: .venv/installed examples/training-requirements.txt
 	$(PYTHON) -m venv $(CALLERS)
 	cd $(CALLERS) && for folder in lib/*/site-packages; do \
 		echo "import site; site.addsitedir('$(CURDIR)/.venv/$$folder')" > $$folder/borrowed.pth; done
-	$(CALLERS)/bin/python $(PIP) install --no-compile --no-deps llamafactory==0.9.5 sglang==0.5.18 \
-		$(if $(FULL_TESTS),verl==0.9.1 ms-swift==4.6.0 deepspeed==0.19.8 einops hjson msgpack psutil py-cpuinfo)
+	$(CALLERS)/bin/python $(PIP) install --no-compile --no-deps -c examples/training-requirements.txt \
+		llamafactory deepspeed einops hjson msgpack psutil py-cpuinfo mmengine addict platformdirs termcolor yapf \
+		$(if $(FULL_TESTS),verl ms-swift)
 	$(if $(FULL_TESTS),$(CALLERS)/bin/python $(PIP) install --no-compile transformers==5.5.4 \
 		accelerate==1.11.0 peft==0.18.1 'kernels<0.13' omegaconf datasets torchdata ray tensordict modelscope json_repair)
 	@touch $@
 
 # A folder for PYTHONPATH, made as docs/serving.md says.
-test-callers: $(if $(FULL_TESTS),.venv-sglang/installed)
 .venv-sglang/installed: examples/sglang-requirements.txt | .venv/installed
 	rm -rf $(@D)
 	.venv/bin/python $(PIP) install --no-compile --no-deps --target $(@D) -r $<

@@ -8,8 +8,8 @@ from support import ROOT, thorough
 PROGRAMS = Path(__file__).parent / "programs"
 
 
-def calls_of(program, *arguments):
-    done = python_on_device(PROGRAMS / program, *arguments)
+def calls_of(program, *arguments, **environment):
+    done = python_on_device(PROGRAMS / program, *arguments, **environment)
     print(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -39,7 +39,7 @@ def test_diffusers():
 
 
 def test_sglang():
-    calls = calls_of("experts.py")
+    calls = calls_of("experts.py", PYTHONPATH=ROOT / ".venv-sglang")
     assert (calls["npu_grouped_matmul"], calls["npu_dequant_swiglu_quant"]) == (2, 1)
 
 

@@ -1,13 +1,11 @@
-"""DeepSpeed has no wheel, and is slow to install, so only `make test-all` runs this."""
+"""DeepSpeed's ZeRO, on two ranks."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
 from launching import python_on_device
 
 
-@pytest.mark.slow
 def test_zero_trains_as_the_cpu_does(tmp_path, monkeypatch):
     monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
 

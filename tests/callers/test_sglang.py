@@ -1,5 +1,6 @@
-"""sglang's whole server. Each start takes a minute, so only `make test-all` runs these."""
+"""sglang's whole server. It is slow to start, so CI takes one model."""
 
+import functools
 import os
 import re
 
@@ -7,10 +8,10 @@ import pytest
 from launching import ON_DEVICE, python_on_device, run_with_a_model
 from support import ROOT
 
-pytestmark = pytest.mark.slow
-
 GRAPHS = "--cuda-graph-bs-decode 1 2 4"
 EAGER = "--cuda-graph-backend-decode disabled"
+
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -22,10 +23,10 @@ def sglangs_packages(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "model_class", "flags"),
     [
-        ("qwen3", "Qwen3ForCausalLM", EAGER),
-        ("llama", "LlamaForCausalLM", f"{GRAPHS} --tp-size 2"),
+        slow("qwen3", "Qwen3ForCausalLM", EAGER),
+        slow("llama", "LlamaForCausalLM", f"{GRAPHS} --tp-size 2"),
         ("qwen3_moe", "Qwen3MoeForCausalLM", GRAPHS),
-        ("deepseek_v3", "DeepseekV3ForCausalLM", GRAPHS),
+        slow("deepseek_v3", "DeepseekV3ForCausalLM", GRAPHS),
     ],
     ids=["eager", "two-ranks", "experts", "latent-attention"],
 )
@@ -38,5 +39,6 @@ def test_it_generates_what_the_cpu_does(kind, model_class, flags):
     assert set(used_a_graph) == {str(flags != EAGER)}
 
 
+@pytest.mark.slow
 def test_the_example():
     run_with_a_model(*ON_DEVICE, ROOT / "examples/smollm2_sglang.py")

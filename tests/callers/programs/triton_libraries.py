@@ -1,4 +1,7 @@
-"""Ascend's kernels in Liger-Kernel and flash-linear-attention, against PyTorch on the CPU."""
+"""Ascend's kernels in Liger-Kernel and flash-linear-attention, against PyTorch on the CPU.
+
+The arguments choose among `liger` and `fla`. With none, both run.
+"""
 
 import sys
 
@@ -45,5 +48,6 @@ def fla():
 
 
 torch.manual_seed(0)
-liger()
-fla()
+LIBRARIES = {"liger": liger, "fla": fla}
+for name in sys.argv[1:] or LIBRARIES:
+    LIBRARIES[name]()

@@ -5,11 +5,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
 from launching import foothill_npu
 
 
-@pytest.mark.slow
 def test_fsdp2_on_two_nodes(tmp_path):
     def launch(_):
         # torchrun's own store would listen on every interface, so the launchers meet in a file.
@@ -17,7 +15,7 @@ def test_fsdp2_on_two_nodes(tmp_path):
             *["--devices", 2, sys.executable, "-m", "torch.distributed.run"],
             *["--nnodes", 2, "--nproc-per-node", 2, "--local-addr", "127.0.0.1"],
             *["--rdzv-backend", "c10d", "--rdzv-conf", "store_type=file"],
-            *["--rdzv-endpoint", tmp_path / "agents", "--rdzv-id", "test"],
+            *["--rdzv-endpoint", tmp_path / "launchers", "--rdzv-id", "test"],
             *[Path(__file__).parent / "programs/two_nodes.py", tmp_path / "ranks"],
             GLOO_SOCKET_IFNAME="lo",
             TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1,
