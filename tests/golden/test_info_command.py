@@ -32,7 +32,6 @@ def test_the_facts():
     assert facts["isa"] in facts["supported_isas"]
     assert facts["threads"] == foothill.get_num_threads()
     assert facts["products"]["950"]["normf"] == "not listed"
-    assert bool(facts["needs"]["gpu_back_end"]) != bool(facts["gpus"])
     text = command("info")
     assert all(facts[key] in text for key in ("isa", "triton", "compiler", "python_library"))
     assert "Atlas A2" in text
@@ -52,6 +51,16 @@ def test_packages(package, version, advice, lost, monkeypatch):
     installed = {"torch": "2.7.1", "triton": "3.6.0", package: version}
     monkeypatch.setattr(abilities, "version_of", installed.get)
     assert lacking(advice) == lost
+
+
+@pytest.mark.parametrize(
+    ("triton", "gpus", "lacks"),
+    [("3.7.0", ["H100"], []), ("3.3.1", ["H100"], ["Triton"]), (None, [], ["Triton", "GPU"])],
+)
+def test_the_gpu_back_end(triton, gpus, lacks, monkeypatch):
+    monkeypatch.setattr(abilities, "version_of", {"torch": "2.7.1", "triton": triton}.get)
+    for word, need in zip(lacks, abilities.needs(gpus)["gpu_back_end"], strict=True):
+        assert word in need
 
 
 @pytest.fixture

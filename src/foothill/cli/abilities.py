@@ -19,6 +19,7 @@ TITLES = {
     "gpu_back_end": "run the kernel operators on a GPU",
 }
 
+_OLDEST_TRITON_FOR_GPUS = (3, 6)  # as in the `gpu` extra
 # A compiler may take -std=c++20, and still have an older standard library.
 _CPP20_PROBE = b"#include <version>\n#ifndef __cpp_lib_span\n#error\n#endif\n"
 
@@ -88,8 +89,8 @@ def _c_needs() -> list[str]:
 
 def _gpu_needs(gpus: list[str]) -> list[str]:
     needs = pytorch_needs()
-    if not version_of("triton"):
-        needs.append("Triton: run `pip install 'foothill[gpu]'`")
+    if build.release_numbers(version_of("triton") or "0") < _OLDEST_TRITON_FOR_GPUS:
+        needs.append("Triton 3.6 or later: run `pip install 'foothill[gpu]'`")
     return needs if gpus else [*needs, "a GPU, and a PyTorch that was built for it"]
 
 

@@ -72,6 +72,7 @@ _lock = threading.Lock()
 # Frames in these packages lie between a program's own line and the limit.
 LIBRARIES = ("foothill", "torch", "torch_npu", "triton", "contextlib", "copy", "threading")
 TRACED_GRAPH = "<eval_with_key>"  # how the file name of its code begins
+_WRAPPER = ":codegen("  # in the file names of the wrappers that PyTorch writes for such a graph
 _NO_PLACE = "a backward pass, or another thread of PyTorch's"
 _PLACES_IN_FULL = 5
 _WIDTH = 100
@@ -82,7 +83,8 @@ def caller() -> Place | None:
     frame: FrameType | None = sys._getframe()
     while frame:
         package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
-        if package not in LIBRARIES and not code.co_filename.startswith(TRACED_GRAPH):
+        is_generated = code.co_filename.startswith(TRACED_GRAPH) or _WRAPPER in code.co_filename
+        if package not in LIBRARIES and not is_generated:
             return Place(code.co_filename, frame.f_lineno, code.co_name)
         frame = frame.f_back
     return None

@@ -160,6 +160,13 @@ def test_the_steps_inside_a_torch_npu_call_violate_no_limit_and_take_no_memory(m
     assert "npu_fast_gelu" in violations.report()
 
 
+def test_a_compiled_graphs_violation_is_placed_in_the_program(monkeypatch):
+    monkeypatch.setattr(violations, "_tallies", {})
+    monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")
+    torch.compile(lambda x: x[[0]], fullgraph=True)(values("npu", torch.complex64))
+    assert "test_limits.py:" in violations.report()
+
+
 def test_the_report_lists_every_place_and_a_backward_s_forward(monkeypatch):
     monkeypatch.setattr(violations, "_tallies", {})
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "warn")

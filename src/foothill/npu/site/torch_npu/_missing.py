@@ -6,11 +6,14 @@ from typing import NoReturn
 
 from foothill_startup import usage
 
+# How the names begin for which Python, pytest and IPython probe any object.
+_PROBES = "__", "_mock_", "_pytest", "_ipython_", "_repr_"
+
 
 def note_missing(module: str, name: str) -> None:
-    # `from package import submodule` looks for an attribute first, and tools probe for dunders.
+    # `from package import submodule` looks for an attribute first.
     folders = getattr(sys.modules.get(module), "__dict__", {}).get("__path__", [])
-    if not name.startswith("__") and PathFinder.find_spec(name, folders) is None:
+    if not name.startswith(_PROBES) and PathFinder.find_spec(name, folders) is None:
         usage.note_missing(f"{module}.{name}")
 
 
