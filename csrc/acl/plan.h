@@ -69,7 +69,7 @@ struct Plan {
   const std::string function;
   std::shared_ptr<const Work> work;  // null once any of its memory has gone
   const std::vector<Access> accesses;
-  const Held origin;  // the Task of acl/runtime/plans.py
+  const Held origin;  // the Task of acl/runtime/tasks.py
 
   // Whether it may be launched with no closer look. A null queue is the default stream.
   bool is_clear(const Queue* queue) const {

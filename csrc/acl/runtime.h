@@ -64,6 +64,7 @@ class Runtime final : public FastPath {
 
   bool first_phase(const PackedCall& call, bool has_contexts) override {
     const std::string product = chosen_product(has_contexts);
+    // The last two arguments point at room for the workspace's size and for the executor.
     const uint64_t* const results = call.words + std::strlen(call.letters) - 2;
     if (!is_accessible(results[0], 8, true) || !is_accessible(results[1], 8, true)) return false;
     const Lock lock(mutex);
@@ -152,6 +153,7 @@ class Runtime final : public FastPath {
     const Plan& plan = *executor->second.call->plan;
     if (!plan.is_clear(nullptr) || !plan.work->kernel) return false;
     const std::shared_ptr<const Work> work = plan.work;
+    // The executor is spent now, and is put back if Python must word the kernel's refusal.
     decltype(executors)::node_type spent;
     if (!executor->second.is_repeatable) spent = executors.extract(executor);
     lock.unlock();
@@ -162,6 +164,7 @@ class Runtime final : public FastPath {
   }
 
   // All that the first phase's answer depends on, apart from which memory is allocated.
+  // capi/call.h explains the letters.
   bool make_key(const PackedCall& call, const std::string& product) {
     key_.assign(call.function).append(1, '\0').append(product).append(1, '\0');
     for (int i = 0; call.letters[i]; ++i) {

@@ -13,7 +13,7 @@ namespace foothill::acl {
 namespace nb = nanobind;
 
 // The lock may be taken while the GIL is held, so the GIL is never taken under it. It is recursive
-// because a signal handler may call `exit`, and so the program's exit handlers, inside a call.
+// because destructors take it, and they run both under it and outside it.
 using Mutex = std::recursive_mutex;
 using Lock = std::unique_lock<Mutex>;
 

@@ -41,7 +41,7 @@ std::atomic<bool> python_is_ours{false};
 std::atomic<const char*> lasting_obstacle{nullptr};  // why every call fails from now on
 std::atomic<bool> has_pytorch{false};                // in a Python that we started
 std::atomic<FastPath*> fast_path{nullptr};
-thread_local bool is_in_call = false;
+thread_local bool is_in_call = false, is_in_fast_call = false;
 
 // LeakSanitizer cannot follow Python's pointers, so it would blame the client for them.
 struct HiddenFromLeakChecker {
@@ -193,7 +193,7 @@ void reach_python() {
 // Calls a function of doorway.py that takes no arguments, as a thread or the process ends. A signal
 // handler that calls `exit` may have stopped this thread inside Python, which must then be left be.
 void notify(const char* function) {
-  if (is_in_call || lasting_obstacle || !python_is_running()) return;
+  if (is_in_call || is_in_fast_call || lasting_obstacle || !python_is_running()) return;
   const HiddenFromLeakChecker hidden;
   const FloatModeForPython mode;
   with_gil([&] { PYTHON(Py_DecRef)(PYTHON(PyObject_CallMethod)(doorway, function, nullptr)); });
@@ -276,11 +276,11 @@ void call_doorway(const PackedCall& call, Reply& reply) {
 FastCall::FastCall()
     : path(fast_path),
       has_own_python(python_is_ours),
-      was_in_call_(std::exchange(is_in_call, true)) {
-  if (path && (lasting_obstacle || !python_is_running())) path = nullptr;
+      was_in_call_(std::exchange(is_in_fast_call, true)) {
+  if (path && (was_in_call_ || lasting_obstacle || !python_is_running())) path = nullptr;
 }
 
-FastCall::~FastCall() { is_in_call = was_in_call_; }
+FastCall::~FastCall() { is_in_fast_call = was_in_call_; }
 
 Reply enter_python(const PackedCall& call) {
   const HiddenFromLeakChecker hidden;
@@ -288,6 +288,8 @@ Reply enter_python(const PackedCall& call) {
   if (!doorway && !lasting_obstacle) reach_python();
   const char* obstacle = lasting_obstacle;
   if (!obstacle && !python_is_running()) obstacle = "the program has finalised Python";
+  // The interrupted call may hold the fast path's lock, or be halfway through its tables.
+  if (is_in_fast_call) obstacle = "a signal handler has interrupted another call on this thread";
   Reply reply{};
   if (!obstacle && doorway) {
     static thread_local LastingThreadState state;

@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/* out[i] = start + i * step, for ceil((end - start) / step) elements, computed in float64. */
+/* out[i] = start + i * step, for ceil((end - start) / step) elements, computed in float64. That
+ * count may be taken in float32 or in float64. */
 FOOTHILL_API aclnnStatus aclnnArangeGetWorkspaceSize(
     const aclScalar* start, const aclScalar* end, const aclScalar* step, aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);

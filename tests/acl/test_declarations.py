@@ -309,9 +309,11 @@ ATTRIBUTES = {
 # In place of csrc/capi/interpreter.cpp, so that the library is quick to build.
 ENTER_PYTHON = """
 extern "C" { void (*enter)(const char*, const char*, const uint64_t*, foothill::Reply*); }
-auto foothill::enter_python(const char* name, const char* letters, const uint64_t* words) -> Reply {
+foothill::FastCall::FastCall() : path(nullptr) {}
+foothill::FastCall::~FastCall() {}
+auto foothill::enter_python(const PackedCall& call) -> Reply {
   Reply reply{};
-  enter(name, letters, words, &reply);
+  enter(call.function, call.letters, call.words, &reply);
   return reply;
 }
 """
@@ -379,7 +381,7 @@ def test_each_c_type_through_the_generated_header_and_call_h(every_kind, tmp_pat
     pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
     end = np.frombuffer(pages, np.uint8).ctypes.data + mmap.PAGESIZE
     assert ctypes.CDLL(None).mprotect(pointer(end), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    endings = [(b"a\0", 0), (b"ab", 161002)] if doorway.system._can_probe() else []
+    endings = [(b"a\0", 0), (b"ab", 161002)] if not doorway.system.is_accessible(end, 1) else []
     for ending, status in endings:
         pages[mmap.PAGESIZE - 2 : mmap.PAGESIZE] = ending
         packed[types.index(text)] = pointer(end - 2)

@@ -5,14 +5,14 @@ import weakref
 
 import numpy as np
 import pytest
-from acl.calling import TYPE_CODES, download
+from acl.calling import TYPE_CODES, call, download, run
 from acl.test_every_operator import OPERATORS, SAMPLES, assert_right, fresh, reference, tensors
 
 import foothill
 from foothill import acl
 from foothill._native import acl as native
 from foothill.acl import doorway, toolkit
-from foothill.acl.runtime import blocks
+from foothill.acl.runtime import blocks, handles, queues
 
 NUMBERS = {"double": ctypes.c_double, "float": ctypes.c_float, "int64_t": ctypes.c_int64}
 POINTER = ctypes.c_void_p
@@ -102,17 +102,17 @@ def test_a_repeat_enters_no_python_and_reads_the_present_values(name, client):
 
 def test_a_repeat_follows_the_product_and_the_mode(client, monkeypatch):
     (sample,) = [sample for sample in SAMPLES["aclnnRmsNorm"] if sample.product == "a2"]
-    call = "aclnnRmsNorm", sample.arguments, allocated(sample.arguments)
-    assert client.call(*call) == client.call(*call) == 0
+    given = "aclnnRmsNorm", sample.arguments, allocated(sample.arguments)
+    assert client.call(*given) == client.call(*given) == 0
     with foothill.product("a2"):
-        assert client.call(*call) == 161002
+        assert client.call(*given) == 161002
     monkeypatch.setenv("FOOTHILL_PRODUCT", "a2")
     monkeypatch.setenv("FOOTHILL_NPU_LIMITS", "off")
-    assert client.call(*call) == 0
+    assert client.call(*given) == 0
     monkeypatch.delenv("FOOTHILL_NPU_LIMITS")
-    assert client.call(*call) == 161002
+    assert client.call(*given) == 161002
     with foothill.product(None):
-        assert client.call(*call) == 0
+        assert client.call(*given) == 0
 
 
 def test_a_repeat_refuses_an_index_that_has_gone_out_of_range(client):
@@ -154,4 +154,16 @@ def test_plans_are_bounded_and_a_busy_one_stays(client):
         client.entries.clear()
         scale(-1)
         assert not client.entries
+    assert len(handles.find("stream", client.stream, queues.Stream).native.take_launches()) < (
+        native.MOST_CALLS + 2
+    )
     assert native.MOST_CALLS // 2 <= native.count_calls() <= native.MOST_CALLS
+
+
+def test_equal_scalars_of_another_sign_or_type_get_plans_of_their_own():
+    ones, out = np.ones(2, np.float32), np.empty(2, np.float32)
+    for zero in (0.0, -0.0):
+        run("aclnnMuls", self=ones, other=zero, out=out)
+        assert np.signbit(out).tolist() == [np.signbit(zero)] * 2
+    run("aclnnArange", start=-1.0, end=2.0**60, step=2.0**59, out=out)
+    assert call("aclnnArange", {"start": -1, "end": 2**60, "step": 2**59, "out": out}) == 161002

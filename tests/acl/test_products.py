@@ -108,7 +108,7 @@ def test_a_large_weight_is_widened_in_panels(dtype):
 def test_the_usual_call_is_one_kernel(name, product):
     nulls = dict.fromkeys(inspect.signature(getattr(acl, f"{name}GetWorkspaceSize")).parameters)
     with foothill.product(product):
-        assert prepared(name, nulls | RECORDS[name].samples()[0].arguments).call().kernel
+        assert prepared(name, nulls | RECORDS[name].samples()[0].arguments).call().task.kernel
 
 
 def test_the_size_of_a_weight(stream):

@@ -29,7 +29,6 @@ from foothill.acl.runtime.devices import (
     aclrtGetCurrentContext,
     aclrtGetDevice,
     aclrtGetDeviceCount,
-    aclrtGetMemInfo,
     aclrtGetSocName,
     aclrtResetDevice,
     aclrtSetCurrentContext,
@@ -42,7 +41,13 @@ from foothill.acl.runtime.graphs import (
     aclmdlRIDestroy,
     aclmdlRIExecuteAsync,
 )
-from foothill.acl.runtime.memory import aclrtFree, aclrtFreeHost, aclrtMalloc, aclrtMallocHost
+from foothill.acl.runtime.memory import (
+    aclrtFree,
+    aclrtFreeHost,
+    aclrtGetMemInfo,
+    aclrtMalloc,
+    aclrtMallocHost,
+)
 from foothill.acl.runtime.streams import (
     aclrtCreateEvent,
     aclrtCreateStream,

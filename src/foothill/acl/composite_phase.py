@@ -15,40 +15,27 @@ from foothill.acl import declaration, pytorch_loading, torch_views
 from foothill.acl.arguments import ATTRIBUTE_READERS, DataType, Operand, tensor_list
 from foothill.acl.declaration import DECLARED, INPUT, OUTPUT, TENSOR_LIST, Declaration
 from foothill.acl.executors import CheckedCall, Executor
+from foothill.acl.outputs import Aliases, SharedOutputs, check_output, refuse_overlaps
 from foothill.acl.runtime import system
 from foothill.acl.runtime.tasks import BoundKernel, Task
 from foothill.composite import rules
 from foothill.composite.by_name import ByName
 from foothill.composite.declaration import Composite, violations
 from foothill.composite.limits import ArgumentLimit
-from foothill.composite.rules import TensorMeta, type_names
 from foothill.core import checks, limits, tensor
 from foothill.core.errors import AclError
 from foothill.core.float_mode import standard_floats
 from foothill.core.operator import Launch
 from foothill.core.products import Product
-from foothill.core.tensor import Shape, Spec, View, overlap
+from foothill.core.tensor import Spec, View
 from foothill.core.tensor.pytorch import STORAGE
 
 # The arguments that are read, by the composite's names. A tensor stands there as an `OperandName`.
 Template = tuple[tuple[str, Any], ...]
 
-# The pairs of an output and an input, by their C names, that are exactly the same memory. Outputs
-# that overlap as `SharedOutputs` allows are there too, with the one that is written last first.
-Aliases = frozenset[tuple[str, str]]
-
 
 class OperandName(str):
     """The C name of a tensor, such as "x" or "tensors[1]"."""
-
-
-class SharedOutputs(NamedTuple):
-    """Two outputs, by their C names, that a real caller lets overlap."""
-
-    first: str
-    last: str  # written last, so its values are whole
-    allows: Callable[[View, View], bool]  # takes those two, without their dimensions of size 1
-    note: str  # for the manual
 
 
 class CompositePlan(NamedTuple):
@@ -93,7 +80,7 @@ class CompositeOperator(Declaration):
             raise TypeError(
                 f"{self.name}'s composite does not take {sorted(unused)}; see renames and no_effect"
             )
-        if missing := composite.names - passed - {"out_dtype"}:
+        if missing := composite.names - passed - {"out_dtype", "out_size"}:
             raise TypeError(f"{self.name} has no parameter for its composite's {sorted(missing)}")
         self.summary = summary or self.in_c_names(composite.doc.partition("\n\n")[0])
         if len(self._outputs) == 1:
@@ -137,7 +124,7 @@ class CompositeOperator(Declaration):
     def _arguments(
         self, template: Template, specs: Mapping[str, Spec], tensor_for: Callable[[str], Any]
     ) -> dict[str, Any]:
-        """The composite's arguments. The door adds the type of the first required output."""
+        """The composite's arguments, with the type and size of the first required output."""
 
         def fill(value: Any) -> Any:
             if isinstance(value, OperandName):
@@ -151,7 +138,8 @@ class CompositeOperator(Declaration):
             name = self._names[c_name]
             rules.choice(c_name, filled[name], range(len(meanings)))
             filled[name] = meanings[filled[name]]
-        return {**filled, **self._constants, "out_dtype": STORAGE[specs[self._main_output].dtype]}
+        out = specs[self._main_output]
+        return {**filled, **self._constants, "out_dtype": STORAGE[out.dtype], "out_size": out.size}
 
     def _plan(
         self, template: Template, specs: Mapping[str, Spec], product: Product
@@ -164,22 +152,23 @@ class CompositeOperator(Declaration):
             expected = self.composite.check(arguments)
         for name, meta in zip(self._outputs, _as_tuple(expected), strict=True):
             if name in specs:
-                _check_output(specs[name], meta)
+                check_output(specs[name], meta)
         by_shape = [limit for limit in self.composite.limits if not limit.reads_values]
         return CompositePlan(expected, list(violations(by_shape, arguments, product)))
 
     def _bind(self, template: Template, product: Product, views: Mapping[str, View]) -> CheckedCall:
         specs = {name: view.spec for name, view in views.items()}
-        plan = _kept_plan(self, template, tuple(specs.items()), product)
+        key = _Key(self, template, repr(template), tuple(specs.items()), product)
+        plan = _kept_plan(key)
         self._report(plan.violations, product)
         outputs = {name: views[name] for name in self._outputs if name in views}
         inputs = {name: view for name, view in views.items() if name not in outputs}
-        aliases = _refuse_overlaps(
+        aliases = refuse_overlaps(
             list(inputs.values()), list(outputs.values()), self.shared_outputs
         )
         run = functools.partial(self._run, template, plan, product, views)
         kernel = None
-        if launch := _kept_launch(self, template, tuple(specs.items()), product, aliases):
+        if launch := _kept_launch(key, aliases):
             kernel = BoundKernel.of(launch, [spec and views[spec.name] for spec in launch.operands])
         if kernel:
             run = functools.partial(_run_kernel, kernel, outputs, run)
@@ -205,7 +194,8 @@ class CompositeOperator(Declaration):
                 return specs[value]
             return tuple(map(fill, value)) if isinstance(value, tuple) else value
 
-        read = {name: fill(value) for name, (_, value) in zip(self._names, template, strict=True)}
+        values = dict(template)
+        read = {c_name: fill(values[name]) for c_name, name in self._names.items()}
         written = {name: specs.get(name) for name in self._outputs}
         return self._kernel({**read, **written, "aliases": aliases})
 
@@ -233,25 +223,22 @@ class CompositeOperator(Declaration):
             limits.report_violation(self.name, renamed, self.in_c_names(detail), product)
 
 
-@functools.lru_cache(maxsize=1024)
-def _kept_plan(
-    operator: CompositeOperator,
-    template: Template,
-    specs: tuple[tuple[str, Spec], ...],
-    product: Product,
-) -> CompositePlan:
-    return operator._plan(template, dict(specs), product)
+class _Key(NamedTuple):
+    operator: CompositeOperator
+    template: Template
+    spelling: str  # tells 1 from 1.0, and 0.0 from -0.0, which are equal in a template
+    specs: tuple[tuple[str, Spec], ...]
+    product: Product
 
 
 @functools.lru_cache(maxsize=1024)
-def _kept_launch(
-    operator: CompositeOperator,
-    template: Template,
-    specs: tuple[tuple[str, Spec], ...],
-    product: Product,
-    aliases: Aliases,
-) -> Launch | None:
-    return operator._launch(template, dict(specs), product, aliases)
+def _kept_plan(key: _Key) -> CompositePlan:
+    return key.operator._plan(key.template, dict(key.specs), key.product)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kept_launch(key: _Key, aliases: Aliases) -> Launch | None:
+    return key.operator._launch(key.template, dict(key.specs), key.product, aliases)
 
 
 def _run_kernel(
@@ -268,59 +255,6 @@ def _run_kernel(
 def _as_tuple(results: Any) -> tuple[Any, ...]:
     """A TensorMeta is a tuple too, but stands for one result."""
     return results if type(results) is tuple else (results,)
-
-
-def _differ_only_by_ones(one: Shape, other: Shape) -> bool:
-    """Whether inserting 1s into the shorter shape gives the longer. So (1, 3) is not (3, 1)."""
-    shorter, longer = sorted((one, other), key=len)
-    unmatched = list(shorter)
-    for size in longer:
-        if unmatched[:1] == [size]:
-            del unmatched[0]
-        elif size != 1:
-            return False
-    return not unmatched
-
-
-def _check_output(output: Spec, expected: TensorMeta) -> None:
-    """Callers describe an output with more or fewer dimensions of size 1, such as rstd's last.
-
-    A tensor that is changed in place must have the result's very shape, as in PyTorch.
-    """
-    checks.dtype_in(output, [type_names(expected.dtype)])
-    shape, is_in_place = tuple(expected.shape), output.name.endswith("Ref")
-    if not (output.shape == shape if is_in_place else _differ_only_by_ones(output.shape, shape)):
-        raise AclError(f"{output.name} has shape {output.shape}; it must be {shape}")
-    overlap.refuse_self_overlap(output)
-
-
-def _squeezed(view: View) -> View:
-    axes = [axis for axis, size in enumerate(view.spec.shape) if size != 1]
-    return view._replace(spec=view.spec.permuted(axes))
-
-
-def _are_shared(shared: SharedOutputs, pair: Mapping[str, View]) -> bool:
-    is_that_pair = pair.keys() == {shared.first, shared.last}
-    return is_that_pair and shared.allows(pair[shared.first], pair[shared.last])
-
-
-def _refuse_overlaps(
-    inputs: list[View], outputs: list[View], shared: SharedOutputs | None
-) -> Aliases:
-    """An output may be exactly an input, since every result is computed before any is written."""
-    views, aliases = inputs + outputs, set()
-    for first, second in overlap.neighbours(views):
-        if second < len(inputs):
-            continue
-        one, output = _squeezed(views[first]), _squeezed(views[second])
-        is_same = one.spec.itemsize == output.spec.itemsize and overlap.is_same(output, one)
-        if first < len(inputs) and is_same:
-            aliases.add((output.spec.name, one.spec.name))
-        elif shared and _are_shared(shared, {view.spec.name: view for view in (one, output)}):
-            aliases.add((shared.last, shared.first))
-        else:
-            overlap.refuse_overlap(output, one)
-    return frozenset(aliases)
 
 
 def aclnn(

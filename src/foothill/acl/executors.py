@@ -98,6 +98,7 @@ def second_phase(operator: str, workspace: Any, size: Any, executor: Any, stream
         operands = [*task.reads, *task.writes]
         if found.workspace_bytes:
             room = _check_workspace(workspace, size, found.workspace_bytes, operands)
+            task = task._replace(workspace=room)
             if found.handle and isinstance(room.owner, blocks.Block):
                 native.accept_workspace(found.handle, room.address, size, room.owner.native)
         # Only the caller's thread knows which CUDA stream is current.

@@ -6,13 +6,15 @@ plan only if its memory is still there and no other stream can be in the way. Ev
 and so every refusal, comes to Python, which makes the objects that it needs from C++'s words.
 """
 
+import itertools
+
 import numpy as np
 
 from foothill._native import acl as native
 from foothill.acl import descriptors
 from foothill.acl.datatypes import DTYPES
 from foothill.acl.executors import Executor
-from foothill.acl.runtime import handles
+from foothill.acl.runtime import handles, hazards, queues
 from foothill.core import dtypes, products
 
 
@@ -49,6 +51,9 @@ ADDRESS = native.fast_path(
 )
 
 
+_plans_made = itertools.count(1)
+
+
 def publish(executor: Executor, function: str, letters: str, words: int) -> int:
     """A handle for the executor that this C call has made. C++ keeps the call if it can."""
     with handles.lock:
@@ -58,4 +63,8 @@ def publish(executor: Executor, function: str, letters: str, words: int) -> int:
         if not violates_a_limit and not task.outsider():
             plan, size = task.plan(), executor.workspace_bytes
             handle = native.keep_call(function, letters, words, plan, executor, size)
+            # A stream that is never synchronised would otherwise hold every plan that it has run.
+            if next(_plans_made) % native.MOST_CALLS == 0:
+                for stream in handles.every(queues.Stream):
+                    hazards.learn_launches(stream)
         return handle or handles.publish(executor)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from foothill.acl.outputs import Aliases
 from foothill.backends import cpu
 from foothill.composite.by_name import ByName
 from foothill.core import dtypes
@@ -18,7 +19,6 @@ from foothill.ops.rotary import MODES, Rotary
 from foothill.ops.swiglu import Swiglu
 
 Kernel: TypeAlias = ByName[Launch | None]
-Aliases: TypeAlias = frozenset[tuple[str, str]]
 
 _READABLE = (*dtypes.FLOATS, dtypes.INT8, dtypes.INT32)
 

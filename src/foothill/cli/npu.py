@@ -9,7 +9,7 @@ import typer
 from foothill.cli import report_file
 from foothill.core.chips import CHIPS
 from foothill.core.errors import AclError, listing
-from foothill.npu.device import activation
+from foothill.npu.device import activation, options
 
 # Options after the command's name are the command's own.
 CONTEXT = {"allow_interspersed_args": False, "ignore_unknown_options": True}

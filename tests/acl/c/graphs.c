@@ -71,7 +71,22 @@ SCENARIO(what_a_capture_cannot_take) {
   OK(aclmdlRIExecuteAsync(graph, stream));
   OK(BEGIN(stream));
   REFUSED(aclmdlRIExecuteAsync(graph, stream), INVALID, "is capturing");
-  OK(aclrtDestroyStream(stream));
+  REFUSED(aclrtDestroyStream(stream), INVALID, "is capturing");
+  REFUSED(aclrtMemcpy(memory, 4, &value, 4, H2D), INVALID, "is capturing");
+  OK(aclrtCreateEvent(&event));
+  REFUSED(aclrtStreamWaitEvent(stream, event), INVALID, "is capturing");
+  OK(aclrtSetDevice(0));
+  REFUSED(aclrtResetDevice(0), INVALID, "is capturing");
+  OK(aclFinalize());
+}
+
+SCENARIO(a_graph_needs_its_workspace) {
+  Job job = planned_job(4, 1);
+  aclrtStream stream = new_stream();
+  aclmdlRI graph = captured(&job, device_memory(16), stream);
+  OK(aclmdlRIExecuteAsync(graph, stream));
+  OK(aclrtFree(job.workspace));
+  REFUSED(aclmdlRIExecuteAsync(graph, stream), INVALID, "workspace lies in");
 }
 
 static aclrtPhysicalMemProp on_device = {ACL_MEM_HANDLE_TYPE_NONE,
@@ -131,6 +146,13 @@ SCENARIO(mistakes_with_virtual_memory) {
   REFUSED(aclrtMallocPhysical(&spare, step, NULL, 0), INVALID, "prop is missing");
   REFUSED(aclrtMallocPhysical(&spare, step << 30, &on_device, 0), ACL_ERROR_BAD_ALLOC, "are free");
   OK(aclrtMallocPhysical(&spare, step, &on_device, 0));
+  size_t free_bytes, total;
+  aclrtDrvMemHandle large;
+  OK(aclrtGetMemInfo(ACL_HBM_MEM, &free_bytes, &total));
+  int granted = 0; /* pieces count against the free memory before they are mapped */
+  while (granted < 9 && !aclrtMallocPhysical(&large, total / step / 4 * step, &on_device, 0))
+    ++granted;
+  EXPECT(granted < 5);
   REFUSED(aclrtMapMem(base, step, 0, spare, 0), INVALID, "would overlap");
   REFUSED(aclrtMapMem(base + step, step, 0, handle, 0), INVALID, "mapped already");
   REFUSED(aclrtMapMem(base + step + 64, step, 0, spare, 0), INVALID, "multiple of");

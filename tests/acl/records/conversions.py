@@ -61,8 +61,9 @@ def fill():
         yield whole.refused(f"value is {value}", value=value)
 
 
-def _arange(start, end, step):
-    return np.array([x for i in range(99) if ((x := start + i * step) - end) * step < 0])
+def _arange(start, end, step, out):
+    below_end = [x for i in range(200) if ((x := start + i * step) - end) * step < 0]
+    return np.array(below_end[: out.size])  # float32 may count one fewer
 
 
 @record("aclnnArange", _arange, EXACT)
@@ -73,6 +74,11 @@ def arange():
     yield usual.but("downwards", start=3, end=-4, step=-2, out=output(4, dtype=F16))
     long = output(3, dtype="int64")
     yield usual.but("long integers", start=2**60, end=2**60 + 5, step=2, out=long)
+    hundredth = float(np.float32(0.01))
+    for count in (100, 101):  # as float32 and float64 divide
+        yield usual.but(
+            f"{count} hundredths", start=0.0, end=1.0, step=hundredth, out=output(count)
+        )
     yield usual.but("empty", end=0.5, out=output(0))
     yield usual.refused("step is 0", step=0)
     yield usual.refused("step is -0.2", step=-0.2)

@@ -428,6 +428,7 @@ def test_make_fx_keeps_one_node(record):
     ids=lambda record: record.name,
 )
 def test_dynamo_keeps_one_node(record):
+    define_operators()  # as importing torch_npu does, since Dynamo cannot trace a definition
     for overload, sample in first_of_each_overload(record):
         graphs = []
 

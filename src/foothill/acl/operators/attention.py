@@ -49,6 +49,7 @@ def _rule(
     for name, mode in modes._asdict().items():
         rules.choice(name, mode, (0,), unimplemented=range(1, 7))
     rules.floats(query=a.query)
+    rules.between("block_size", a.block_size, 0)
     return inference_formula.rule(a, scales)
 
 

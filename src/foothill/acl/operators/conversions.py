@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,19 +60,25 @@ def fill(self: Tensor, value: float) -> Tensor:
     return any_type.scalar(value, self.dtype).expand(self.shape)
 
 
-def _length(start: float, end: float, step: float) -> int:
+def _length(start: float, end: float, step: float, out_size: int) -> int:
     if all(isinstance(value, int) for value in (start, end, step)):
         return int(-((start - end) // step))
-    return math.ceil((end - start) / step)
+    # A C caller sizes its output in float or in double, and near a whole number the two differ.
+    with np.errstate(all="ignore"):
+        in_float = np.ceil((np.float32(end) - np.float32(start)) / np.float32(step))
+    in_double = math.ceil((end - start) / step)
+    return out_size if out_size == in_float and abs(out_size - in_double) == 1 else in_double
 
 
-def _arange_rule(start: float, end: float, step: float, out_dtype: torch.dtype) -> TensorMeta:
+def _arange_rule(
+    start: float, end: float, step: float, out_dtype: torch.dtype, out_size: int
+) -> TensorMeta:
     for name, value in {"start": start, "end": end, "step": step}.items():
         if not math.isfinite(value):
             raise AclError(f"{name} is {value}; it must be finite")
     if step == 0 or not 0 <= (end - start) / step < 2**63:
         raise AclError(f"step is {step}; it must lead from start, {start}, to end, {end}")
-    length = _length(start, end, step)
+    length = _length(start, end, step, out_size)
     if not out_dtype.is_floating_point:
         any_type.check_scalar("start", start, out_dtype)
         any_type.check_scalar("step", step, torch.int64)
@@ -85,9 +92,11 @@ def _arange_rule(start: float, end: float, step: float, out_dtype: torch.dtype) 
     "aclTensor* out)"
 )
 @composite(rule=_arange_rule)
-def arange(start: float, end: float, step: float, out_dtype: torch.dtype) -> Tensor:
-    """out[i] = start + i * step, for ceil((end - start) / step) elements, computed in float64."""
-    counts = torch.arange(_length(start, end, step), device="cpu")
+def arange(start: float, end: float, step: float, out_dtype: torch.dtype, out_size: int) -> Tensor:
+    """out[i] = start + i * step, for ceil((end - start) / step) elements, computed in float64.
+    That count may be taken in float32 or in float64.
+    """
+    counts = torch.arange(_length(start, end, step, out_size), device="cpu")
     if out_dtype.is_floating_point:
         return start + counts.double() * step
     return mixed_types.wrapped(start) + counts * int(step)

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from foothill.acl.composite_phase import SharedOutputs, aclnn
+from foothill.acl.composite_phase import aclnn
+from foothill.acl.outputs import SharedOutputs
 from foothill.composite import rules
 from foothill.composite.declaration import composite
 from foothill.composite.rules import TensorMeta

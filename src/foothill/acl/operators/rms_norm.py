@@ -1,7 +1,8 @@
 """RMSNorm."""
 
 from foothill.acl import small_kernels
-from foothill.acl.composite_phase import SharedOutputs, aclnn
+from foothill.acl.composite_phase import aclnn
+from foothill.acl.outputs import SharedOutputs
 from foothill.composite import rms_norm
 from foothill.core.tensor import overlap
 

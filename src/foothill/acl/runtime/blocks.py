@@ -24,6 +24,9 @@ _QUARANTINE_LENGTH = 1024
 # only this share of the room that the process would otherwise have left.
 _QUARANTINE_SHARE = 1 / 16
 
+# Reservations are as large as all free memory, and a process has only 2^47 addresses or fewer.
+_QUARANTINE_BYTES = 2**38
+
 # Unused room on each side of a block, so that a message can name the block that a pointer missed.
 _MARGIN = 64 << 10
 
@@ -75,6 +78,9 @@ class Block:
 
 
 AnyBlock = TypeVar("AnyBlock", bound=Block)
+
+# Freed blocks share these, since no work is admitted to one.
+_NO_HISTORY, _NEVER_USED = History(), _native.acl.Block()
 
 _starts: list[int] = []  # sorted
 _by_start: dict[int, Block] = {}
@@ -143,9 +149,9 @@ def _register(block: AnyBlock) -> AnyBlock:
     return block
 
 
-def check_available(size: int) -> None:
-    if size > _LARGE_BYTES and size > (free := system.free_memory()):
-        raise MemoryError(f"size is {size}; only {free} bytes are free")
+def check_available(size: int, promised: int = 0) -> None:
+    if size + promised > _LARGE_BYTES and size > (free := system.free_memory() - promised):
+        raise MemoryError(f"size is {size}; only {max(free, 0)} bytes are free")
 
 
 def fill_fresh(address: int, size: int) -> None:
@@ -171,9 +177,13 @@ def free(block: Block) -> None:
     with handles.lock:
         assert block.lease
         _quarantine.append((block.start, block.lease.pages))
-        block.lease, block.history, block.plan_history = None, History(), History()
         block.native.drop_plans()
+        block.lease, block.native = None, _NEVER_USED
+        block.history = block.plan_history = _NO_HISTORY
         _shorten_quarantine(_QUARANTINE_LENGTH)
+        if block.size > _LARGE_BYTES:
+            while sum(len(pages) for _, pages in _quarantine) > _QUARANTINE_BYTES:
+                _forget(*_quarantine.popleft())
         _fit_quarantine_to_limits()
 
 

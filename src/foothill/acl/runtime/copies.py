@@ -34,6 +34,8 @@ def _copy(function: str, dst: Any, limit: Any, src: Any, count: Any, kind: Any, 
     size = _checked_count(count, "destMax", limit, stream)
     if (kind := attributes.integer("kind", kind)) not in _SIDES:
         raise AclError(f"kind is {kind}; it must be an aclrtMemcpyKind, from 0 to 3")
+    if kind == c.ACL_MEMCPY_HOST_TO_DEVICE and stream is None:
+        queues.refuse_captures(of_this_thread=True)
     if size:
         source = regions.view("src", src, size, _SIDES[kind][0], write=False)
         target = regions.view("dst", dst, size, _SIDES[kind][1], write=True)

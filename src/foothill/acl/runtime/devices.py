@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from foothill.acl.constants import ACL_HBM_MEM, ACL_HBM_MEM_HUGE, ACL_SUCCESS
-from foothill.acl.runtime import blocks, handles, queues, system
+from foothill.acl.runtime import blocks, handles, queues
 from foothill.acl.status import LateFailure, fails_with, reports, tell
 from foothill.core import attributes, limits
 from foothill.core.chips import CHIPS
@@ -123,6 +123,7 @@ def aclrtResetDevice(device: int) -> int:
     """The last reset synchronises the device. Streams and memory stay valid."""
     check_device(device)
     if all(context.users == 1 for context in handles.every(_DefaultContext)):
+        queues.refuse_captures()
         queues.wait_interruptibly(queues.all_work())
     with handles.lock:
         for context in handles.every(_DefaultContext):
@@ -143,8 +144,7 @@ def aclrtGetDevice() -> tuple[int, int]:
 @reports()
 def aclrtSynchronizeDevice() -> int:
     handles.require_open()
-    for stream in handles.every(queues.Stream):
-        stream.refuse_if_capturing()
+    queues.refuse_captures()
     queues.synchronise_all()
     return ACL_SUCCESS
 
@@ -157,17 +157,6 @@ def aclrtGetSocName() -> str:
     if product.name not in CHIPS:
         raise AclError(f"the product is {product.name}; only {listing(CHIPS, 'and')} name a chip")
     return CHIPS[product.name].name
-
-
-@reports(0, 0)
-def aclrtGetMemInfo(attr: int = ACL_HBM_MEM) -> tuple[int, int, int]:
-    """The host's free and total bytes."""
-    handles.require_open()
-    check_memory_attribute(attr, "attr")
-    total, room = system.total_memory(), system.room_to_map()
-    # Programs reserve as many addresses as there are free bytes, and then allocate besides.
-    free = min(system.free_memory(), total if room is None else room // 2)
-    return max(free, 0), total, ACL_SUCCESS
 
 
 @reports(0)

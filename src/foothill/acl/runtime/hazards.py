@@ -1,4 +1,10 @@
-"""Admits work to a stream, unless it races with work that has not been synchronised."""
+"""Admits work to a stream, unless it races with work that has not been synchronised.
+
+Work that Python queues goes into its blocks' histories at once, with its exact bytes. C++ has no
+time for that. It notes only each stream's last ticket on each block, and the plans that it has
+launched. The notes let it launch where no race is possible; Python makes them for its own work too.
+Where one is possible, Python moves those plans into the histories, and decides.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -24,7 +30,7 @@ def _access(view: View, stream: Stream, ticket: int, task: Task) -> Access:
     return Access(View(view.spec, view.address, None), stream, ticket, task.function)
 
 
-def _learn_launches(stream: Stream) -> None:
+def learn_launches(stream: Stream) -> None:
     """C++ only lists the plans that it launches. They enter the histories when a race may be near.
 
     By then later work of the same stream may be there, so they have histories of their own.
@@ -40,7 +46,7 @@ def _histories(view: View, writes: bool, stream: Stream | None) -> list[History]
         return [_outside_blocks]
     for handle in block.native.rivals_with_launches(stream.native if stream else None, writes):
         if isinstance(rival := handles.look_up(handle), Stream):
-            _learn_launches(rival)
+            learn_launches(rival)
     return [block.history, block.plan_history]
 
 
@@ -48,7 +54,7 @@ def refuse_races(task: Task, stream: Stream | None) -> None:
     """Anything races with a write, and a write also races with a read."""
     for view, is_write in task.accesses():
         for history in _histories(view, is_write, stream):
-            for wrote in (True, False)[: 1 + is_write]:
+            for wrote in (True, False) if is_write else (True,):
                 if old := history.log(wrote).find_unordered(view, stream):
                     raise AclError(
                         f"{view.spec.name} touches memory that {old.function} "

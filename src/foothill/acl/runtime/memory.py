@@ -1,7 +1,7 @@
 """Allocates and frees device and host memory."""
 
 from foothill.acl import constants as c
-from foothill.acl.runtime import blocks, handles
+from foothill.acl.runtime import blocks, devices, handles, system, virtual_memory
 from foothill.acl.status import reports
 from foothill.core import attributes
 from foothill.core.errors import AclError, require
@@ -54,3 +54,16 @@ def aclrtFree(pointer: int) -> int:
 @reports()
 def aclrtFreeHost(pointer: int) -> int:
     return _free("aclrtFreeHost", pointer)
+
+
+@reports(0, 0)
+def aclrtGetMemInfo(attr: int = c.ACL_HBM_MEM) -> tuple[int, int, int]:
+    """The host's free and total bytes."""
+    handles.require_open()
+    devices.check_memory_attribute(attr, "attr")
+    total, room = system.total_memory(), system.room_to_map()
+    # Programs reserve as many addresses as there are free bytes, and then allocate besides.
+    free = min(
+        system.free_memory() - virtual_memory.promised(), total if room is None else room // 2
+    )
+    return max(free, 0), total, c.ACL_SUCCESS

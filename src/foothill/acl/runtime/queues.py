@@ -31,6 +31,7 @@ class Stream(handles.Resource):
         self.handle = native.new_handle()
         self.native = native.Queue(self.handle)
         self.captured: list[Task] | None = None  # a list while the stream is capturing a graph
+        self.capturing_thread: int | None = None
         self._followed: Clock = {}  # what the next piece of work will follow on other streams
         self._failures: deque[tuple[int, LateFailure]] = deque()
         self.get_ready()
@@ -96,6 +97,7 @@ class Stream(handles.Resource):
     def begin_capture(self) -> None:
         self.get_ready()
         self.captured, self.native.is_capturing = [], True
+        self.capturing_thread = _thread.get_ident()
 
     def capture(self, task: "Task") -> None:
         if view := task.outsider():
@@ -109,7 +111,7 @@ class Stream(handles.Resource):
     def end_capture(self) -> "list[Task]":
         if (tasks := self.captured) is None:
             raise AclError(f"{self} is not capturing a graph; call aclmdlRICaptureBegin first")
-        self.captured, self.native.is_capturing = None, False
+        self.captured, self.capturing_thread, self.native.is_capturing = None, None, False
         return tasks
 
     def follow(self, clock: Clock) -> None:
@@ -181,6 +183,12 @@ def settle(clock: Clock) -> None:
 def synchronise(clock: Clock) -> None:
     wait_interruptibly(clock)
     settle(clock)
+
+
+def refuse_captures(*, of_this_thread: bool = False) -> None:
+    for stream in handles.every(Stream):
+        if not of_this_thread or stream.capturing_thread == _thread.get_ident():
+            stream.refuse_if_capturing()
 
 
 def all_work() -> Clock:

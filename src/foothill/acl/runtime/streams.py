@@ -48,6 +48,7 @@ def aclrtSynchronizeStream(stream: int | None) -> int:
 def aclrtDestroyStream(stream: int) -> int:
     """Synchronises first. The stream is gone even if that reports a failure."""
     queue = handles.find("stream", stream, Stream)
+    queue.refuse_if_capturing()
     if not queue.is_inherited():
         queues.wait_interruptibly(queue.now())
     handles.take("stream", stream, Stream).end_thread()
@@ -79,6 +80,8 @@ def aclrtStreamWaitEvent(stream: int | None, event: int) -> int:
     """Waits for the event's latest record, if it has one."""
     with handles.lock:
         queue, record = _find(stream), handles.find("event", event, Event).record
+        if queue:
+            queue.refuse_if_capturing()
         if record and queue:
             queue.follow(record.clock)
     if record and not queue:

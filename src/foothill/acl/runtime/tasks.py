@@ -1,5 +1,6 @@
 """A piece of work, with the memory that it touches."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -26,31 +27,33 @@ class BoundKernel(NamedTuple):
         return cls(launch.run, [view.address if view else 0 for view in views])
 
 
+def _run_holding(leases: object, run: Work) -> None:
+    run()
+
+
 class Task(NamedTuple):
     function: str
     run: Work
     reads: Sequence[View]
     writes: Sequence[View]
     kernel: BoundKernel | None = None  # does the same as `run`
+    workspace: View | None = None  # must last as long as the work, but is not checked for races
 
     def accesses(self) -> list[tuple[View, bool]]:
         """Each view that is not empty, and whether it is written."""
         listed = [(view, False) for view in self.reads] + [(view, True) for view in self.writes]
         return [(view, is_write) for view, is_write in listed if 0 not in view.spec.shape]
 
+    def _in_blocks(self) -> list[tuple[View, bool]]:
+        listed = self.accesses() + [(view, False) for view in [self.workspace] if view]
+        return [pair for pair in listed if isinstance(pair[0].owner, blocks.Block)]
+
     def leased(self) -> Work:
         """`run`, holding on to the memory. The caller has the runtime's lock."""
-        leases = []
-        for view, _ in self.accesses():
-            if isinstance(view.owner, blocks.Block):
-                # It may have been freed since the view was made.
-                view.owner.check_holds(view.spec.name, *overlap.address_range(view))
-                leases.append(view.owner.lease)
-
-        def run(held: object = leases) -> None:
-            self.run()
-
-        return run
+        views = [view for view, _ in self._in_blocks()]
+        for view in views:  # it may have been freed since the view was made
+            view.owner.check_holds(view.spec.name, *overlap.address_range(view))
+        return functools.partial(_run_holding, [view.owner.lease for view in views], self.run)
 
     def outsider(self) -> View | None:
         """A view of memory that the runtime did not allocate, and so cannot vouch for later."""
@@ -59,5 +62,5 @@ class Task(NamedTuple):
 
     def plan(self) -> native.Plan:
         """The form in which C++ launches it again. It must have no outsider."""
-        used = [(view.owner.native, is_write) for view, is_write in self.accesses()]
+        used = [(view.owner.native, is_write) for view, is_write in self._in_blocks()]
         return native.Plan(self.function, self, (self.function, self.leased()), used, self.kernel)

@@ -91,6 +91,13 @@ class Reservation(blocks.Block):
         self.lease.discard(address, piece.size)
 
 
+def promised() -> int:
+    """The bytes of the pieces that have never been mapped, which take no memory yet."""
+    return sum(
+        piece.size for piece in handles.every(Piece) if not (piece.address or piece.contents)
+    )
+
+
 def _zero(**arguments: Any) -> None:
     for name, value in arguments.items():
         if attributes.unsigned(name, value):
@@ -167,7 +174,7 @@ def aclrtMallocPhysical(
 ) -> tuple[int, int]:
     _check_prop(prop)
     _zero(flags=flags)
-    blocks.check_available(size := _multiple("size", size))
+    blocks.check_available(size := _multiple("size", size), promised())
     return handles.publish(Piece(size)), c.ACL_SUCCESS
 
 
