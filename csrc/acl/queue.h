@@ -11,6 +11,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "../cpu/threads.h"
 #include "../python/kernel.h"
 #include "shared_state.h"
 
@@ -111,7 +112,7 @@ class Queue {
   // For the stream's thread, which calls `finish` after the work. Null means that it should end.
   std::shared_ptr<const Work> next_for_python(Lock& lock) {
     while (true) {
-      has_work_.wait(lock, [&] { return !is_busy_ && !waiting_.empty(); });
+      wait_for_work(lock);
       if (waiting_.front().needs_python) break;
       run_kernels(lock, issued);
     }
@@ -146,6 +147,17 @@ class Queue {
     std::shared_ptr<const Work> work;  // null ends the thread
     bool needs_python;
   };
+
+  // Each thread has an OpenMP pool of its own, and once they outnumber the cores, all of them sleep
+  // between kernels instead of spinning. So an idle stream ends its pool, to speed up the caller's.
+  void wait_for_work(Lock& lock) {
+    const auto has_work = [&] { return !is_busy_ && !waiting_.empty(); };
+    if (has_work_.wait_for(lock, std::chrono::milliseconds(20), has_work)) return;
+    lock.unlock();
+    end_own_pool();
+    lock.lock();
+    has_work_.wait(lock, has_work);
+  }
 
   void count_finished() {
     ++finished;

@@ -1,5 +1,6 @@
 #include "threads.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -65,6 +66,14 @@ int threads_for(int64_t items, double bytes) {
   constexpr double kBytesPerThread = 64 << 10;
   const double worthwhile = std::min(static_cast<double>(items), bytes / kBytesPerThread);
   return static_cast<int>(std::clamp<double>(worthwhile, 1, thread_limit()));
+}
+
+void end_own_pool() {
+  // Linking to it would fail to load beside a PyTorch whose libgomp is older than GCC 9's.
+  constexpr int kSoft = 1;
+  if (void* const pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all")) {
+    reinterpret_cast<int (*)(int)>(pause)(kSoft);
+  }
 }
 
 void run_shares(int shares, void (*task)(const void*, int), const void* context) {

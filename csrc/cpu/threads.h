@@ -18,6 +18,9 @@ int threads_for(int64_t items, double bytes);
 // Calls task(context, share) for each share, in parallel and in the standard float mode.
 void run_shares(int shares, void (*task)(const void* context, int share), const void* context);
 
+// Ends the OpenMP threads that the calling thread has started, PyTorch's among them.
+void end_own_pool();
+
 // A worker for a kernel that needs no scratch memory.
 struct Idle {};
 
