@@ -9,10 +9,17 @@ test test-quick test-arm test-sanitized test-callers test-install test-versions:
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
 .PHONY: run test test-arm test-sanitized test-install test-versions test-all bench lint clean
-.PHONY: test-device-sanitized test-callers test-quick generate gpu gpu-build gpu-test gpu-bench gpu-wheels
+.PHONY: demo manual test-device-sanitized test-callers test-quick generate gpu gpu-build gpu-test gpu-bench gpu-wheels
 
 run: .venv-run/installed
 	@.venv-run/bin/python -m foothill.cli.demo
+
+# The virtual device stops a program that lacks a wait, and then runs it with the wait.
+demo: export PATH := $(CURDIR)/.venv/bin:$(PATH)
+demo: .venv/installed
+	@foothill npu cat -n examples/missing_wait.py
+	foothill npu python examples/missing_wait.py 2>&1 | grep -A 9 '^foothill.AclError'
+	sed 's/# Missing: //' examples/missing_wait.py | foothill npu python -
 
 test: .venv/installed
 	.venv/bin/python $(PYTEST)
@@ -70,7 +77,7 @@ test-versions:
 
 # The benchmark checks every large workload's result against float64.
 test-all:
-	$(MAKE) lint test test-arm test-sanitized test-device-sanitized test-callers test-install bench FULL_TESTS=1
+	$(MAKE) lint manual test test-arm test-sanitized test-device-sanitized test-callers test-install bench FULL_TESTS=1
 	$(MAKE) test-versions
 
 bench: .venv/installed
@@ -79,6 +86,12 @@ bench: .venv/installed
 # Headers, exports and pages of the manual, from the operators' declarations.
 generate: .venv/installed
 	.venv/bin/python tools/generate.py
+
+# The manual as a site, in build/manual. A broken link or anchor fails it.
+manual: .venv/installed
+	rm -rf build/manual-pages && mkdir -p build/manual-pages
+	cp -r *.md LICENSE docs examples include build/manual-pages
+	.venv/bin/mkdocs build
 
 lint: .venv/installed
 	.venv/bin/ruff check
@@ -118,7 +131,7 @@ clean:
 	rm -rf .gpu .wheels .venv .venv-* build dist
 
 # Both share one build folder, so the kernels are compiled once.
-.venv/installed: EXTRAS := [test,lint]
+.venv/installed: EXTRAS := [test,lint,manual]
 %/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv $*
 	$*/bin/python $(PIP) install --no-compile -e '.$(EXTRAS)'
@@ -136,7 +149,7 @@ $(CALLERS)/installed: .venv/installed examples/training-requirements.txt
 		accelerate==1.11.0 peft==0.18.1 'kernels<0.13' omegaconf datasets torchdata ray tensordict modelscope json_repair)
 	@touch $@
 
-# A folder for PYTHONPATH, made as docs/serving.md says.
+# A folder for PYTHONPATH, made as docs/guides/serving.md says.
 .venv-sglang/installed: examples/sglang-requirements.txt | .venv/installed
 	rm -rf $(@D)
 	.venv/bin/python $(PIP) install --no-compile --no-deps --target $(@D) -r $<

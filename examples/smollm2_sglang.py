@@ -2,8 +2,8 @@
 
     PYTHONPATH=sglang-packages foothill npu python examples/smollm2_sglang.py
 
-docs/serving.md says how to fill that folder. sglang runs with its defaults, and with any more flags
-that are given. Its log goes to standard error.
+docs/guides/serving.md says how to fill that folder. sglang runs with its defaults, and with any
+more flags that are given. Its log goes to standard error.
 """
 
 import os

@@ -221,7 +221,7 @@ def files():
     return {
         "csrc/capi/generated.cpp": exports(declarations, headers),
         "src/foothill/acl/generated.py": python_functions(declarations),
-        "docs/aclnn_operators.md": manual_page(declarations),
+        "docs/reference/aclnn_operators.md": manual_page(declarations),
         **{
             f"include/aclnnop/aclnn_{name}.h": header(
                 name, [declaration for declaration in declarations if declaration.header == name]

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 
 def files():
     """The text of each, by its path."""
-    texts = {**aclnn_files.files(), "docs/torch_npu_calls.md": torch_npu_page.page()}
+    texts = {**aclnn_files.files(), "docs/reference/torch_npu_calls.md": torch_npu_page.page()}
     return {ROOT / name: text + "\n" for name, text in texts.items()}
 
 

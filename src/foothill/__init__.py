@@ -1,4 +1,4 @@
-"""Ascend's aclnn operators, fast, with no Ascend device."""
+"""Runs code for Huawei Ascend with no Ascend device."""
 
 import importlib
 from types import ModuleType
@@ -16,7 +16,7 @@ from foothill.ops.rotary import rotary
 from foothill.ops.swiglu import swiglu
 from foothill.ops.upsample_nearest3d import upsample_nearest3d, upsample_nearest3d_backward
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AclError",

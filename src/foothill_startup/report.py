@@ -1,4 +1,4 @@
-"""The file that `foothill npu --report` writes. docs/ci.md describes its format.
+"""The file that `foothill npu --report` writes. docs/reference/report.md describes its format.
 
 The command replaces foothill's process, so nobody is left to gather results at the end. Instead,
 each process adds an entry as soon as it has one. The file is whole at every moment, and a process

@@ -1,4 +1,4 @@
-"""The recipes of docs/llama_cpp.md, as they are written. Each builds for minutes."""
+"""The recipes of docs/guides/llama_cpp.md, as they are written. Each builds for minutes."""
 
 import os
 import re
@@ -17,7 +17,7 @@ def follow(tmp_path, monkeypatch):
     path = str(ROOT / ".venv/bin")
 
     def follow(heading):
-        page = (ROOT / "docs/llama_cpp.md").read_text("utf-8")
+        page = (ROOT / "docs/guides/llama_cpp.md").read_text("utf-8")
         (recipe,) = re.findall(rf"^## {heading}\n.*?^```sh\n(.*?)^```", page, re.S | re.M)
         return run("bash", "-ec", recipe, PATH=path + os.pathsep + os.environ["PATH"])
 

@@ -105,7 +105,7 @@ def test_the_other_reading_of_round_passes_on_the_page(make_suite):
 
 
 def test_the_manual_counts_the_faults():
-    manual = " ".join((ROOT / "docs/command_line.md").read_text().split())
+    manual = " ".join((ROOT / "docs/reference/command_line.md").read_text().split())
     assert {kernel.__name__ for kernel in FAULTS} == set(OPERATORS)
     assert {fault.kind for faults in FAULTS.values() for fault in faults} == set(KINDS)
     assert f"{len(KINDS)} kinds of fault" in manual

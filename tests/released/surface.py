@@ -101,7 +101,7 @@ def headers():
 
 def environment_variables():
     """Those that the manual names."""
-    text = "".join(page.read_text() for page in Path("docs").glob("*.md"))
+    text = "".join(page.read_text() for page in Path("docs").rglob("*.md"))
     return sorted(set(re.findall(r"FOOTHILL_[A-Z_]+", text)))
 
 

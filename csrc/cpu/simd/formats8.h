@@ -73,7 +73,7 @@ struct Float8 : AsFloat32<kTag> {
 using Float8E5M2 = Float8<Type::float8_e5m2, 2, -14, 57344, 0x7E>;
 using Float8E4M3FN = Float8<Type::float8_e4m3fn, 3, -6, 448, 0x7F>;
 
-// The encoding is laid out in docs/hifloat8.md. Ties go away from zero, so only a float32's top
+// The manual's page on HiFloat8 has the encoding. Ties go away from zero, so only a float32's top
 // 16 bits matter, and the work is done in 16-bit lanes. NaNs must be quiet.
 template <bool kSaturates>
 struct HiFloat8 : AsFloat32<Type::hifloat8> {

@@ -6,7 +6,7 @@
         ...
 
 `make generate` then writes its header, its exports, its functions in foothill.acl and its row in
-the manual. docs/adding_an_aclnn_operator.md has the whole procedure.
+the manual. docs/internals/adding_an_aclnn_operator.md has the whole procedure.
 
 Nothing here imports PyTorch, which the pages' operators do not need.
 """

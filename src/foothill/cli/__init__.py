@@ -35,4 +35,4 @@ app.command(context_settings=npu.CONTEXT)(npu.npu)
 
 @app.callback()
 def main() -> None:
-    """Ascend's aclnn operators, fast, with no Ascend device."""
+    """Runs code for Huawei Ascend with no Ascend device."""

@@ -1,4 +1,4 @@
-"""How an operator is declared. docs/architecture.md walks through an example."""
+"""How an operator is declared. docs/internals/adding_a_kernel_operator.md has an example."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast

@@ -1,6 +1,7 @@
 """Test data for the aclnn operators that are composites, a module for each family.
 
-test_every_operator.py runs every record. docs/adding_an_aclnn_operator.md shows how to write one.
+test_every_operator.py runs every record.
+docs/internals/adding_an_aclnn_operator.md shows how to write one.
 """
 
 import importlib

@@ -7,7 +7,7 @@ import pytest
 from launching import python_on_device
 from support import ROOT
 
-PAGE = (ROOT / "docs/faults.md").read_text()
+PAGE = (ROOT / "docs/reference/faults.md").read_text()
 EXAMPLES = re.findall(r"### (.*)\n(?s:.*?)```python\n((?s:.*?))```\s+```text\n((?s:.*?))```", PAGE)
 
 

@@ -67,7 +67,7 @@ def test_a_clean_run_replaces_an_old_report_and_keeps_its_status():
 
 
 def test_the_manuals_example():
-    page = (ROOT / "docs/ci.md").read_text()
+    page = (ROOT / "docs/reference/report.md").read_text()
     program, shown = re.search(r"```python\n(.*?)```\s*```json\n(.*?)```", page, re.S).groups()
     Path("test_port.py").write_text(program)
     report_of(sys.executable, "-m", "pytest", status=1)

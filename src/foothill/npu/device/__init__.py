@@ -1,4 +1,4 @@
-"""The virtual npu device. docs/npu.md describes it, and csrc/device holds its mechanics.
+"""The virtual npu device. docs/reference/npu.md describes it, and csrc/device holds its mechanics.
 
 These modules prepare a process for the device, and import PyTorch only when they must:
 

@@ -1,4 +1,4 @@
-"""The faults of order and of memory that the device finds. docs/faults.md shows each.
+"""The faults of order and of memory that the device finds. docs/reference/faults.md shows each.
 
 They are noticed in csrc/device, and in agreement.py, under the names used here.
 """

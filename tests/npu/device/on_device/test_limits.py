@@ -184,4 +184,5 @@ def test_the_manual_s_table_is_the_data():
         for subject, limit in LIMITS.values()
     ]
     table = "\n".join(["| Operator | Limit | Products | Source |", "|---|---|---|---|", *rows])
-    assert f"\n\n{table}\n\n" in (ROOT / "docs/npu.md").read_text(), f"paste this:\n{table}"
+    page = (ROOT / "docs/reference/npu.md").read_text()
+    assert f"\n\n{table}\n\n" in page, f"paste this:\n{table}"

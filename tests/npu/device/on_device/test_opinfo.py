@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 NO_SPARSE_TENSORS = NotImplementedError, "(?i)sparse"
 # In bfloat16, PyTorch picks a more accurate algorithm for these on the CPU alone.
 ROUNDS_DIFFERENTLY = AssertionError, "not close"
-# docs/npu.md lists them too.
+# docs/reference/npu.md lists them too.
 EXCEPTIONS = {
     "to_sparse": NO_SPARSE_TENSORS,
     "sparse.sampled_addmm": NO_SPARSE_TENSORS,
