@@ -55,7 +55,7 @@ nav:
           - docs/reference/operators/layers.md
           - docs/reference/operators/dynamic_quant.md
           - docs/reference/operators/hifloat8.md
-      - Golden files:
+      - Commands:
           - docs/reference/command_line.md
           - docs/reference/tolerances.md
       - docs/reference/products.md

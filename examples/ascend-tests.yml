@@ -26,5 +26,5 @@ jobs:
         with:
           path: ~/.cache/foothill
           key: foothill-${{ runner.os }}-${{ hashFiles('pyproject.toml') }}
-      - run: pip install "$FOOTHILL" torch pytest .
+      - run: pip install "$FOOTHILL" 'torch==2.13.*' pytest .
       - run: foothill npu --product ${{ matrix.product }} pytest

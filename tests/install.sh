@@ -40,5 +40,7 @@ for form in "$@"; do
 done
 
 "${pip[@]}" install --no-compile pytest hypothesis
+echo 'def test_nothing_warns(): assert __import__("foothill_startup")' > test_warnings.py
+FOOTHILL_NPU_PYTHON=python environment/bin/python -m pytest -q -W error test_warnings.py
 environment/bin/python -m pytest -q -p no:cacheprovider \
   "$checkout"/tests/generic/test_{accuracy,properties}.py "$checkout/tests/golden/test_cases_command.py"

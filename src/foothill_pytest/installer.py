@@ -13,10 +13,13 @@ from torch._ops import _OpNamespace
 from foothill.core.errors import AclError
 from foothill.npu import stand_in
 from foothill.npu.calls import table
+from foothill.npu.calls.overload import device_is_on
 
 
 class Installer:
     def __init__(self) -> None:
+        if device_is_on():
+            raise AclError("under `foothill npu` the calls compute already; drop this option")
         self._mocked: set[str] = set()
         # By id, the mocks that have been asked for a call since the last report.
         self._asked: dict[int, Any] = {}
@@ -97,6 +100,10 @@ class Installer:
         if self._mocked:
             names = ", ".join(sorted(self._mocked))
             terminalreporter.write_line(f"foothill: these torch_npu calls stayed mocked: {names}")
+        failures = [*terminalreporter.getreports("failed"), *terminalreporter.getreports("error")]
+        if any("has no attribute 'npu'" in report.longreprtext for report in failures):
+            hint = "--foothill-npu gives no device; for that, run `foothill npu pytest`"
+            terminalreporter.write_line(f"foothill: {hint}")
 
     def pytest_unconfigure(self) -> None:
         self._patches.undo()

@@ -3,6 +3,8 @@
 foothill_startup.pth calls `install` as Python starts, but only under `foothill npu`. This is a
 package of its own, so that it imports nothing of foothill, NumPy or PyTorch: a program may have
 yet to set the variables that they read.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns that the package was imported too early.
 """
 
 import os

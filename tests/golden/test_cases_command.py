@@ -119,3 +119,14 @@ def test_refusals():
     command_fails("compare suite empty", "holds no results")
     Path("suite/tails/out.bin").write_bytes(b"mine")
     command_fails("cases normf -o suite", "tails/out.bin, which would be lost")
+
+
+def test_an_operator_with_no_page_has_no_readings_to_excuse_a_fault():
+    assert "reading" not in command("cases rms_norm -o suite")
+    command("run rms_norm suite/float16-tails/inputs -o mine/float16-tails")
+    result = Path("mine/float16-tails/y.bin")
+    result.write_bytes(bytes(result.stat().st_size))
+    Path("mine/float16-tails/tensors.json").unlink()
+    verdict = command("compare suite mine", 1)
+    assert "1 differing;" in verdict
+    assert "reading" not in verdict

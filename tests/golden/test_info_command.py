@@ -89,3 +89,7 @@ def test_a_cache_that_the_device_would_refuse(tmp_path):
     (cache := tmp_path / "foothill/npu").mkdir(parents=True)
     cache.chmod(0o777)
     assert lacking("another user can write") == WITH_THE_DEVICE
+
+
+def test_the_version():
+    assert command("--version") == f"foothill {foothill.__version__}\n"

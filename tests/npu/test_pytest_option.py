@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 
+import launching
 import pytest
 
 HELPERS = """
@@ -198,3 +199,10 @@ def test_without_the_option_nothing_is_imported(tmp_path):
     (tmp_path / "test_it.py").write_text(textwrap.dedent(source))
     done = run_pytest(tmp_path)
     assert done.returncode == 0, done.stdout
+
+
+def test_the_option_and_the_device_are_told_apart(tmp_path):
+    (tmp_path / "test_it.py").write_text("import torch\ndef test_it(): torch.ones(1).npu()")
+    command = "-m", "pytest", "--foothill-npu", tmp_path
+    assert "run `foothill npu pytest`" in launching.run(sys.executable, *command, status=1).stdout
+    assert "drop this option" in launching.python_on_device(*command, status=4).stderr

@@ -14,7 +14,7 @@ from foothill.reference.rounding import Float64, to_type, values_of_codes
 
 NON_FINITE = "the page does not say what an infinity or a NaN does"
 ONE_ROUNDING = "sums are rounded once, to even, and overflow to infinity"
-_NO_PAGE = "this operator has no page; it follows foothill's manual"
+NO_PAGE = "this operator has no page; it follows foothill's manual"
 
 # Values up to this size have a mean square near 1e-6, so that an epsilon of 1e-6 counts.
 SMALL = 2.0**-9
@@ -83,7 +83,7 @@ def ties_of_codes(dtype: str) -> Float64:
 
 
 def without_a_page(recipes: Iterator[Recipe]) -> Iterator[Recipe]:
-    return (recipe._replace(readings=(_NO_PAGE,)) for recipe in recipes)
+    return (recipe._replace(readings=(NO_PAGE,)) for recipe in recipes)
 
 
 def in_each_float(

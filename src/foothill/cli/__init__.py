@@ -1,10 +1,11 @@
 """The `foothill` command."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+import foothill
 from foothill.cli import npu, output
 from foothill.cli.bench import bench
 from foothill.cli.build import cc, config
@@ -33,6 +34,16 @@ app.command()(config)
 app.command(context_settings=npu.CONTEXT)(npu.npu)
 
 
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        output.say(f"foothill {foothill.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Runs code for Huawei Ascend with no Ascend device."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from foothill.catalog.recipe import NO_PAGE
 from foothill.cli import options, output
 from foothill.golden import operators
 from foothill.golden.cases import suite
@@ -23,7 +24,7 @@ def cases(
     with options.chosen(product):
         written = suite.write(operators.named(operator), seed, folder, rounding)
     readings = sum(bool(case.readings) for case in written)
-    output.say(
-        f"Wrote {len(written)} cases to {folder}: {len(written) - readings} follow the page, "
-        f"and {readings} a reading of it. See {folder / suite.MANIFEST}."
-    )
+    kinds = f": {len(written) - readings} follow the page, and {readings} a reading of it"
+    if NO_PAGE in written[0].readings:
+        kinds = ""
+    output.say(f"Wrote {len(written)} cases to {folder}{kinds}. See {folder / suite.MANIFEST}.")

@@ -32,7 +32,8 @@ def npu(
         str | None,
         typer.Option(
             metavar="refuse|warn|off",
-            help="For a call that the product refuses: raise, list it at exit, or just compute.",
+            help="At a fault, such as a race, or a call that the product refuses: raise, "
+            "list it and go on, or just go on.",
             show_default="refuse",
         ),
     ] = None,
@@ -64,5 +65,7 @@ def npu(
     except OSError as failure:
         if report_path:
             report_path.unlink()
-        message = f"cannot run {command[0]} ({failure.strerror}); name a program, such as python"
-        raise AclError(message) from None
+        cure = "name a program, such as python"
+        if command[0].endswith(".py"):
+            cure = f"try `foothill npu python {command[0]}`"
+        raise AclError(f"cannot run {command[0]} ({failure.strerror}); {cure}") from None

@@ -65,6 +65,7 @@ def test_the_command_keeps_its_options_status_and_signals():
     assert done.stdout.count("910B") == 3
     foothill_npu("sh", "-c", "kill -PIPE $$", status=-signal.SIGPIPE)
     assert "cannot run absent" in foothill_npu("absent", status=2).stderr
+    assert "try `foothill npu python train.py`" in foothill_npu("train.py", status=2).stderr
 
 
 def test_ascend_s_home_is_set_unless_the_user_has_set_it(monkeypatch):

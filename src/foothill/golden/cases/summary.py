@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from foothill.catalog.recipe import NO_PAGE
 from foothill.golden import report
 from foothill.golden.cases.grading import Grades, Outcome
 
 _ON_THE_PAGE, _ON_A_READING = "differing from the page", "differing on a reading of it"
-_UNREADABLE, _MISSING = "unreadable", "missing"
+_DIFFERING, _UNREADABLE, _MISSING = "differing", "unreadable", "missing"
 
 
 def _kind_of_failure(outcome: Outcome) -> str:
     if not outcome.tensors:
         return _UNREADABLE if outcome.error else _MISSING
+    if NO_PAGE in outcome.case.readings:
+        return _DIFFERING
     return _ON_A_READING if outcome.case.readings else _ON_THE_PAGE
 
 
@@ -23,7 +26,9 @@ def _failure_lines(outcome: Outcome) -> Iterator[str]:
         yield f"{case.name}: {error or 'no results'}"
         return
     yield case.name
-    yield from (f"  rests on a reading: {reading}" for reading in case.readings)
+    yield from (
+        f"  rests on a reading: {reading}" for reading in case.readings if reading != NO_PAGE
+    )
     yield from (
         f"  {line}" for tensor in tensors if not tensor.matches for line in report.lines(tensor)
     )
@@ -38,7 +43,7 @@ def lines(grades: Grades) -> Iterator[str]:
     if any(tensor.has_open_bound for outcome in grades.outcomes for tensor in outcome.tensors):
         yield f"warning: {report.OPEN_BOUND}"
     counts = Counter(map(_kind_of_failure, failures))
-    kinds = _ON_THE_PAGE, _ON_A_READING, _UNREADABLE, _MISSING
+    kinds = _DIFFERING, _ON_THE_PAGE, _ON_A_READING, _UNREADABLE, _MISSING
     verdict = "have the same golden values" if grades.no_results else "match"
     parts = [f"{total - len(failures)} of {total} cases {verdict}"]
     parts += [f"{counts[kind]} {kind}" for kind in kinds if counts[kind]]
