@@ -27,7 +27,7 @@ def test_dequantizing_rounds_each_step_to_float32(shape, dtype, layout, isa):
     sums = (normal(shape) * 2**27).astype("i4")
     terms = (
         normal(shape[1:], dtype, 1),
-        normal((shape[0], 1), seed=2) / 2**20,
+        normal((shape[0], 1), seed=2) / 2.0**20,
         normal(shape, seed=3),
     )
     scale, row_scale, bias = (np.broadcast_to(laid_out(term, layout), shape) for term in terms)
