@@ -2,6 +2,7 @@
 // much with a row, or take so many mixes of types, that a loop for each mix is not worth compiling.
 #pragma once
 
+#include "isa.h"
 #include "rows.h"
 #include "simd/formats8.h"
 
@@ -20,6 +21,7 @@ class FloatRows {
       store_ = store_row<decltype(format)>;
     });
     if (type == Type::int8) load_ = load_row_of_bytes<int8_t>;
+    if (!load_) throw Refusal("an operand has a type that this kernel cannot convert to float32");
   }
 
   // It fills whole vectors of `values`, with zeros past the last column.

@@ -38,6 +38,13 @@ def test_dequantizing_rounds_each_step_to_float32(shape, dtype, layout, isa):
     assert_same_bytes(y, (sums.astype("f4") * row_scale).astype(dtype))
 
 
+def test_a_type_that_cannot_be_converted_is_refused(isa):
+    x, y = np.ones((2, 3), "i4"), np.zeros((2, 3), "f4")
+    with pytest.raises(foothill.AclError, match="cannot convert"):
+        launch(cpu.dequantize, x, np.ones((2, 3), "f8"), None, None, y)
+    assert not y.any()
+
+
 @each_layout
 @pytest.mark.parametrize("dtype", ["i1", "f2", "i4", "f8"])
 def test_rows_are_copied_only_if_every_index_is_in_range(dtype, layout, isa):

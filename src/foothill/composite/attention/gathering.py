@@ -61,7 +61,7 @@ def _rule(a: _Gather) -> None:
         rules.dtype(name, getattr(a, name), *rules.INDICES)
     rules.shape("block_tables", a.block_tables, (None, None))
     sequences = a.block_tables.shape[0]
-    rules.shape("seq_lens", a.seq_lens, (sequences + a.is_seq_lens_cumsum,))
+    rules.shape("seq_lens", a.seq_lens, (sequences + int(a.is_seq_lens_cumsum),))
     rules.shape("seq_offset", a.seq_offset, (sequences,))
     rules.shape("key_cache", a.key_cache, [None] * 4)
     rules.between("the least size of key_cache", min(a.key_cache.shape), 1)

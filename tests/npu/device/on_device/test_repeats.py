@@ -36,7 +36,7 @@ def paged(query, cache, table, mask, length=20):
 
 
 def test_every_call_of_a_decoding_step_is_repeated():
-    x, gamma, codes = r(4, 64), r(64), integers([[1] * 64] * 64, torch.int8)
+    x, gamma, codes = r(4, 64), r(64).exp(), integers([[1] * 64] * 64, torch.int8)
     scales, slots, table = r(64, dtype=torch.float32), integers([0, 5, -1, 9]), integers([[1, 0]])
     cache, heads, rotations, mask = r(2, 16, 2, 32), x.view(4, 2, 32), r(16, 32), causal_mask()
     positions, other_cache, out = slots.abs(), cache.clone(), heads[:1].clone()
