@@ -41,7 +41,8 @@ def test_every_call_on_every_product(monkeypatch):
         paths = f"{ROOT}/tests:{ROOT}/tests/helpers"
         on_device = pool.submit(python_on_device, __file__, PYTHONPATH=paths)
         on_host = verdicts()
-    assert on_host == json.loads(on_device.result().stdout)
+    # In PyTorch 2.10, gloo prints a line of its own first.
+    assert on_host == json.loads(on_device.result().stdout.splitlines()[-1])
     assert "must share a type" in on_host["npu_add_rms_norm 1 (share a type) on a2"]
     assert on_host["npu_add_rms_norm 1 (share a type) on 950"] == "computed"
 
