@@ -69,8 +69,8 @@ int threads_for(int64_t items, double bytes) {
 }
 
 void end_own_pool() {
-  // Linking to it would fail to load beside a PyTorch whose libgomp is older than GCC 9's.
-  constexpr int kSoft = 1;
+  constexpr int kSoft = 1;  // omp_pause_soft
+  // The function is looked up here, since PyTorch may bring a libgomp that is too old to have it.
   if (void* const pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all")) {
     reinterpret_cast<int (*)(int)>(pause)(kSoft);
   }
