@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from foothill.catalog.recipe import NO_PAGE
 from foothill.cli import options, output
 from foothill.golden import operators
 from foothill.golden.cases import suite
@@ -25,6 +24,6 @@ def cases(
         written = suite.write(operators.named(operator), seed, folder, rounding)
     readings = sum(bool(case.readings) for case in written)
     kinds = f": {len(written) - readings} follow the page, and {readings} a reading of it"
-    if NO_PAGE in written[0].readings:
+    if not written[0].has_page:
         kinds = ""
     output.say(f"Wrote {len(written)} cases to {folder}{kinds}. See {folder / suite.MANIFEST}.")

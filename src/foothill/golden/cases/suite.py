@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foothill import __version__
-from foothill.catalog.recipe import Draws, Recipe
+from foothill.catalog.recipe import NO_PAGE, Draws, Recipe
 from foothill.catalog.tolerance import EXACT
 from foothill.core import products
 from foothill.core.errors import AclError
@@ -29,6 +29,10 @@ class Case(NamedTuple):
     name: str
     readings: list[str]
     outputs: list[str]
+
+    @property
+    def has_page(self) -> bool:
+        return NO_PAGE not in self.readings
 
     def has_output(self, name: str) -> bool:
         return spelling.key(name) in map(spelling.key, self.outputs)

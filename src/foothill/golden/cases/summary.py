@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from foothill.catalog.recipe import NO_PAGE
 from foothill.golden import report
 from foothill.golden.cases.grading import Grades, Outcome
 
@@ -15,7 +14,7 @@ _DIFFERING, _UNREADABLE, _MISSING = "differing", "unreadable", "missing"
 def _kind_of_failure(outcome: Outcome) -> str:
     if not outcome.tensors:
         return _UNREADABLE if outcome.error else _MISSING
-    if NO_PAGE in outcome.case.readings:
+    if not outcome.case.has_page:
         return _DIFFERING
     return _ON_A_READING if outcome.case.readings else _ON_THE_PAGE
 
@@ -26,9 +25,8 @@ def _failure_lines(outcome: Outcome) -> Iterator[str]:
         yield f"{case.name}: {error or 'no results'}"
         return
     yield case.name
-    yield from (
-        f"  rests on a reading: {reading}" for reading in case.readings if reading != NO_PAGE
-    )
+    if case.has_page:
+        yield from (f"  rests on a reading: {reading}" for reading in case.readings)
     yield from (
         f"  {line}" for tensor in tensors if not tensor.matches for line in report.lines(tensor)
     )
