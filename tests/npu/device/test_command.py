@@ -179,6 +179,9 @@ def test_a_compiler_that_is_missing_or_fails(cache, monkeypatch):
         build.library()
     (log,) = cache.glob("*.log")
     assert log.read_text().endswith("too old\n")
+    monkeypatch.setenv("FOOTHILL_NPU_CXXFLAGS", "-fabsent")
+    with refused("could not compile", "check FOOTHILL_NPU_CXXFLAGS"):
+        build.library()
     assert not list(cache.glob("*.so"))
 
 

@@ -23,6 +23,7 @@ _SOURCES = Path(_native.__file__).parent / "csrc" / "device"
 OLDEST = (2, 7, 1)
 SUPPORTED = "2.7.1 to 2.13"
 COMPILER_ADVICE = "install g++ 10 or later, or set CXX to a C++20 compiler"
+_USER_FLAGS = "FOOTHILL_NPU_CXXFLAGS"
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
@@ -87,7 +88,7 @@ def _flags() -> list[str]:
     return [
         *["-O2", "-fno-plt", "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-DNDEBUG"],
         f"-DFOOTHILL_TORCH={major * 100 + minor}",
-        *os.environ.get("FOOTHILL_NPU_CXXFLAGS", "").split(),
+        *os.environ.get(_USER_FLAGS, "").split(),
     ]
 
 
@@ -122,9 +123,10 @@ def _compile(compiler: list[str], drafts: Path, log: Path) -> bytes:
     except OSError as failure:
         report = str(failure).encode()
     cache.put(log, os.fsencode(f"{shlex.join(command)}\n") + report)
+    suspect = f"check {_USER_FLAGS}; " if os.environ.get(_USER_FLAGS) else ""
     raise AclError(
         f"{compiler[0]} could not compile the npu device for PyTorch {torch.version} (see {log}); "
-        f"it needs a C++20 compiler, which CXX can name, and PyTorch {SUPPORTED}"
+        f"{suspect}it needs a C++20 compiler, which CXX can name, and PyTorch {SUPPORTED}"
     )
 
 
