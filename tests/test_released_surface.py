@@ -82,13 +82,17 @@ def test_c_symbols_keep_their_types_and_link(release, tmp_path):
     subprocess.run([sys.executable, "-m", "foothill", "cc", "old.cpp"], cwd=tmp_path, check=True)
 
 
-def test_environment_variables_are_still_read(release):
+@pytest.mark.parametrize(
+    "name",
+    sorted({name for release in RELEASES.values() for name in release["environment_variables"]}),
+)
+def test_environment_variables_are_still_read(name):
     """Each refuses a value that means nothing, by name."""
-    for name in release["environment_variables"]:
-        done = subprocess.run(
-            [sys.executable, "-c", "import foothill; foothill.normf(1, [1.0])"],
-            env={**os.environ, name: "nonsense"},
-            capture_output=True,
-            text=True,
-        )
-        assert name in done.stderr.splitlines()[-1]
+    program = "import foothill.npu; foothill.normf(1, [1.0]); foothill.npu.enable()"
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        env={**os.environ, name: "nonsense"},
+        capture_output=True,
+        text=True,
+    )
+    assert name in done.stderr.splitlines()[-1]

@@ -1,6 +1,6 @@
 """Prints the public surface of the installed foothill as JSON. Each release adds a file of it here.
 
-python tests/released/surface.py > tests/released/COMMIT.json
+python tests/released/surface.py > tests/released/VERSION.json
 """
 
 import contextlib
@@ -19,7 +19,10 @@ import foothill
 from foothill.acl import toolkit
 from foothill.cli import app
 
-MODULES = "foothill", "foothill.acl", "foothill.hifloat8", "foothill.reference", "foothill.torch"
+MODULES = [
+    "foothill",
+    *(f"foothill.{name}" for name in ("acl", "hifloat8", "npu", "reference", "torch")),
+]
 
 
 def signature(function):
@@ -84,6 +87,9 @@ def json_keys():
             "manifest.json": (suite / "manifest.json").read_text(),
             "tensors.json": (suite / "tails/expected/tensors.json").read_text(),
         }
+    # Another test holds the manual's example to a real report.
+    page = Path("docs/reference/report.md").read_text()
+    texts["npu --report"] = re.findall(r"```json(.*?)```", page, re.DOTALL)[0]
     return {name: sorted(_key_paths(json.loads(text))) for name, text in texts.items()}
 
 
@@ -100,9 +106,9 @@ def headers():
 
 
 def environment_variables():
-    """Those that the manual names."""
+    """Those in the manual's tables of settings."""
     text = "".join(page.read_text() for page in Path("docs").rglob("*.md"))
-    return sorted(set(re.findall(r"FOOTHILL_[A-Z_]+", text)))
+    return sorted(set(re.findall(r"\| `(FOOTHILL_[A-Z_]+)` \|", text)))
 
 
 if __name__ == "__main__":
