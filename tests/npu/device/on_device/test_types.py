@@ -41,13 +41,13 @@ def test_a_type_that_only_the_cpu_lacks(op, dtype):
             kwargs = {**kwargs, "training": False}
         result = op(first, *args, **kwargs)
 
-        wide, wide_args, wide_kwargs = tree_map(in_double, (sample.input, sample.args, kwargs))
-        wide_kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, wide_kwargs)
+        on_cpu = tree_map_only(torch.Tensor, torch.Tensor.cpu, (sample.input, sample.args, kwargs))
+        wide, wide_args, wide_kwargs = tree_map(in_double, on_cpu)
         if op.name.startswith("nan"):
             wide = wide.where(~wide.isnan(), 0)
             if op.name == "nanmean":
                 counts = (~sample.input.isnan()).double()
-                wide = wide / counts.mean(kwargs.get("dim") or None, keepdim=True)
+                wide = wide / counts.mean(kwargs.get("dim"), keepdim=True)
             expected = getattr(torch, op.name[3:])(
                 wide, kwargs.get("dim"), kwargs.get("keepdim", False)
             )
