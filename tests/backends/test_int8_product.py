@@ -1,4 +1,4 @@
-"""The CPU's int8 product, which the composites use where PyTorch has no fast one."""
+"""The CPU's int8 product, which the composites use where it is faster than PyTorch's."""
 
 import numpy as np
 import pytest
@@ -21,6 +21,7 @@ def product(x, weight, sums):
         (1, 1, 2),
         (1, 67, 130),
         (2, 8, 64),
+        (4, 14, 65),
         (5, 131, 7),
         (69, 73, 200),
         (7, 150, 1100),

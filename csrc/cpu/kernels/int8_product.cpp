@@ -1,33 +1,36 @@
-// The exact product of int8 matrices, for processors that cannot multiply bytes. With few rows of x
-// it is bound by memory, so the weight is read once, as it lies, and is never repacked.
-//
-// A word of the weight holds two bytes, as 256 * high + low. Shifting it gives `high`. Flipping the
-// low byte's sign bit gives 256 * high + low + 128, from whose sum the sum of `low` follows.
+// The exact product of int8 matrices. With few rows of x it is bound by memory, so the weight is
+// read once, as it lies, and is never repacked as a whole.
 #include "kernels/int8_product.h"
 
-#include "simd/word_pairs.h"
+#include "kernels/int8_arithmetic.h"
 #include "threads.h"
 
 namespace foothill {
 namespace {
 
 // So many rows of x share one pass over the weight, in groups whose sums fit in the registers.
-constexpr int64_t kRowsPerPass = 64, kRowsPerGroup = 2;
-
-INLINE Words high_bytes(Words words) { return words >> 8; }
-INLINE Words biased(Words words) { return words ^ 0x80; }
-INLINE uint32_t sum_of_low_bytes(uint32_t of_biased, uint32_t of_high, uint32_t of_factors) {
-  return of_biased - 256 * of_high - 128 * of_factors;
-}
+constexpr int64_t kRowsPerPass = 64;
 
 // Calls visit(row, count) for each group, with a `count` that is known when compiling.
-template <class F>
-INLINE void for_each_group(int64_t rows, F visit) {
-  int64_t row = 0;
-  for (; row + kRowsPerGroup <= rows; row += kRowsPerGroup) {
-    visit(row, std::integral_constant<int, kRowsPerGroup>{});
+template <int kCount = kRowsPerGroup, class F>
+INLINE void for_each_group(int64_t rows, F visit, int64_t row = 0) {
+  for (; row + kCount <= rows; row += kCount) visit(row, std::integral_constant<int, kCount>{});
+  if constexpr (kCount > 1) for_each_group<kCount / 2>(rows, visit, row);
+}
+
+// If fewer lines remain than are wanted, the last is read again, and its products are not used.
+template <int64_t kCount>
+INLINE void find_lines(const char* (&lines)[kCount], const char* first, int64_t remaining,
+                       const Int8ProductPlan& plan) {
+  for (int64_t i = 0; i < kCount; ++i) {
+    lines[i] = first + std::min(i, remaining - 1) * plan.weight_stride;
   }
-  for (; row < rows; ++row) visit(row, std::integral_constant<int, 1>{});
+}
+
+uint32_t sum_of(const int8_t* values, int64_t count) {
+  uint32_t total = 0;
+  for (int64_t i = 0; i < count; ++i) total += values[i];
+  return total;
 }
 
 // For a weight whose rows are contiguous. Each thread takes some of those, and has sums of its own.
@@ -40,9 +43,9 @@ class ByRows {
       : plan_(plan),
         registers_(ceil_div(std::min(plan.width, kPanel), kRegisterBytes) | 1),
         sums_(std::min(plan.rows, kRowsPerPass) * registers_),
-        tile_(plan.rows > kFewRows ? kTileRegisters * (kTilePairs + 1) : 0) {}
+        tile_(plan.rows > kFewRows ? kTileRegisters * (kTileSplits + 1) : 0) {}
 
-  void clear() { std::fill(sums_.begin(), sums_.end(), Sums{}); }
+  void clear() { std::fill(sums_.begin(), sums_.end(), SplitSums{}); }
 
   LOOP void add(const int8_t* x, int64_t rows, const char* weight, int64_t width, Range steps) {
     if (rows > kFewRows) {
@@ -50,12 +53,9 @@ class ByRows {
                           {steps.begin * kStep, std::min(steps.end * kStep, plan_.depth)});
     }
     for (int64_t first = steps.begin * kStep; first < steps.end * kStep; first += kStep) {
-      // Past the end, the last row is read again, and multiplied by zero.
       const int64_t depth = std::min(kStep, plan_.depth - first);
       const char* lines[kStep];
-      for (int64_t i = 0; i < kStep; ++i) {
-        lines[i] = weight + (first + std::min(i, depth - 1)) * plan_.weight_stride;
-      }
+      find_lines(lines, weight + first * plan_.weight_stride, depth, plan_);
       for_each_group(rows, [&](int64_t row, auto count) {
         add_lines<count>(x + row * plan_.depth + first, depth, lines, width,
                          &sums_[row * registers_], row == 0);
@@ -71,15 +71,8 @@ class ByRows {
 
   void write(int64_t row, uint32_t sum_of_x, int64_t width, int32_t* out) const {
     for (int64_t first = 0; first < width; first += kRegisterBytes) {
-      const Sums& sums = sums_[row * registers_ + first / kRegisterBytes];
       uint32_t columns[kRegisterBytes];
-      for (int half = 0; half < 2; ++half) {
-        for (int lane = 0; lane < kPairs; ++lane) {
-          uint32_t* const pair = columns + lane / 4 * 16 + half * 8 + lane % 4 * 2;
-          pair[1] = sums.of[2 * half + 1][lane];
-          pair[0] = sum_of_low_bytes(sums.of[2 * half][lane], pair[1], sum_of_x);
-        }
-      }
+      write_columns(sums_[row * registers_ + first / kRegisterBytes], sum_of_x, columns);
       std::memcpy(out + first, columns,
                   std::min<int64_t>(kRegisterBytes, width - first) * sizeof *out);
     }
@@ -87,67 +80,49 @@ class ByRows {
 
  private:
   // With more rows of x than this, arithmetic is the limit, so a tile of the weight is split once.
-  static constexpr int64_t kFewRows = 4, kTilePairs = 32, kTileRegisters = 1024 / kRegisterBytes;
+  static constexpr int64_t kFewRows = 4, kTileSplits = 32, kTileRegisters = 1024 / kRegisterBytes;
 
-  // A register of columns from two rows: `biased` and `high_bytes` of each half of `interleave`.
-  struct Split {
-    Words of[4];
-  };
-  struct Sums {
-    PairSums of[4];
-  };
-
-  static INLINE Split split(Words a, Words b) {
-    const Words first = interleave<0>(a, b), second = interleave<1>(a, b);
-    return {{biased(first), high_bytes(first), biased(second), high_bytes(second)}};
-  }
-
-  // x[index] and the next as two words, with zeros from `count` on.
-  static INLINE uint32_t pair_at(const int8_t* x, int64_t index, int64_t count) {
-    const auto word = [&](int64_t i) -> uint32_t { return i < count ? uint16_t(x[i]) : 0; };
-    return word(index) | word(index + 1) << 16;
-  }
-
-  // Adds split_of(pair) times each row's `pairs`, for a register of columns.
+  // Adds split_of(step) times each row's `lanes`, for a register of columns.
   template <int kRows, class F>
-  INLINE void accumulate(Sums* sums, const uint32_t (*pairs)[kTilePairs], int64_t count,
+  INLINE void accumulate(SplitSums* sums, const uint32_t (*lanes)[kTileSplits], int64_t count,
                          F split_of) const {
     PairSums totals[kRows][4];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < 4 * kRows; ++i) totals[i / 4][i % 4] = sums[i / 4 * registers_].of[i % 4];
     // GCC unrolls this fully for a few rows. Unrolling it in part would spill the totals.
-    for (int64_t pair = 0; pair < count; ++pair) {
-      const Split& weights = split_of(pair);
-#pragma GCC unroll 8
+    for (int64_t step = 0; step < count; ++step) {
+      const Split& weights = split_of(step);
+#pragma GCC unroll 16
       for (int i = 0; i < 4 * kRows; ++i) {
         const int row = i % kRows, kind = i / kRows;
-        totals[row][kind] +=
-            multiply_pairs(weights.of[kind], (Words)(PairSums{} + pairs[row][pair]));
+        totals[row][kind] = multiply_add(totals[row][kind], weights.of[kind],
+                                         (Words)(PairSums{} + lanes[row][step]));
       }
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < 4 * kRows; ++i) sums[i / 4 * registers_].of[i % 4] = totals[i / 4][i % 4];
   }
 
   LOOP void add_by_tiles(const int8_t* x, int64_t rows, const char* weight, int64_t width,
                          Range lines) {
-    uint32_t pairs[kRowsPerPass][kTilePairs];
-    for (int64_t first = lines.begin; first < lines.end; first += 2 * kTilePairs) {
-      const int64_t depth = std::min(2 * kTilePairs, lines.end - first), count = ceil_div(depth, 2);
+    uint32_t lanes[kRowsPerPass][kTileSplits];
+    for (int64_t first = lines.begin; first < lines.end; first += kTerms * kTileSplits) {
+      const int64_t depth = std::min(kTerms * kTileSplits, lines.end - first);
+      const int64_t count = ceil_div(depth, kTerms);
       for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t pair = 0; pair < count; ++pair) {
-          pairs[row][pair] = pair_at(x + row * plan_.depth + first, 2 * pair, depth);
+        for (int64_t step = 0; step < count; ++step) {
+          lanes[row][step] = lane_at(x + row * plan_.depth + first, kTerms * step, depth);
         }
       }
       for (int64_t left = 0; left < width; left += kTileRegisters * kRegisterBytes) {
         const int64_t bytes = std::min(kTileRegisters * kRegisterBytes, width - left);
         fill_tile(weight + first * plan_.weight_stride + left, depth, bytes);
         for (int64_t i = 0; i < ceil_div(bytes, kRegisterBytes); ++i) {
-          const Split* const column = &tile_[i * (kTilePairs + 1)];
-          Sums* const sums = &sums_[left / kRegisterBytes + i];
+          const Split* const column = &tile_[i * (kTileSplits + 1)];
+          SplitSums* const sums = &sums_[left / kRegisterBytes + i];
           for_each_group(rows, [&](int64_t row, auto group) {
-            accumulate<group>(sums + row * registers_, pairs + row, count,
-                              [&](int64_t pair) -> const Split& { return column[pair]; });
+            accumulate<group>(sums + row * registers_, lanes + row, count,
+                              [&](int64_t step) -> const Split& { return column[step]; });
           });
         }
       }
@@ -157,25 +132,26 @@ class ByRows {
   // Its columns are one more than a power of two apart, so that they do not share sets of the
   // cache.
   INLINE void fill_tile(const char* weight, int64_t depth, int64_t bytes) {
-    for (int64_t line = 0; line < depth; line += 2) {
-      const char* const a = weight + line * plan_.weight_stride;
-      const char* const b = line + 1 < depth ? a + plan_.weight_stride : a;
+    for (int64_t first = 0; first < depth; first += kTerms) {
+      const char* lines[kTerms];
+      find_lines(lines, weight + first * plan_.weight_stride, depth - first, plan_);
       for_each_register(bytes, [&](int64_t column, int64_t count) {
-        prefetch(a + column, 4 * plan_.weight_stride),
-            prefetch(b + column, 4 * plan_.weight_stride);
-        tile_[column / kRegisterBytes * (kTilePairs + 1) + line / 2] =
-            split(load_words(a + column, count), load_words(b + column, count));
+        tile_[column / kRegisterBytes * (kTileSplits + 1) + first / kTerms] = split([&](int line) {
+          prefetch(lines[line] + column, 2 * kTerms * plan_.weight_stride);
+          return load_words(lines[line] + column, count);
+        });
       });
     }
   }
 
   template <int kRows>
   INLINE void add_lines(const int8_t* x, int64_t depth, const char* const* lines, int64_t width,
-                        Sums* sums, bool fetches_ahead) const {
-    uint32_t pairs[kRows][kTilePairs];
+                        SplitSums* sums, bool fetches_ahead) const {
+    uint32_t lanes[kRows][kTileSplits];
     for (int row = 0; row < kRows; ++row) {
-      for (int pair = 0; pair < kStep / 2; ++pair)
-        pairs[row][pair] = pair_at(x + row * plan_.depth, 2 * pair, depth);
+      for (int step = 0; step < kStep / kTerms; ++step) {
+        lanes[row][step] = lane_at(x + row * plan_.depth, kTerms * step, depth);
+      }
     }
     // The next lines are fetched in the order of their addresses, which memory serves fastest.
     const int64_t next = kStep * plan_.weight_stride;
@@ -184,24 +160,18 @@ class ByRows {
       for (int byte = 0; is_dense && byte < kStep * kRegisterBytes; byte += kCacheLine) {
         prefetch(lines[0], next + column * kStep + byte);
       }
-      accumulate<kRows>(sums + column / kRegisterBytes, pairs, kStep / 2, [&](int64_t pair) {
-        return split(load_words(lines[2 * pair] + column, bytes),
-                     load_words(lines[2 * pair + 1] + column, bytes));
+      accumulate<kRows>(sums + column / kRegisterBytes, lanes, kStep / kTerms, [&](int64_t step) {
+        return split(
+            [&](int line) { return load_words(lines[kTerms * step + line] + column, bytes); });
       });
     });
   }
 
   const Int8ProductPlan& plan_;
   int64_t registers_;  // in a row of sums: an odd number, for the same reason
-  std::vector<Sums> sums_;
+  std::vector<SplitSums> sums_;
   std::vector<Split> tile_;
 };
-
-uint32_t sum_of(const int8_t* values, int64_t count) {
-  uint32_t total = 0;
-  for (int64_t i = 0; i < count; ++i) total += values[i];
-  return total;
-}
 
 void multiply_by_rows(const Int8ProductPlan& plan, int threads, const int8_t* x, const char* weight,
                       int32_t* out) {
@@ -241,49 +211,46 @@ class ByColumns {
       const int64_t first = i % registers_ * kRegisterBytes;
       const Words words = load_words(x + i / registers_ * plan_.depth + first,
                                      std::min<int64_t>(kRegisterBytes, plan_.depth - first));
-      factors_[i] = {low_bytes(words), high_bytes(words)};
+      factors_[i] = Factors::of(words);
+    }
+    uint32_t sums_of_x[kRowsPerPass];
+    for (int64_t row = 0; row < rows; ++row) {
+      sums_of_x[row] = sum_of(x + row * plan_.depth, plan_.depth);
     }
     for (int64_t first = steps.begin * kStep; first < steps.end * kStep; first += kStep) {
       const int64_t width = std::min<int64_t>(kStep, plan_.width - first);
       const char* lines[kStep];
-      for (int64_t i = 0; i < kStep; ++i) {
-        lines[i] = weight + (first + std::min(i, width - 1)) * plan_.weight_stride;
-      }
+      find_lines(lines, weight + first * plan_.weight_stride, width, plan_);
       for_each_group(rows, [&](int64_t row, auto count) {
-        multiply_lines<count>(&factors_[row * registers_], lines, width,
+        multiply_lines<count>(&factors_[row * registers_], sums_of_x + row, lines, width,
                               out + row * plan_.width + first, row == 0);
       });
     }
   }
 
  private:
-  struct Factors {
-    Words of_low, of_high;
-  };
-
-  static INLINE Words low_bytes(Words words) { return (Words)((PairSums)words << 8) >> 8; }
-
   template <int kRows>
-  INLINE void multiply_lines(const Factors* factors, const char* const* lines, int64_t width,
-                             int32_t* out, bool fetches_ahead) const {
+  INLINE void multiply_lines(const Factors* factors, const uint32_t* sums_of_x,
+                             const char* const* lines, int64_t width, int32_t* out,
+                             bool fetches_ahead) const {
     PairSums totals[kStep * kRows] = {};
     for_each_register(plan_.depth, [&](int64_t first, int64_t bytes) {
       for (int byte = 0; fetches_ahead && byte < kStep * kRegisterBytes; byte += kCacheLine) {
         prefetch(lines[0], kStep * (plan_.weight_stride + first) + byte);
       }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int i = 0; i < kStep * kRows; ++i) {
         const Words words = load_words(lines[i / kRows] + first, bytes);
-        const Factors& x = factors[i % kRows * registers_ + first / kRegisterBytes];
-        totals[i] += multiply_pairs(low_bytes(words), x.of_low) +
-                     multiply_pairs(high_bytes(words), x.of_high);
+        factors[i % kRows * registers_ + first / kRegisterBytes].add_products(totals[i], words);
       }
     });
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kStep * kRows; ++i) {
       const uint32_t total =
           fold<kPairs / 2>(totals[i], std::make_integer_sequence<int, kPairs>{})[0];
-      if (i / kRows < width) out[i % kRows * plan_.width + i / kRows] = static_cast<int32_t>(total);
+      if (i / kRows < width)
+        out[i % kRows * plan_.width + i / kRows] =
+            static_cast<int32_t>(Factors::exact(total, sums_of_x[i % kRows]));
     }
   }
 
@@ -308,6 +275,9 @@ void multiply_by_columns(const Int8ProductPlan& plan, int threads, const int8_t*
 // No size may be 0.
 template <>
 void run_kernel<kIsa>(const Int8ProductPlan& plan, const Addresses& addresses) {
+#ifdef __AVX512F__
+  if (!__builtin_cpu_supports("avx512vnni")) return run_kernel<Isa::avx2>(plan, addresses);
+#endif
   const double work = static_cast<double>(plan.rows) * plan.depth * plan.width;
   (plan.is_transposed ? multiply_by_columns : multiply_by_rows)(
       plan, threads_for(std::max(plan.depth, plan.width), work),

@@ -335,6 +335,14 @@ def test_an_int8_product_is_exact_past_what_float32_holds(rows, is_transposed, i
     assert sums.tolist() == [[2100 * 127**2] * 1029 + [2099 * 127**2 - 127 * 128]] * rows
 
 
+@pytest.mark.parametrize("rows", [31, 33])
+def test_an_int8_product_of_a_batch_and_a_large_weight(rows):
+    x, weight = (torch.randint(-128, 128, (n, 2050), dtype=int8) for n in (rows, 2050))
+    for laid_out in (weight, weight.T):
+        sums = npu.npu_quant_matmul(x, laid_out, torch.ones(1), output_dtype=int32)
+        assert torch.equal(sums.double(), x.double() @ laid_out.double())
+
+
 def test_inductor_writes_a_cache_in_place():
     def write(cache, rows):
         return npu.npu_scatter_nd_update_(cache, ints([[3]], int64), rows)[3] * 2
