@@ -15,7 +15,8 @@ for form in "$@"; do
   case $form in
     wheel) "${pip[@]}" wheel --no-deps -w dist "$checkout" && package=(dist/*) ;;
     sdist) "$checkout/.venv/bin/python" -m build --sdist -o dist "$checkout" && package=(dist/*) ;;
-    git) package=("git+file://$checkout") ;;
+    # Some users set this flag for everything that they build.
+    git) package=("git+file://$checkout") && export CXXFLAGS=-march=native ;;
   esac
   "${pip[@]}" install --no-compile "${package[0]}" 'numpy==1.26.*' 'ml_dtypes==0.5.*'
 
