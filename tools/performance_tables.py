@@ -1,4 +1,4 @@
-"""Prints the two large tables of the manual's performance page, from one run of the benchmark.
+"""Prints the two large tables of the manual's performance page, from the benchmark's log.
 
 foothill bench --rounds 5 --log bench.jsonl --plot docs/images/bench.png
 python tools/performance_tables.py bench.jsonl

@@ -46,8 +46,9 @@ def test_it_is_exact_and_stays_within_its_operands(rows, depth, width, is_transp
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_the_longest_sum_of_the_largest_values(order, isa):
-    x = np.int8([[-128], [127]]).repeat(2**17 - 1, axis=1)
+@pytest.mark.parametrize("rows", [2, 7])
+def test_the_longest_sum_of_the_largest_values(rows, order, isa):
+    x = np.resize(np.int8([-128, 127]), (rows, 1)).repeat(2**17 - 1, axis=1)
     weight = np.array(x.T, order=order)
-    sums = product(x, weight, np.empty((2, 2), np.int32))
+    sums = product(x, weight, np.empty((rows, rows), np.int32))
     np.testing.assert_array_equal(sums, x.astype(np.int64) @ weight)

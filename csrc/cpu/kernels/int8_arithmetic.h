@@ -1,6 +1,5 @@
 // How the int8 product multiplies registers: as bytes with AVX-512's VNNI, and otherwise as words.
-// A lane adds up kTerms products at once. SplitSums may wrap around on the way, and still end up
-// exact.
+// A lane adds up kTerms products at once. All sums are modulo 2^32, and a result fits int32.
 #pragma once
 
 #include "simd/word_pairs.h"
@@ -8,7 +7,9 @@
 namespace foothill {
 inline namespace FOOTHILL_ISA {
 
-// A register's worth of columns from kTerms rows of the weight, with each column in a lane.
+// A register's worth of columns from kTerms rows of the weight, in four parts that are ready to
+// multiply. `split` makes one from line(i), the register of row i, and permutes the columns.
+// `write_columns` puts their sums back in order.
 struct Split {
   Words of[4];
 };
@@ -18,7 +19,8 @@ struct SplitSums {
 
 #ifdef __AVX512F__
 // VNNI multiplies unsigned bytes by signed ones. So 128 is added to each weight, and 128 times the
-// sum of x is taken from each result.
+// sum of x is taken from each result. Lane 4i + j of a split's part p is column 16i + 4p + j.
+// The caller must check that the processor has VNNI, which AVX-512 does not imply.
 constexpr int kTerms = 4, kRowsPerGroup = 4;
 using Term = uint8_t;
 
@@ -44,10 +46,10 @@ INLINE Split split(F line) {
 }
 
 INLINE void write_columns(const SplitSums& sums, uint32_t sum_of_x, uint32_t* columns) {
-  for (int kind = 0; kind < 4; ++kind) {
-    const PairSums exact = sums.of[kind] - 128 * sum_of_x;
+  for (int part = 0; part < 4; ++part) {
+    const PairSums exact = sums.of[part] - 128 * sum_of_x;
     for (int lane = 0; lane < kPairs; lane += 4) {
-      std::memcpy(columns + 4 * (lane + kind), (const char*)&exact + 4 * lane, 16);
+      std::memcpy(columns + 4 * (lane + part), (const char*)&exact + 4 * lane, 16);
     }
   }
 }

@@ -18,7 +18,8 @@ INLINE void for_each_group(int64_t rows, F visit, int64_t row = 0) {
   if constexpr (kCount > 1) for_each_group<kCount / 2>(rows, visit, row);
 }
 
-// If fewer lines remain than are wanted, the last is read again, and its products are not used.
+// A line is a row of the weight, or a column if it is transposed. If fewer remain than are wanted,
+// the last is repeated, and the caller multiplies it by zero or drops its result.
 template <int64_t kCount>
 INLINE void find_lines(const char* (&lines)[kCount], const char* first, int64_t remaining,
                        const Int8ProductPlan& plan) {
@@ -65,7 +66,7 @@ class ByRows {
 
   void add(const ByRows& other, int64_t row) {
     for (int64_t i = row * registers_; i < (row + 1) * registers_; ++i) {
-      for (int kind = 0; kind < 4; ++kind) sums_[i].of[kind] += other.sums_[i].of[kind];
+      for (int part = 0; part < 4; ++part) sums_[i].of[part] += other.sums_[i].of[part];
     }
   }
 
@@ -94,8 +95,8 @@ class ByRows {
       const Split& weights = split_of(step);
 #pragma GCC unroll 16
       for (int i = 0; i < 4 * kRows; ++i) {
-        const int row = i % kRows, kind = i / kRows;
-        totals[row][kind] = multiply_add(totals[row][kind], weights.of[kind],
+        const int row = i % kRows, part = i / kRows;
+        totals[row][part] = multiply_add(totals[row][part], weights.of[part],
                                          (Words)(PairSums{} + lanes[row][step]));
       }
     }
@@ -168,7 +169,7 @@ class ByRows {
   }
 
   const Int8ProductPlan& plan_;
-  int64_t registers_;  // in a row of sums: an odd number, for the same reason
+  int64_t registers_;  // in a row of sums: odd, so that rows do not share sets of the cache
   std::vector<SplitSums> sums_;
   std::vector<Split> tile_;
 };
@@ -276,6 +277,7 @@ void multiply_by_columns(const Int8ProductPlan& plan, int threads, const int8_t*
 template <>
 void run_kernel<kIsa>(const Int8ProductPlan& plan, const Addresses& addresses) {
 #ifdef __AVX512F__
+  // Few processors have AVX-512 without VNNI, and wider registers would gain them little.
   if (!__builtin_cpu_supports("avx512vnni")) return run_kernel<Isa::avx2>(plan, addresses);
 #endif
   const double work = static_cast<double>(plan.rows) * plan.depth * plan.width;

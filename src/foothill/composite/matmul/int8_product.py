@@ -14,8 +14,8 @@ LONGEST_SUM = 2**17 - 1
 
 # With this few rows of x, memory is the limit, so the kernel is the best way on any processor.
 _MEMORY_BOUND_ROWS = 8
-# With VNNI it beats torch._int_mm up to this many rows, if both of the weight's sizes are large.
-_VNNI_ROWS, _LARGE = 32, 2048
+# The AVX-512 kernel beats torch._int_mm up to this many rows, if the weight is large both ways.
+_AVX512_ROWS, _LARGE = 32, 2048
 
 # No product exceeds 2**14, so float32, with its 24 bits, sums this many exactly.
 _EXACT_TERMS = 1024
@@ -39,8 +39,9 @@ def _prefers_kernel(rows: int, weight: Tensor) -> bool:
     if rows <= _MEMORY_BOUND_ROWS:
         return True
     # torch._int_mm can use AMX, which the kernel does not.
-    multiplies_alike = settings.get_isa() == "avx512" and not torch.cpu._is_amx_tile_supported()
-    return multiplies_alike and rows <= _VNNI_ROWS and min(weight.shape) >= _LARGE
+    if settings.get_isa() != "avx512" or torch.cpu._is_amx_tile_supported():
+        return False
+    return rows <= _AVX512_ROWS and min(weight.shape) >= _LARGE
 
 
 def exact_product(x: Tensor, weight: Tensor) -> Tensor:
