@@ -9,6 +9,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
+# Each kernel is built for the instruction sets that it names, even if CXXFLAGS has -march=native.
+# This flag turns off SSE3 and all that came after it.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mno-sse3 CAN_TURN_OFF_SSE3)
+if(CAN_TURN_OFF_SSE3)
+  add_compile_options(-mno-sse3)
+endif()
+
 add_subdirectory(csrc/cpu)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
