@@ -1,4 +1,4 @@
-"""The CPU's int8 product, which the composites use where it is faster than PyTorch's."""
+"""The CPU's int8 product, which the composites use for a few rows, or where PyTorch's is slow."""
 
 import numpy as np
 import pytest

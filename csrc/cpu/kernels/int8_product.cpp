@@ -277,7 +277,7 @@ void multiply_by_columns(const Int8ProductPlan& plan, int threads, const int8_t*
 template <>
 void run_kernel<kIsa>(const Int8ProductPlan& plan, const Addresses& addresses) {
 #ifdef __AVX512F__
-  // Few processors have AVX-512 without VNNI, and wider registers would gain them little.
+  // Few processors have AVX-512 without VNNI, so they have no kernel of their own.
   if (!__builtin_cpu_supports("avx512vnni")) return run_kernel<Isa::avx2>(plan, addresses);
 #endif
   const double work = static_cast<double>(plan.rows) * plan.depth * plan.width;

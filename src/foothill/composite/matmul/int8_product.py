@@ -12,7 +12,8 @@ from foothill.composite import kernels
 # A longer sum of int8 products could overflow int32.
 LONGEST_SUM = 2**17 - 1
 
-# With this few rows of x, memory is the limit, so the kernel is the best way on any processor.
+# With this few rows of x, any processor uses the kernel: it reads a large weight only once, and the
+# device can repeat it without Python.
 _MEMORY_BOUND_ROWS = 8
 # The AVX-512 kernel beats torch._int_mm up to this many rows, if the weight is large both ways.
 _AVX512_ROWS, _LARGE = 32, 2048
